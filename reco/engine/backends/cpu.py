@@ -1,0 +1,96 @@
+"""The `cpu` and `emulated` places."""
+
+from __future__ import annotations
+
+import os
+import platform
+import zlib
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+
+from reco.engine.backends import cpu_compiler
+from reco.engine.backends.place import Place, Programs, buffer_words
+from reco.engine.backends.translate import Target
+from reco.engine.errors import ThreadFailure
+from reco.engine.kernel import Kernel
+from reco.engine.memory import EMULATED, Buffer
+
+CHUNKS_PER_CORE = 8  # several, since some rows take far longer than others
+SMALLEST_CHUNK = 1024  # rows; fewer are not worth waking a thread for
+
+
+class CpuPrograms(Programs):
+    def hardware(self) -> object:
+        return cpu_compiler.machine()
+
+    def build(self, kernel: Kernel, math: str, key: str) -> bytes:
+        return cpu_compiler.object_code(kernel, Target(self.compiler, math), key)
+
+    def load(self, path: Path) -> Any:
+        return cpu_compiler.load(path.read_bytes())
+
+
+class Cpu(Place):
+    programs = CpuPrograms("cpu")
+
+    def __init__(self, cores: int | None) -> None:
+        self.name = "cpu" if cores is None else f"cpu:{cores}"
+        self.cores = cores or numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+        self.hardware = f"{self.cores} thread{'s' * (self.cores > 1)} of {cpu_compiler.machine()[1]} ({platform.machine()})"
+        self._pools: dict[int, ThreadPoolExecutor] = {}
+
+    def prepare(self, kernels: Iterable[Kernel], math: str) -> None:
+        self.programs.prepare(kernels, math)
+
+    def launch(self, kernel: Kernel, math: str, threads: int, buffers: Sequence[Buffer]) -> None:
+        program = self.programs.get(kernel, math)
+        control = np.array([0, threads], np.int64)
+        words = np.array(buffer_words(self.memory, control, buffers), np.int64)
+        order, chunk = self._order(kernel, threads), self._chunk(threads)
+
+        # The buffers are an argument so that they outlive an interrupted launch.
+        def run_chunk(begin: int, alive: Any = (buffers, control)) -> int | None:
+            return program(words.ctypes.data, order.ctypes.data, begin, min(begin + chunk, threads))
+
+        for failed in (map if chunk >= threads else self._pool().map)(run_chunk, range(0, threads, chunk)):
+            if failed is not None:
+                raise ThreadFailure(kernel.name, failed, order[: np.argmax(order == failed)] if len(order) else range(failed))
+
+    def launch_shape(self, threads: int) -> str:
+        return f"{threads:,} rows in {-(-threads // self._chunk(threads))} chunk(s) on {self.cores} core(s)"
+
+    def _order(self, kernel: Kernel, threads: int) -> np.ndarray:
+        return np.empty(0, np.int64)  # compiled for `cpu`, a kernel takes its rows in turn
+
+    def _chunk(self, threads: int) -> int:
+        return max(SMALLEST_CHUNK, threads if self.cores == 1 else -(-threads // (self.cores * CHUNKS_PER_CORE)))
+
+    def _pool(self) -> ThreadPoolExecutor:
+        if os.getpid() not in self._pools:  # a forked process inherits the pool, but not its threads
+            self._pools = {os.getpid(): ThreadPoolExecutor(self.cores, "reco")}
+        return self._pools[os.getpid()]
+
+
+class Emulated(Cpu):
+    """A stand-in for a device: its own memory, bounds checks, and threads in a shuffled order."""
+
+    programs = CpuPrograms("emulated")
+    memory = EMULATED
+    poisons = True
+
+    def __init__(self, seed: int | None) -> None:
+        super().__init__(1)
+        self.name = "emulated" if seed is None else f"emulated:{seed}"
+        self.seed = seed or 0
+        self.hardware = "an emulated device on the CPU, not a GPU"
+
+    def launch_shape(self, threads: int) -> str:
+        return f"{threads:,} threads in shuffled order {self.seed}"
+
+    def _order(self, kernel: Kernel, threads: int) -> np.ndarray:
+        return np.random.default_rng([self.seed, zlib.crc32(kernel.name.encode())]).permutation(threads)

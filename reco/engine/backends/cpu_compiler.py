@@ -1,0 +1,82 @@
+"""All knowledge of Numba's CPU compiler: from a kernel to object code, and from object code to a callable."""
+
+import ctypes
+import pickle
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from numba import types
+from numba.core.registry import cpu_target
+
+from reco.engine.backends import lowering
+from reco.engine.backends.translate import Target, Translation
+from reco.engine.kernel import Kernel
+
+# words, thread order, first thread, end of the threads, where to note the running thread
+SIGNATURE = types.none(*[types.CPointer(types.int64)] * 2, types.int64, types.int64, types.CPointer(types.int64))
+# Numba's own convention puts two result pointers first, and returns a status.
+PROTOTYPE = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 4, ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p)
+STATUS_OK = (0, -2)  # returned a value, returned None
+
+_helpers: dict[tuple[Target, str], Any] = {}
+
+
+def machine() -> tuple:
+    return cpu_target.target_context.codegen().magic_tuple()
+
+
+def _jit(function: Any, target: Target, fingerprint: str, **options: Any) -> Any:
+    # Code from the cache shares one symbol table with fresh code, so a name must stand for one content.
+    function.__qualname__ = f"{function.__name__}_{'_'.join(target)}_{fingerprint[:16]}"
+    like_a_gpu = target == Target("emulated", "fast")
+    return numba.njit(
+        fastmath={"contract", "arcp"} if like_a_gpu else False,
+        error_model="numpy",
+        _nrt=False,
+        no_cpython_wrapper=True,
+        no_cfunc_wrapper=True,
+        **options,
+    )(function)
+
+
+def compile_kernel(kernel: Kernel, target: Target, key: str) -> Any:
+    def wrap(function: Any, fingerprint: str) -> Any:
+        if (target, fingerprint) not in _helpers:
+            _helpers[target, fingerprint] = _jit(function, target, fingerprint, forceinline=True)
+        return _helpers[target, fingerprint]
+
+    thread = Translation(kernel.function, target, wrap).function
+    shuffled = target.compiler == "emulated"
+    table_types = lowering.table_types(kernel, checked=shuffled)
+
+    def entry(words: Any, order: Any, begin: int, end: int, running: Any) -> None:
+        tables = lowering.unpack(words, table_types)[1]
+        for position in range(begin, end):
+            i = order[position] if shuffled else position
+            running[0] = i
+            thread(i, *tables)
+
+    compiled = _jit(entry, target, key)
+    compiled.compile(SIGNATURE)
+    return compiled.overloads[SIGNATURE.args]
+
+
+def object_code(kernel: Kernel, target: Target, key: str) -> bytes:
+    result = compile_kernel(kernel, target, key)
+    return pickle.dumps((result.fndesc.llvm_func_name, result.library.serialize_using_object_code()))
+
+
+def load(content: bytes) -> Callable[[int, int, int, int], int | None]:
+    """A function that runs a range of threads without the GIL. It gives the thread that failed, if one did."""
+    name, serialised = pickle.loads(content)
+    library = cpu_target.target_context.codegen().unserialize_library(serialised)
+    entry = PROTOTYPE(library.get_pointer_to_function(name))
+
+    def run_threads(words: int, order: int, begin: int, end: int) -> int | None:
+        result, error, running = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_int64()
+        status = entry(ctypes.byref(result), ctypes.byref(error), words, order, begin, end, ctypes.byref(running))
+        return None if status in STATUS_OK else running.value
+
+    run_threads.library = library  # type: ignore[attr-defined]
+    return run_threads

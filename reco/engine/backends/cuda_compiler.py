@@ -1,0 +1,95 @@
+"""All knowledge of the CUDA compiler: from a kernel to a cubin or PTX. None of it needs a GPU."""
+
+import contextlib
+import re
+import warnings
+from collections.abc import Iterator
+from importlib.metadata import version
+from types import SimpleNamespace
+from typing import Any
+from unittest import mock
+
+import numpy as np
+
+from reco.engine.backends.translate import Target, Translation
+from reco.engine.kernel import Kernel
+
+Capability = tuple[int, int]
+
+_helpers: dict[tuple[Target, Capability, str], Any] = {}
+
+
+def versions() -> tuple:
+    from cuda.bindings import nvjitlink, nvvm
+
+    return version("numba-cuda"), nvvm.version(), nvjitlink.version()
+
+
+@contextlib.contextmanager
+def _numba_cuda(capability: Capability) -> Iterator[Any]:
+    if "row_stack" not in vars(np):  # NumPy 2.5 removed it, and numba-cuda still refers to it
+        vars(np)["row_stack"] = np.vstack
+    from numba import cuda
+
+    # Helpers are compiled for the "current" device. Naming it lets any machine compile for any card.
+    device = SimpleNamespace(compute_capability=capability)
+    with mock.patch("numba.cuda.dispatcher.get_current_device", lambda: device), warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)
+        yield cuda
+
+
+def _intermediate_code(kernel: Kernel, math: str, capability: Capability) -> bytes:
+    target, fast = Target("cuda", math), math == "fast"
+    with _numba_cuda(capability) as cuda:
+        from numba import types
+
+        from reco.engine.backends import lowering
+
+        def wrap(function: Any, fingerprint: str) -> Any:
+            if (key := (target, capability, fingerprint)) not in _helpers:
+                _helpers[key] = cuda.jit(device=True, forceinline=True, fastmath=fast)(function)
+            return _helpers[key]
+
+        thread = Translation(kernel.function, target, wrap).function
+        table_types = lowering.table_types(kernel, checked=False)
+
+        def reco_entry(words: Any) -> None:
+            threads, tables = lowering.unpack(words, table_types)
+            i = cuda.grid(1)
+            if i < threads:
+                thread(i, *tables)
+
+        reco_entry.__qualname__ = f"reco_entry_{kernel.name}"
+        signature = types.none(types.UniTuple(types.int64, lowering.word_offsets(table_types)[-1]))
+        options = {"device": False, "abi": "numba", "output": "ltoir", "fastmath": fast, "cc": capability}
+        return cuda.compile(reco_entry, signature, **options)[0]
+
+
+def _link(kernel: Kernel, math: str, capability: Capability, as_ptx: bool) -> bytes:
+    from cuda.bindings import nvjitlink
+
+    code = _intermediate_code(kernel, math, capability)
+    exact = int(math == "exact")
+    options = ["-lto", "-arch=sm_{}{}".format(*capability), *["-ptx"] * as_ptx]
+    options += [f"-fma={1 - exact}", f"-ftz={1 - exact}", f"-prec-div={exact}", f"-prec-sqrt={exact}"]
+    linker = nvjitlink.create(len(options), options)
+    try:
+        nvjitlink.add_data(linker, nvjitlink.InputType.LTOIR, code, len(code), kernel.name)
+        nvjitlink.complete(linker)
+        output = bytearray((nvjitlink.get_linked_ptx_size if as_ptx else nvjitlink.get_linked_cubin_size)(linker))
+        (nvjitlink.get_linked_ptx if as_ptx else nvjitlink.get_linked_cubin)(linker, output)
+    finally:
+        nvjitlink.destroy(linker)
+    return bytes(output)
+
+
+def cubin(kernel: Kernel, math: str, capability: Capability) -> bytes:
+    return _link(kernel, math, capability, as_ptx=False)
+
+
+def ptx(kernel: Kernel, math: str, capability: Capability) -> str:
+    return _link(kernel, math, capability, as_ptx=True).decode().rstrip("\0")
+
+
+def entry_name(cubin: bytes) -> str:
+    return re.findall(rb"\.text\.(\w*reco_entry\w*)", cubin)[0].decode()

@@ -1,0 +1,52 @@
+"""Boil a compiler's or a thread's failure down to one line of the user's code."""
+
+import contextlib
+import linecache
+import re
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+
+from reco.engine.errors import RecoError
+from reco.engine.kernel import Kernel
+
+ENGINE = str(Path(__file__).parents[1])
+COLOUR_CODES = re.compile(r"\x1b\[[0-9;]*m")
+# The most telling line of a Numba report, best pattern first.
+CAUSES = (
+    r"TypingError: (?!Failed in)(.+)",
+    r"((?:Cannot unify|Unknown attribute|Invalid use of|Untyped global|Use of unsupported|Cannot cast).+)",
+    r">>> (.+)",
+    r"^(?!Failed in)(\S.+)",
+)
+
+
+def quoted_line(file: str, line: int) -> str:
+    return f"{Path(file).name}, line {line}: {linecache.getline(file, line).strip()}"
+
+
+def is_engine_code(file: str) -> bool:
+    return file.startswith(ENGINE)
+
+
+@contextlib.contextmanager
+def explained_compile_errors(kernel: Kernel) -> Iterator[None]:
+    from numba.core.errors import NumbaError, UnsupportedBytecodeError
+
+    try:
+        yield
+    except (NumbaError, UnsupportedBytecodeError) as error:
+        report = COLOUR_CODES.sub("", str(error))
+        cause = next((found[1] for pattern in CAUSES if (found := re.search(pattern, report, re.MULTILINE))), report)
+        if "No implementation" in report and cause.endswith(")") and "TypingError" not in report:
+            cause = f"a kernel cannot do {cause}"
+        places = [(file, int(line)) for file, line in re.findall(r"During: .*? at (.+) \((\d+)\)", report)]
+        code = kernel.function.__code__
+        file, line = next((p for p in places if not is_engine_code(p[0])), (code.co_filename, code.co_firstlineno))
+        raise RecoError(f"The kernel {kernel.name} does not compile: {cause.strip()} ({quoted_line(file, line)})") from None
+
+
+def thread_failure(kernel: Kernel, thread: int, error: Exception) -> RecoError:
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not is_engine_code(frame.filename)]
+    where = f" ({quoted_line(frames[-1].filename, frames[-1].lineno or 0)})" if frames else ""
+    return RecoError(f"The kernel {kernel.name} failed in thread {thread}: {str(error) or type(error).__name__}{where}")

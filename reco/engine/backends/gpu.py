@@ -1,0 +1,114 @@
+"""The `gpu` place. CuPy owns memory and streams; nothing here is imported until a GPU is asked for."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import cupy
+import numpy as np
+
+from reco.engine.backends import cuda_compiler
+from reco.engine.backends.place import Place, Programs, buffer_words
+from reco.engine.errors import RecoError
+from reco.engine.kernel import Kernel
+from reco.engine.memory import Buffer, Memory
+
+BLOCK_THREADS = 128
+SUPPORT_THREADS = 256  # as in support.cu
+SUPPORT_BLOCKS = 512  # at most
+
+
+class GpuMemory(Memory):
+    xp = cupy
+
+    def __init__(self, device: int) -> None:
+        super().__init__("gpu" if device == 0 else f"gpu:{device}")
+        self.device = device
+
+    def current(self) -> Any:
+        return cupy.cuda.Device(self.device)
+
+    def available(self) -> int:
+        with self.current():
+            return cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
+
+    def address(self, values: Any) -> int:
+        return values.data.ptr
+
+    def to_host(self, values: Any) -> np.ndarray:
+        return values.get()
+
+
+class GpuPrograms(Programs):
+    def __init__(self, capability: cuda_compiler.Capability) -> None:
+        super().__init__("cuda")
+        self.capability = capability
+
+    def hardware(self) -> object:
+        return self.capability, cuda_compiler.versions()
+
+    def build(self, kernel: Kernel, math: str, key: str) -> bytes:
+        return cuda_compiler.cubin(kernel, math, self.capability)
+
+    def load(self, path: Path) -> Any:
+        return cupy.RawModule(path=str(path)).get_function(cuda_compiler.entry_name(path.read_bytes()))
+
+
+class Gpu(Place):
+    def __init__(self, device: int) -> None:
+        self.memory = GpuMemory(device)
+        self.name = self.memory.name
+        properties = cupy.cuda.runtime.getDeviceProperties(device)
+        self.hardware = properties["name"].decode()
+        self.programs = GpuPrograms((properties["major"], properties["minor"]))
+
+    def prepare(self, kernels: Iterable[Kernel], math: str) -> None:
+        with self.memory.current():
+            self.programs.prepare(kernels, math)
+
+    def launch(self, kernel: Kernel, math: str, threads: int, buffers: Sequence[Buffer]) -> None:
+        with self.memory.current():
+            control = cupy.array([0, threads], np.int64)
+            self.enqueue(kernel, math, threads, buffer_words(self.memory, control, buffers))
+            wait(f"The kernel {kernel.name}")
+
+    def scan(self, ranges: Buffer) -> int:
+        with self.memory.current():
+            scratch = cupy.zeros(2 + SUPPORT_BLOCKS, np.int64)
+            halt, total, sums = (scratch.data.ptr + 8 * slot for slot in range(3))
+            count, start = (ranges.columns[name].data.ptr for name in ("count", "start"))
+            self.enqueue_scan(ranges.rows, halt, ranges.count.data.ptr, count, sums, start, total)
+            return int(scratch[1])
+
+    def launch_shape(self, threads: int) -> str:
+        return f"{-(-threads // BLOCK_THREADS):,} blocks of {BLOCK_THREADS} threads"
+
+    def enqueue(self, kernel: Kernel, math: str, threads: int, words: list[int]) -> None:
+        blocks = max(1, -(-threads // BLOCK_THREADS))
+        self.programs.get(kernel, math)((blocks,), (BLOCK_THREADS,), tuple(map(np.int64, words)))
+
+    def enqueue_scan(self, capacity: int, halt: int, rows: int, count: int, sums: int, start: int, total: int) -> None:
+        self.enqueue_support("sum_stretches", capacity, 1, halt, rows, count, sums)
+        self.enqueue_support("scan_stretches", capacity, 1, halt, rows, count, sums, start, total)
+
+    def enqueue_support(self, name: str, items: int, jobs: int, *addresses: int) -> None:
+        blocks = min(SUPPORT_BLOCKS, items // SUPPORT_THREADS + 1)
+        self.support[name]((blocks, jobs), (SUPPORT_THREADS,), tuple(map(np.int64, addresses)))
+
+    @functools.cached_property
+    def support(self) -> dict[str, Any]:
+        module = cupy.RawModule(code=Path(__file__).with_name("support.cu").read_text(encoding="utf-8"))
+        return {name: module.get_function(name) for name in ("sum_stretches", "scan_stretches", "clear_and_guard")}
+
+
+def wait(what: str) -> None:
+    try:
+        cupy.cuda.get_current_stream().synchronize()
+    except cupy.cuda.runtime.CUDARuntimeError as error:
+        raise RecoError(
+            f"{what} failed on the GPU: {error}. CUDA needs Python restarted after that. "
+            "Run it on 'emulated' to see the thread and the line."
+        ) from error

@@ -1,0 +1,98 @@
+"""What every place can do, and the bookkeeping of compiled kernels that they share."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from reco.engine.backends import cache
+from reco.engine.backends.diagnose import explained_compile_errors
+from reco.engine.backends.translate import Target, Translation
+from reco.engine.kernel import Kernel
+from reco.engine.memory import HOST, Buffer, Memory
+from reco.engine.table import layout
+
+
+class Place:
+    name: str
+    hardware: str
+    memory: Memory = HOST
+    poisons = False  # whether it fills memory that a kernel promises to write with NaN and -1
+
+    def prepare(self, kernels: Iterable[Kernel], math: str) -> None:
+        """Compile what is not compiled yet."""
+
+    def launch(self, kernel: Kernel, math: str, threads: int, buffers: Sequence[Buffer]) -> None:
+        raise NotImplementedError
+
+    def scan(self, ranges: Buffer) -> int:
+        """Fill in the starts, and give the total."""
+        columns = ranges.live()
+        ends = np.cumsum(columns["count"], dtype=np.int64)
+        columns["start"][:] = ends - columns["count"]
+        return int(ends[-1]) if ranges.rows else 0
+
+    def launch_shape(self, threads: int) -> str:
+        return f"{threads:,} threads, one after the other"
+
+    def __repr__(self) -> str:
+        return f"<place {self.name}: {self.hardware}>"
+
+
+def launch_words(halt_flag: int, thread_count: int, tables: Iterable[tuple[int, int, Iterable[int]]]) -> list[int]:
+    """A launch's arguments, as `lowering` reads them. Each table is its count's address, capacity and columns' addresses."""
+    return [halt_flag, thread_count, *(word for count, capacity, columns in tables for word in (count, capacity, *columns))]
+
+
+def buffer_words(memory: Memory, control: Any, buffers: Sequence[Buffer]) -> list[int]:
+    """`control` holds the halt flag and the thread count."""
+    tables = [(memory.address(b.count), b.capacity, map(memory.address, b.columns.values())) for b in buffers]
+    return launch_words(memory.address(control), memory.address(control) + 8, tables)
+
+
+class Programs:
+    """Kernels compiled for one kind of hardware: in memory, else from the disk cache, else afresh."""
+
+    def __init__(self, compiler: str) -> None:
+        self.compiler = compiler
+        self._loaded: dict[str, Any] = {}
+        self._known: weakref.WeakKeyDictionary[Kernel, dict[str, tuple[Translation, str]]] = weakref.WeakKeyDictionary()
+
+    def hardware(self) -> object:
+        raise NotImplementedError
+
+    def build(self, kernel: Kernel, math: str, key: str) -> bytes:
+        raise NotImplementedError
+
+    def load(self, path: Path) -> Any:
+        raise NotImplementedError
+
+    def key(self, kernel: Kernel, math: str) -> str:
+        known = self._known.setdefault(kernel, {})
+        if math not in known or not known[math][0].is_current():
+            target = Target(self.compiler, math)
+            translation = Translation(kernel.function, target)
+            tables = [(layout(parameter.table), parameter.access.name) for parameter in kernel.parameters]
+            known[math] = translation, cache.key(translation.fingerprint, tables, target, self.hardware())
+        return known[math][1]
+
+    def prepare(self, kernels: Iterable[Kernel], math: str) -> None:
+        wanted = {self.key(kernel, math): kernel for kernel in kernels if kernel.compiled}
+        missing = [key for key in wanted if key not in self._loaded and not cache.holds(key)]
+        if missing:
+            with tqdm(missing, f"Compiling for {self.compiler}", unit="kernel", leave=False, delay=0.5, mininterval=1) as bar:
+                for key in bar:
+                    with explained_compile_errors(wanted[key]):
+                        cache.store(key, self.build(wanted[key], math, key))
+        for key in wanted.keys() - self._loaded.keys():
+            self._loaded[key] = self.load(cache.path(key))
+
+    def get(self, kernel: Kernel, math: str) -> Any:
+        if (key := self.key(kernel, math)) not in self._loaded:
+            self.prepare([kernel], math)
+        return self._loaded[key]

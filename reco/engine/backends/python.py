@@ -1,0 +1,58 @@
+"""The `python` place: the kernel's own function, one thread after the other, so that `print` and `pdb` work."""
+
+from __future__ import annotations
+
+import bdb
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from reco.engine.backends.diagnose import thread_failure
+from reco.engine.backends.place import Place
+from reco.engine.backends.translate import Target, Translation
+from reco.engine.kernel import Kernel, Parameter
+from reco.engine.memory import Buffer
+from reco.engine.primitives import Array
+from reco.engine.table import Access, Appended, Settings
+
+
+class TableView:
+    """A buffer as a kernel sees it in plain Python: columns and settings are attributes."""
+
+    def __init__(self, parameter: Parameter, buffer: Buffer, array: Any = Array) -> None:
+        writable = parameter.access is not Access.READ
+        growing = writable and buffer.table.table_rows is Appended
+        self._count, self._spare_row = buffer.count, buffer.capacity
+        for name, values in (buffer.columns if growing else buffer.live()).items():
+            column = array(f"{parameter.name}.{name}", values, writable)
+            setattr(self, name, column[0] if issubclass(buffer.table, Settings) else column)
+
+    def __len__(self) -> int:
+        return int(self._count[0])
+
+
+def in_python(function: Any) -> Any:
+    """A kernel's function or a helper, computing in float32 exactly as the compiled code does."""
+    return Translation(function, Target("python", "exact")).function
+
+
+def run_threads(kernel: Kernel, threads: Iterable[int], tables: Sequence[TableView]) -> None:
+    function = in_python(kernel.function)
+    with np.errstate(all="ignore"):
+        for thread in threads:
+            try:
+                function(thread, *tables)
+            except bdb.BdbQuit:
+                raise
+            except Exception as error:
+                raise thread_failure(kernel, thread, error) from error
+
+
+class Python(Place):
+    name = "python"
+    hardware = "the Python interpreter"
+    poisons = True
+
+    def launch(self, kernel: Kernel, math: str, threads: int, buffers: Sequence[Buffer]) -> None:
+        run_threads(kernel, range(threads), [TableView(*pair) for pair in zip(kernel.parameters, buffers, strict=True)])

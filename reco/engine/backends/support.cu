@@ -1,0 +1,67 @@
+// The engine's own housekeeping on a GPU: prefix sums, clearing, and the guard against full buffers. No physics.
+typedef long long i64;
+#define THREADS 256
+
+// The sum of `value` over this thread and all lower ones in the block. Every thread also learns the block's total.
+__device__ i64 running_sum(i64 value, i64 &total) {
+    __shared__ i64 of_warp[THREADS / 32];
+    const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
+    for (int distance = 1; distance < 32; distance *= 2) {
+        const i64 lower = __shfl_up_sync(0xffffffff, value, distance);
+        if (lane >= distance) value += lower;
+    }
+    __syncthreads();  // the last call's readers are done
+    if (lane == 31) of_warp[warp] = value;
+    __syncthreads();
+    total = 0;
+    for (int other = 0; other < THREADS / 32; ++other) {
+        if (other < warp) value += of_warp[other];
+        total += of_warp[other];
+    }
+    return value;
+}
+
+// Each block owns one stretch of rows.
+__device__ i64 stretch_start(i64 rows, int block) {
+    const i64 tiles = (rows + THREADS - 1) / THREADS;
+    return min(rows, (tiles + gridDim.x - 1) / gridDim.x * THREADS * block);
+}
+
+extern "C" __global__ void sum_stretches(const i64 *halt, const i64 *rows, const int *count, i64 *sums) {
+    if (*halt) return;
+    const i64 end = stretch_start(*rows, blockIdx.x + 1);
+    i64 sum = 0, total;
+    for (i64 row = stretch_start(*rows, blockIdx.x) + threadIdx.x; row < end; row += THREADS) sum += count[row];
+    running_sum(sum, total);
+    if (threadIdx.x == 0) sums[blockIdx.x] = total;
+}
+
+extern "C" __global__ void scan_stretches(
+    const i64 *halt, const i64 *rows, const int *count, const i64 *sums, int *start, i64 *grand_total) {
+    if (*halt) return;
+    i64 earlier = 0, before, total;
+    for (int block = threadIdx.x; block < blockIdx.x; block += THREADS) earlier += sums[block];
+    running_sum(earlier, before);
+    const i64 end = stretch_start(*rows, blockIdx.x + 1);
+    for (i64 tile = stretch_start(*rows, blockIdx.x); tile < end; tile += THREADS) {
+        const i64 row = tile + threadIdx.x, own = row < end ? count[row] : 0;
+        const i64 through = running_sum(own, total);
+        if (row < end) start[row] = before + through - own;
+        before += total;
+    }
+    if (blockIdx.x == gridDim.x - 1 && threadIdx.x == 0) *grand_total = before;
+}
+
+// A job fills a column's live rows with a pattern. If they exceed the capacity it halts the chain instead.
+struct Job { i64 *column; const i64 *rows; i64 capacity, row_bytes, pattern; };
+
+extern "C" __global__ void clear_and_guard(i64 *halt, const Job *jobs) {
+    const Job job = jobs[blockIdx.y];
+    if (*job.rows > job.capacity || *job.rows < 0) {
+        *halt = 1;
+        return;
+    }
+    const i64 words = (*job.rows * job.row_bytes + 7) / 8;
+    for (i64 word = blockIdx.x * THREADS + threadIdx.x; word < words; word += gridDim.x * THREADS)
+        job.column[word] = job.pattern;
+}

@@ -1,0 +1,134 @@
+"""A chain: processors in order, with their settings. It never changes; its methods give new chains."""
+
+from __future__ import annotations
+
+import copy
+import numbers
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from reco.engine.errors import RecoError, unknown
+from reco.engine.event import Event
+from reco.engine.kernel import Kernel
+from reco.engine.run import Placement, Run
+from reco.engine.steps import Plan, Processor, Step, Version
+from reco.engine.table import Access, Column, Columns, Table, checked_setting
+
+MATH_MODES = ("exact", "fast")
+
+
+class Setting(NamedTuple):
+    value: int | float
+    declared: Column
+    version: Version
+
+    def __repr__(self) -> str:
+        return f"{self.value:g} {self.declared.unit}".rstrip() + f": {self.declared.meaning}"
+
+
+class Chain:
+    """inputs: the tables that an event brings. constants: those that are the same for every event.
+    products: the tables that the digest covers. extras: further tables that `run` keeps.
+    labels: the column that gives each cluster's track, or -1, for `compare`.
+    """
+
+    def __init__(
+        self,
+        processors: Iterable[Processor],
+        *,
+        inputs: Sequence[type[Table]],
+        products: Sequence[type[Table]],
+        constants: Mapping[type[Table], Columns] | None = None,
+        extras: Sequence[type[Table]] = (),
+        labels: Column | None = None,
+        detector: object = None,
+        math: str = "exact",
+        settings: Mapping[str, float] | None = None,
+        memory_limit: int | None = None,
+    ) -> None:
+        if memory_limit is not None and not (isinstance(memory_limit, numbers.Real) and 1 <= memory_limit < np.inf):
+            raise RecoError(f"memory_limit is a positive number of bytes, not {memory_limit!r}.")
+        self.inputs, self.products, self.extras = tuple(inputs), tuple(products), tuple(extras)
+        self.constants, self.labels, self.detector = dict(constants or {}), labels, detector
+        self.memory_limit = None if memory_limit is None else int(memory_limit)
+        self._arrange(processors, {})
+        self._configure(math, settings or {})
+
+    def _arrange(self, processors: Iterable[Processor], values: Mapping[str, Setting]) -> None:
+        self.processors = tuple(processors)
+        self.plan = Plan(self.processors, (*self.inputs, *self.constants))
+        self.steps: list[Step] = self.plan.steps
+        self.kernels: list[Kernel] = list(dict.fromkeys(step.kernel for step in self.steps))
+        names = [processor.name for processor in self.processors]
+        if twice := {name for name in names if names.count(name) > 1}:
+            raise RecoError(f"Two processors are named {twice.pop()}.")
+        for kernel in self.kernels:
+            if updated := [table for table in kernel.tables(Access.INOUT) if table in self.constants]:
+                raise RecoError(f"{kernel.name} updates {updated[0].table_name}, which is constant. Write a new table instead.")
+        self.results()
+        self.settings: dict[str, Setting] = {}
+        for (processor, table), version in self.plan.settings.items():
+            for name, declared in table.table_columns.items():
+                if (key := f"{processor}.{name}") in self.settings:
+                    raise RecoError(f"The processor {processor} has two settings named {name}.")
+                same = key in values and values[key].declared is declared
+                self.settings[key] = Setting(values[key].value if same else declared.initial, declared, version)
+
+    def _configure(self, math: str, settings: Mapping[str, float]) -> None:
+        if math not in MATH_MODES:
+            raise unknown("math mode", math, MATH_MODES)
+        self.math, self.settings = math, dict(self.settings)
+        for name, value in settings.items():
+            if name not in self.settings:
+                raise unknown("setting", name, self.settings)
+            self.settings[name] = self.settings[name]._replace(value=checked_setting(name, self.settings[name].declared, value))
+        self._fixed: dict[Version, Columns] = {self.plan.given[table]: columns for table, columns in self.constants.items()}
+        self._fixed |= {version: {} for version in self.plan.settings.values()}
+        for value, declared, version in self.settings.values():
+            self._fixed[version][declared.name] = np.array([value], declared.dtype)
+        self.graphs: dict[str, Any] = {}
+        self.graph_lock = threading.Lock()
+
+    def with_settings(self, settings: Mapping[str, float] | None = None, *, math: str | None = None) -> Chain:
+        """The same chain with other values, such as {"doublets.min_pt": 0.5}. No setting recompiles a kernel."""
+        changed = copy.copy(self)
+        changed._configure(math or self.math, settings or {})
+        return changed
+
+    def with_processors(self, processors: Iterable[Processor]) -> Chain:
+        changed = copy.copy(self)
+        changed._arrange(processors, self.settings)
+        changed._configure(self.math, {})
+        return changed
+
+    def fixed_tables(self) -> dict[Version, Columns]:
+        """Constants and settings."""
+        return self._fixed
+
+    def results(self) -> list[Version]:
+        final = self.plan.visible(len(self.steps))
+        if missing := [table.table_name for table in (*self.products, *self.extras) if table.table_name not in final]:
+            raise RecoError(f"No kernel writes the chain's product {missing[0]}.")
+        return [final[table.table_name] for table in (*self.products, *self.extras)]
+
+    def find(self, name: str) -> list[Step]:
+        """The steps of a processor, every launch of a kernel, or the one step with a name such as `evolve#2`."""
+        if found := [s for s in self.steps if name in (s.processor, s.name, s.kernel.name) or name == f"{s.name}#1"]:
+            return found
+        raise unknown("kernel or processor", name, [name for step in self.steps for name in (step.processor, step.kernel.name)])
+
+    def start(self, event: Event, on: Placement = "auto") -> Run:
+        """A run that waits before the first kernel and keeps every table, for stepping and looking."""
+        return Run(self, event, on, history=True)
+
+    def run(self, event: Event, on: Placement = "auto") -> Run:
+        """A finished run that keeps only the products. On one GPU the whole chain is a single CUDA graph."""
+        return Run(self, event, on, history=False).finish()
+
+    def __repr__(self) -> str:
+        width = max((len(processor.name) for processor in self.processors), default=0)
+        lines = [f"  {p.name:{width}}  {', '.join(dict.fromkeys(k.name for k in p.kernels))}" for p in self.processors]
+        return "\n".join([f"Chain of {len(self.steps)} kernel launches, {self.math} maths", *lines])

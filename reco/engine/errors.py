@@ -1,0 +1,24 @@
+"""The one exception that users are meant to see."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class RecoError(Exception):
+    """Something a user can cause and can mend. The message says what and where."""
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> RecoError:
+    """The error for a mistyped name, with the likely or else all alternatives."""
+    known = list(dict.fromkeys(known))
+    if close := get_close_matches(str(name), known, cutoff=0.7):
+        return RecoError(f"There is no {kind} {name!r}. Did you mean {' or '.join(map(repr, close))}?")
+    return RecoError(f"There is no {kind} {name!r}. Choose from: {', '.join(known)}.")
+
+
+class ThreadFailure(RecoError):
+    """A thread of compiled code raised, or left its table's bounds. `earlier` are the threads that ran before it."""
+
+    def __init__(self, kernel: str, thread: int, earlier: Iterable[int]) -> None:
+        super().__init__(f"The kernel {kernel} failed in thread {thread}. Run it on 'python' to see the line.")
+        self.thread, self.earlier = thread, earlier

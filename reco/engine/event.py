@@ -1,0 +1,45 @@
+"""An event, as far as the engine cares: the input tables, and the detector that they belong to."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from reco.engine.errors import RecoError
+from reco.engine.table import Table
+
+
+class Event:
+    """Columns are NumPy or CuPy arrays. Kernels are handed bare addresses, so types and lengths are settled here."""
+
+    def __init__(self, tables: Mapping[type[Table], Mapping[str, Any]], detector: Any = None) -> None:
+        self.tables = {table: typed_columns(table, columns) for table, columns in tables.items()}
+        self.detector = detector
+
+
+def on_gpu(values: Any) -> bool:
+    return type(values).__module__.partition(".")[0] == "cupy"
+
+
+def typed_columns(table: type[Table], given: Mapping[str, Any]) -> dict[str, Any]:
+    columns = {}
+    for name, declared in table.table_columns.items():
+        where = f"The column {name} of {table.table_name}"
+        if name not in given:
+            raise RecoError(f"{where} is missing.")
+        values = given[name] if on_gpu(given[name]) else np.asarray(given[name])
+        if values.ndim == 0 or values.shape[1:] != declared.shape or values.dtype.kind not in "biuf":
+            wanted = f"numbers of shape {('rows', *declared.shape)}".replace("'", "")
+            raise RecoError(f"{where} must hold {wanted}, not {values.dtype} of shape {values.shape}.")
+        with np.errstate(invalid="ignore", over="ignore"):
+            columns[name] = values.astype(declared.dtype, order="C")
+        if declared.dtype.kind != "f" and (changed := columns[name] != values).any():
+            row = int(changed.nonzero()[0][0])
+            raise RecoError(f"{where} cannot hold {values[row]}, in row {row}: its type is {declared.dtype}.")
+    if len(lengths := {name: len(values) for name, values in columns.items()}) and len(set(lengths.values())) > 1:
+        raise RecoError(f"The columns of {table.table_name} differ in length: {lengths}.")
+    if len({on_gpu(values) for values in columns.values()}) > 1:
+        return {name: values.get() if on_gpu(values) else values for name, values in columns.items()}
+    return columns

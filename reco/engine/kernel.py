@@ -1,0 +1,95 @@
+"""A kernel: one Python function for one thread, whose signature names its tables."""
+
+from __future__ import annotations
+
+import inspect
+import typing
+from collections.abc import Callable
+from typing import Annotated, NamedTuple
+
+from reco.engine.errors import RecoError
+from reco.engine.table import Access, InOut, Ranges, Settings, Table
+
+
+class Parameter(NamedTuple):
+    name: str
+    table: type[Table]
+    access: Access
+
+
+class Kernel:
+    compiled = True
+
+    def __init__(self, function: Callable[..., None], over: type[Table]) -> None:
+        self.function = function
+        self.over = over
+        self.name = function.__name__
+        self.__doc__ = inspect.getdoc(function) or ""
+        if not _is_table(over):
+            raise RecoError(f"The kernel {self.name} must run over a table class, not over {over!r}.")
+        self.parameters = _parameters(function)
+
+    @property
+    def source(self) -> str:
+        return inspect.getsource(self.function)
+
+    def tables(self, *accesses: Access) -> list[type[Table]]:
+        return [parameter.table for parameter in self.parameters if parameter.access in accesses]
+
+    def __repr__(self) -> str:
+        uses = [f"{a.value} {', '.join(t.table_name for t in self.tables(a))}" for a in Access if self.tables(a)]
+        return f"<kernel {self.name} over {self.over.table_name}: {'; '.join(uses)}>"
+
+
+def kernel(*, over: type[Table]) -> Callable[[Callable[..., None]], Kernel]:
+    """Make a function a kernel, with one thread for each row of `over`. Its first argument is that row."""
+    return lambda function: Kernel(function, over)
+
+
+def _scan(i: int, ranges: InOut[Ranges]) -> None:
+    """Turn counts into starts: each row's range begins where the one before it ends.
+
+    This defines the result. Each place computes it with its own fast prefix sum.
+    """
+    ranges.start[i] = sum(ranges.count[before] for before in range(i))
+
+
+class Scan(Kernel):
+    """The exclusive prefix sum over a `Ranges` table. Its total sizes tables declared with `Total`."""
+
+    compiled = False
+
+    def __init__(self, ranges: type[Ranges]) -> None:
+        if not (_is_table(ranges) and issubclass(ranges, Ranges)):
+            raise RecoError(f"Only a subclass of Ranges can be scanned, not {ranges!r}.")
+        super().__init__(_scan, ranges)
+        self.name = f"scan_{ranges.table_name}"
+        self.parameters = (Parameter("ranges", ranges, Access.INOUT),)
+
+
+def _is_table(candidate: object) -> bool:
+    return isinstance(candidate, type) and issubclass(candidate, Table)
+
+
+def _parameters(function: Callable[..., None]) -> tuple[Parameter, ...]:
+    hints = typing.get_type_hints(function, include_extras=True)
+    parameters = []
+    for name in list(inspect.signature(function).parameters)[1:]:
+        hint = hints.get(name)
+        table, access = typing.get_args(hint) if typing.get_origin(hint) is Annotated else (hint, Access.READ)
+        if not _is_table(table):
+            raise RecoError(
+                f"The argument {name} of {function.__name__} must be annotated with its table: "
+                "SomeTable, Out[SomeTable] or InOut[SomeTable]."
+            )
+        if issubclass(table, Settings) and access is not Access.READ:
+            raise RecoError(f"{function.__name__} cannot write to the settings {name}.")
+        parameters.append(Parameter(name, table, access))
+    for parameter in parameters:
+        accesses = sorted(other.access.name for other in parameters if other.table is parameter.table)
+        if len(accesses) > 1 and accesses != ["OUT", "READ"]:
+            raise RecoError(
+                f"{function.__name__} names {parameter.table.__name__} twice. "
+                "That is only possible as one table to read and one Out[...] to replace it."
+            )
+    return tuple(parameters)

@@ -1,0 +1,76 @@
+"""Run one step on one place. Its inputs stay as they were, so a step can fail, be repeated or be undone."""
+
+from __future__ import annotations
+
+import itertools
+import time
+from typing import NamedTuple
+
+from reco.engine.backends.place import Place
+from reco.engine.backends.python import TableView, run_threads
+from reco.engine.errors import RecoError, ThreadFailure
+from reco.engine.memory import Buffer
+from reco.engine.steps import Argument, Step, Version
+from reco.engine.store import Store
+
+FIRST_APPEND_CAPACITY = 1024  # rows, or one for each thread if that is more
+LONGEST_REPLAY = 200_000  # threads that may run in Python to explain a failure
+
+
+class Outcome(NamedTuple):
+    written: dict[Version, Buffer]
+    total: int | None
+    seconds: float
+
+
+def buffers_for(step: Step, store: Store, place: Place, room: dict[Version, int] | None = None) -> list[Buffer]:
+    """The step's arguments in the place's memory: its inputs, private copies of what it updates, and fresh tables."""
+    memory = place.memory
+
+    def buffer(argument: Argument) -> Buffer:
+        version = argument.version
+        if argument.before:
+            given = store.fetch(argument.before, memory, step.name)
+            if not argument.after:
+                return given
+            store.check_room(version, given.rows, memory)
+            return memory.copy_in(version.table, given.live())
+        rows = capacity = 0 if argument.appends else store.rows(version.size)
+        if argument.appends:
+            capacity = (room or {}).get(version) or max(FIRST_APPEND_CAPACITY, store.rows(step.threads))
+        store.check_room(version, capacity, memory)
+        return memory.allocate(version.table, rows, capacity, place.poisons)
+
+    return [buffer(argument) for argument in step.arguments]
+
+
+def launch(step: Step, store: Store, place: Place, math: str) -> Outcome:
+    room: dict[Version, int] = {}
+    place.prepare([step.kernel], math)
+    while True:
+        buffers, total = buffers_for(step, store, place, room), None
+        began = time.perf_counter()
+        if step.total:
+            if (total := place.scan(buffers[0])) < 0:
+                raise RecoError(f"The counts in {step.kernel.over.table_name} add up to {total}. None may be negative.")
+        else:
+            try:
+                place.launch(step.kernel, math, store.rows(step.threads), buffers)
+            except ThreadFailure as failure:
+                _explain(failure, step, store, place)
+                raise
+        seconds = time.perf_counter() - began
+        written = {argument.after: buffer for argument, buffer in zip(step.arguments, buffers, strict=True) if argument.after}
+        for argument in step.arguments:
+            if argument.appends:
+                written[argument.version].rows = int(written[argument.version].count[0])
+        if not (full := {version: buffer.rows for version, buffer in written.items() if buffer.rows > buffer.capacity}):
+            return Outcome(written, total, seconds)
+        room |= full
+
+
+def _explain(failure: ThreadFailure, step: Step, store: Store, place: Place) -> None:
+    """Compiled code only knows which thread failed. In Python the same thread raises with the index and the line."""
+    for earlier in ((), itertools.islice(failure.earlier, LONGEST_REPLAY)):
+        pairs = zip(step.kernel.parameters, buffers_for(step, store, place), strict=True)
+        run_threads(step.kernel, [*map(int, earlier), failure.thread], [TableView(*pair) for pair in pairs])

@@ -1,0 +1,100 @@
+"""Where a table's bytes live, and the record of each copy between two such memories."""
+
+from __future__ import annotations
+
+import contextlib
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import psutil
+
+from reco.engine.errors import RecoError
+from reco.engine.primitives import poison
+from reco.engine.table import Columns, Table, row_bytes
+
+MAX_ROWS = 2**31 - 1  # tables refer to each other's rows with 32-bit integers
+
+
+class Transfer(NamedTuple):
+    table: str
+    source: str
+    destination: str
+    bytes: int
+    reason: str  # the kernel that needed the table, or "view" or "result"
+
+
+@dataclass(eq=False)
+class Buffer:
+    """One table in one memory. `count` is the row count as kernels see it."""
+
+    table: type[Table]
+    columns: dict[str, Any]
+    count: Any
+    rows: int
+    capacity: int
+
+    def live(self) -> dict[str, Any]:
+        return {name: values[: self.rows] for name, values in self.columns.items()}
+
+    @property
+    def bytes(self) -> int:
+        return self.capacity * row_bytes(self.table)
+
+
+class Memory:
+    """The host's memory. `emulated` has a second one, and a GPU's is a subclass."""
+
+    xp: Any = np
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def current(self) -> Any:
+        return contextlib.nullcontext()
+
+    def available(self) -> int:
+        return psutil.virtual_memory().available
+
+    def address(self, values: Any) -> int:
+        return values.ctypes.data
+
+    def to_host(self, values: Any) -> np.ndarray:
+        return values
+
+    def adopt(self, table: type[Table], columns: dict[str, Any]) -> Buffer:
+        """A buffer around arrays that are here already."""
+        rows = len(next(iter(columns.values()), [0]))
+        with self.current():
+            return Buffer(table, columns, self.xp.array([rows], np.int64), rows, rows)
+
+    def copy_in(self, table: type[Table], columns: Columns) -> Buffer:
+        with self.current():
+            return self.adopt(table, {name: self.xp.array(values) for name, values in columns.items()})
+
+    def allocate(self, table: type[Table], rows: int, capacity: int, poisoned: bool) -> Buffer:
+        columns = {}
+        with self.current():
+            for name, declared in table.table_columns.items():
+                # One spare row takes what is appended to a full table.
+                values = columns[name] = self.xp.empty((capacity + 1, *declared.shape), declared.dtype)
+                if table.table_cleared:
+                    values.fill(declared.initial)
+                elif poisoned:
+                    poison(values)
+            return Buffer(table, columns, self.xp.array([rows], np.int64), rows, capacity)
+
+
+HOST = Memory("host")
+EMULATED = Memory("emulated")
+
+
+def check_room(name: str, table: type[Table], rows: int, in_use: int, limit: int, memory: Memory) -> None:
+    demand = rows * row_bytes(table)
+    if rows > MAX_ROWS:
+        raise RecoError(f"The table {name} needs {rows:,} rows ({demand:,} bytes), and the limit is {MAX_ROWS:,} rows.")
+    if in_use + demand > limit:
+        raise RecoError(
+            f"The table {name} needs {rows:,} rows ({demand:,} bytes) of {memory.name} memory, beside {in_use:,} bytes in use, "
+            f"and the limit is {limit:,} bytes. Tighten the cuts, or raise the chain's memory_limit."
+        )

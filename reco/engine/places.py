@@ -1,0 +1,67 @@
+"""From a place's name to the place."""
+
+import functools
+import importlib.util
+import re
+
+from reco.engine.backends.place import Place
+from reco.engine.errors import RecoError, unknown
+
+PLACES = ("auto", "cpu", "cpu:THREADS", "gpu", "gpu:INDEX", "emulated", "emulated:SEED", "python")
+WITHOUT_A_GPU = "Without a GPU, 'emulated' shows the same steps and transfers."
+
+
+@functools.cache
+def gpu_problem(device: int = 0) -> str | None:
+    """Why this GPU cannot be used, and what to do about it; None if it can."""
+    packages = {"cupy": "CuPy", "numba_cuda": "numba-cuda"}
+    if missing := [name for module, name in packages.items() if not importlib.util.find_spec(module)]:
+        return (
+            f"The GPU needs {' and '.join(missing)}. Install with: pip install 'reco-lab[cuda13]', "
+            "or [cuda12] if nvidia-smi shows CUDA 12."
+        )
+    try:
+        import cupy
+
+        from reco.engine.backends import cuda_compiler
+
+        devices = cupy.cuda.runtime.getDeviceCount()
+        cuda_compiler.versions()
+    except Exception as error:  # each CUDA package has its own exceptions for a missing driver or library
+        reason = " ".join(str(error).split())[:200]
+        return f"CUDA does not start ({reason}). It needs an NVIDIA card and its driver: check that nvidia-smi lists one."
+    return None if device < devices else f"There is no gpu:{device}: CUDA sees {devices} device(s), numbered from 0."
+
+
+def device() -> str:
+    """'gpu' if one works, else 'emulated': the other side for a hand-over or a comparison."""
+    return "emulated" if gpu_problem() else "gpu"
+
+
+def place(name: object) -> Place:
+    parsed = re.fullmatch(r"(cpu|gpu|emulated)(?::([0-9]+))?|auto|python", name) if isinstance(name, str) else None
+    if not parsed:
+        raise unknown("place", name, PLACES)
+    if name == "auto":
+        return place("cpu" if gpu_problem() else "gpu")
+    number = None if parsed[2] is None else int(parsed[2])
+    return _place(parsed[1] or name, number or 0 if parsed[1] == "gpu" else number)
+
+
+@functools.cache
+def _place(kind: str, number: int | None) -> Place:
+    if kind == "python":
+        from reco.engine.backends.python import Python
+
+        return Python()
+    if kind == "gpu":
+        if problem := gpu_problem(number or 0):
+            raise RecoError(f"{problem} {WITHOUT_A_GPU}")
+        from reco.engine.backends.gpu import Gpu
+
+        return Gpu(number or 0)
+    if (kind, number) == ("cpu", 0):
+        raise RecoError("cpu:0 would have no threads. Use 'cpu' for all cores, or 'cpu:1' for one.")
+    from reco.engine.backends.cpu import Cpu, Emulated
+
+    return Cpu(number) if kind == "cpu" else Emulated(number)

@@ -1,0 +1,154 @@
+"""The few operations that a kernel cannot spell in Python.
+
+These bodies are what the `python` place runs, and they define the result.
+`backends/lowering.py` gives the same operations to the compilers.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+INT_LIMIT = 2**62
+POISON_BYTE = 0xFF  # NaN as a float and -1 as an integer, so a stray use shows
+
+
+def in_fast_math(library: Callable[..., Any]) -> Callable[[Function], Function]:
+    """With math="fast", kernels call `library` in place of the decorated function."""
+
+    def mark(function: Function) -> Function:
+        function.in_fast_math = library  # type: ignore[attr-defined]
+        return function
+
+    return mark
+
+
+class Array:
+    """A column or local array as plain Python sees it: bounds are checked, and integers do not wrap."""
+
+    def __init__(self, name: str, values: np.ndarray, writable: bool = True) -> None:
+        self.name, self.values, self.writable = name, values, writable
+
+    def __getitem__(self, index: Any) -> Any:
+        value = self.values[self._checked(index)]
+        return value if self.values.dtype.kind == "f" else int(value)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        if not self.writable:
+            raise TypeError(f"{self.name} is read-only here; declare its table Out[...] or InOut[...]")
+        self.values[self._checked(index)] = value
+
+    def _checked(self, index: Any) -> Any:
+        for position, size in zip(index if isinstance(index, tuple) else (index,), self.values.shape, strict=True):
+            if not 0 <= position < size:
+                raise IndexError(f"index {index} is outside {self.name}, of shape {self.values.shape}")
+        return index
+
+
+def poison(values: np.ndarray) -> np.ndarray:
+    values.view(np.uint8).fill(POISON_BYTE)
+    return values
+
+
+def local(shape: int | tuple[int, ...], dtype: DTypeLike) -> Any:
+    """An uninitialised array of constant shape, private to the thread. Pass it to helpers; never return it."""
+    return Array("a local array", poison(np.empty(shape, dtype)))
+
+
+def checked_local(shape: int | tuple[int, ...], dtype: DTypeLike) -> Any:
+    """What `local` stands for on `emulated`: poisoned, and with bounds checks."""
+    return local(shape, dtype)
+
+
+def append(table: Any) -> int:
+    """Add a row to an `Appended` table and give its index. If the table is full the kernel is run again, with room."""
+    table._count[0] += 1
+    return min(len(table) - 1, table._spare_row)
+
+
+def atomic_add(column: Any, index: Any, value: Any) -> Any:
+    """Add, and give the old value. With floats the sum depends on thread order."""
+    old = column[index]
+    column[index] = old + value
+    return old
+
+
+def atomic_max(column: Any, index: Any, value: int) -> int:
+    """Keep the larger integer, and give the old value."""
+    old = column[index]
+    column[index] = max(old, value)
+    return old
+
+
+def atomic_min(column: Any, index: Any, value: int) -> int:
+    """Keep the smaller integer, and give the old value."""
+    old = column[index]
+    column[index] = min(old, value)
+    return old
+
+
+def atomic_cas(column: Any, index: Any, expected: int, value: int) -> int:
+    """Store `value` only if the entry still is `expected`, and give the old value."""
+    old = column[index]
+    if old == expected:
+        column[index] = value
+    return old
+
+
+def minimum(*values: Any) -> Any:
+    """What `min` stands for in a kernel. Python's rule for NaN holds everywhere: the earlier value stays."""
+    return _promoted(min(values), values)
+
+
+def maximum(*values: Any) -> Any:
+    """What `max` stands for in a kernel."""
+    return _promoted(max(values), values)
+
+
+def _promoted(result: Any, values: tuple) -> Any:
+    floats = [value for value in values if isinstance(value, np.floating)]
+    return np.result_type(*floats).type(result) if floats else result
+
+
+def to_int(value: Any) -> int:
+    """What `int` stands for in a kernel. It rounds towards zero, stops at ±2**62 and gives 0 for NaN."""
+    if isinstance(value, float | np.floating):
+        return 0 if math.isnan(value) else int(max(-INT_LIMIT, min(INT_LIMIT, float(value))))
+    return int(value)
+
+
+def to_float(value: Any) -> Any:
+    """What `float` stands for in a kernel: float32."""
+    return np.float32(value)
+
+
+def sqrt(value: float) -> float:
+    """Correctly rounded, in the argument's precision. NaN below zero."""
+    return np.sqrt(value if isinstance(value, np.floating) else np.float32(value))  # type: ignore[return-value]
+
+
+def fma(a: float, b: float, c: float) -> float:
+    """a * b + c in float32 with a single rounding."""
+    product, addend = float(a) * float(b), float(c)
+    total = np.float64(product + addend)
+    # Rounding to float64 and then to float32 can go wrong at a tie, unless an inexact sum is made odd.
+    if np.isfinite(total) and (lost := math.fsum((product, addend, -total))) and not total.view(np.int64) & 1:
+        total = np.nextafter(total, math.copysign(math.inf, lost))
+    return np.float32(total)  # type: ignore[return-value]
+
+
+def float_to_bits(value: float) -> int:
+    """The 32 bits of a float32, as a signed integer."""
+    return int(np.float32(value).view(np.int32))
+
+
+def bits_to_float(bits: int) -> float:
+    """The float32 whose bits are the lowest 32 of `bits`."""
+    return np.uint32(bits & 0xFFFFFFFF).view(np.float32)  # type: ignore[return-value]
+
+
+def ignore(*_: Any) -> None:
+    """What `print` and `breakpoint` stand for in compiled code."""

@@ -1,0 +1,235 @@
+"""A run: a chain applied to an event. It knows the tables, where each lives, and the next kernel."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from reco.engine import places
+from reco.engine.backends.place import Place
+from reco.engine.backends.translate import Target, Translation
+from reco.engine.errors import RecoError, unknown
+from reco.engine.event import Event, on_gpu
+from reco.engine.launch import launch
+from reco.engine.memory import HOST, Transfer
+from reco.engine.steps import Step, Version
+from reco.engine.store import Store
+from reco.engine.table import Columns, Table, canonical_bits
+from reco.engine.views import as_awkward
+
+if TYPE_CHECKING:
+    from reco.engine.chain import Chain
+
+Placement = str | Mapping[str, str]
+NO_HISTORY = "chain.run keeps only the products. chain.start(event).finish() keeps every table, and can go back."
+
+
+class Launch(NamedTuple):
+    step: str
+    place: str
+    threads: int
+    seconds: float | None  # a graph has no time for single kernels
+
+
+class Run:
+    def __init__(self, chain: Chain, event: Event, on: Placement, history: bool) -> None:
+        if not isinstance(event, Event):
+            raise RecoError(f"A chain runs on an event, from reco.read or reco.simulate, not on a {type(event).__name__}.")
+        if chain.detector is not None and event.detector != chain.detector:
+            raise RecoError("The event is from another detector or field than the chain. Use reco.chain(event.detector).")
+        self.chain, self.event, self._history = chain, event, history
+        self.launches: list[Launch] = []
+        self.places: list[Place] = []
+        self.move(on if isinstance(on, str) or not isinstance(on, Mapping) else {"*": "auto", **on})
+        self.store = Store(chain.memory_limit)
+        for table in chain.inputs:
+            if table not in event.tables:
+                raise RecoError(f"The chain needs the table {table.table_name}, which the event does not have.")
+            self.store.give(chain.plan.given[table], event.tables[table])
+        for version, columns in chain.fixed_tables().items():
+            self.store.give(version, columns)
+
+    @property
+    def position(self) -> int:
+        """How many kernels have run."""
+        return len(self.launches)
+
+    @property
+    def done(self) -> bool:
+        return self.position == len(self.chain.steps)
+
+    @property
+    def next(self) -> Step | None:
+        return None if self.done else self.chain.steps[self.position]
+
+    @property
+    def transfers(self) -> list[Transfer]:
+        return self.store.transfers
+
+    def move(self, on: Placement) -> Run:
+        """Place the kernels: all of them, or those named in {processor or kernel: place}, where "*" is the rest.
+
+        Nothing is copied yet. A table crosses over when a kernel needs it.
+        """
+        rules = dict(on) if isinstance(on, Mapping) else {"*": on}
+        steps = self.chain.steps
+        chosen = [places.place(rules.pop("*"))] * len(steps) if "*" in rules else list(self.places)
+        processors = [processor.name for processor in self.chain.processors]
+        for name in sorted(rules, key=lambda name: (name not in processors, "#" in str(name))):  # the narrower rule wins
+            for step in self.chain.find(name):
+                chosen[step.index] = places.place(rules[name])
+        self.places = chosen
+        return self
+
+    def step(self) -> Run:
+        """Run the next kernel."""
+        if self.done:
+            raise RecoError("The run is finished: there is no next kernel. Go back() first.")
+        return self.go_to(self.position + 1)
+
+    def back(self, steps: int = 1) -> Run:
+        """Undo the last kernel, or several."""
+        if not 0 <= steps <= self.position:
+            raise RecoError(f"The run cannot go back {steps} kernel(s): {self.position} have run.")
+        return self.go_to(self.position - steps)
+
+    def until(self, name: str, *, before: bool = False) -> Run:
+        """Stop just after a processor or a kernel's next launch, or just `before` it. If that is past, go back to it."""
+        found = self.chain.find(name)
+        if name == found[0].processor:
+            return self.go_to(found[0].index if before else found[-1].index + 1)
+        step = next((step for step in found if step.index >= self.position), found[0])
+        return self.go_to(step.index + (not before))
+
+    def finish(self) -> Run:
+        """Run the remaining kernels."""
+        if not self._history and self.position == 0 and self._is_one_graph():
+            return self._finish_as_graph()
+        return self.go_to(len(self.chain.steps))
+
+    def go_to(self, position: int) -> Run:
+        """Run or undo kernels until `position` of them have run."""
+        if not 0 <= position <= len(self.chain.steps):
+            raise RecoError(f"A position lies between 0 and {len(self.chain.steps)}, and {position} does not.")
+        if position < self.position:
+            if not self._history:
+                raise RecoError(NO_HISTORY)
+            self.store.copies = {version: copies for version, copies in self.store.copies.items() if version.writer < position}
+            del self.launches[position:]
+        ahead = self.chain.steps[self.position : position]
+        for place in dict.fromkeys(self.places[step.index] for step in ahead):
+            place.prepare([step.kernel for step in ahead if self.places[step.index] is place], self.chain.math)
+        for step in ahead:
+            self._execute(step)
+        return self
+
+    def change(self, settings: Mapping[str, float]) -> Run:
+        """Give settings new values. Only the kernels from the first one that uses them are run again."""
+        chain, position = self.chain.with_settings(settings), self.position
+        changed = [chain.settings[name] for name in settings]
+        for step in chain.steps[:position]:
+            if read := {setting.declared.name for setting in changed if setting.version in step.reads}:
+                if not step.kernel.compiled or read & Translation(step.kernel.function, Target("python", "exact")).names:
+                    self.go_to(step.index)
+                    break
+        self.chain = chain
+        for setting in changed:
+            self.store.give(setting.version, chain.fixed_tables()[setting.version])
+        return self.go_to(position)
+
+    def _execute(self, step: Step) -> None:
+        place, store = self.places[step.index], self.store
+        outcome = launch(step, store, place, self.chain.math)
+        for version, buffer in outcome.written.items():
+            store.put(version, place.memory, buffer)
+        if step.total and outcome.total is not None:
+            store.sizes[step.total] = outcome.total
+        self.launches.append(Launch(step.name, place.name, store.rows(step.threads), outcome.seconds))
+        if not self._history:
+            kept = self.chain.results()
+            for version in step.reads + step.writes:
+                if version.writer >= 0 and self.chain.plan.last_use[version] == step.index and version not in kept:
+                    del store.copies[version]
+            for version in kept if self.done else ():
+                store.copies[version] = {HOST: store.fetch(version, HOST, "result")}
+
+    def _is_one_graph(self) -> bool:
+        on_host = not any(on_gpu(values) for columns in self.event.tables.values() for values in columns.values())
+        capturable = all(step.kernel.compiled or step.total for step in self.chain.steps)
+        return len(set(self.places)) == 1 and self.places[0].name.startswith("gpu") and on_host and capturable
+
+    def _finish_as_graph(self) -> Run:
+        from reco.engine.graph import Graph
+
+        chain, gpu = self.chain, self.places[0]
+        given = {chain.plan.given[table]: self.event.tables[table] for table in chain.inputs}
+        with chain.graph_lock:
+            graph = chain.graphs.get(gpu.name)
+            if not (graph and graph.is_current() and (replayed := graph.replay(given))):
+                # Kernel by kernel, each table gets just the rows it needs. The next graph is made to that measure.
+                demands = graph.demands if graph else {}
+                graph = chain.graphs[gpu.name] = None  # frees its arena first
+                self.go_to(len(chain.steps))
+                sizes = [*self.store.sizes, *(step.threads for step in chain.steps)]
+                demands = {size: max(self.store.rows(size), demands.get(size, 0)) for size in sizes}
+                try:
+                    chain.graphs[gpu.name] = Graph(chain, gpu, demands)  # type: ignore[arg-type]
+                except RecoError:
+                    pass  # with headroom it would pass the memory limit, so such events go kernel by kernel
+                return self
+        results, self.store.sizes, self.store.transfers = replayed
+        for version, columns in results.items():
+            self.store.give(version, columns)
+        self.launches = [Launch(step.name, gpu.name, self.store.rows(step.threads), None) for step in chain.steps]
+        return self
+
+    @property
+    def tables(self) -> list[str]:
+        """The names of the tables that can be looked at now."""
+        return [name for name, version in self.chain.plan.visible(self.position).items() if version in self.store.copies]
+
+    def version(self, table: str | type[Table]) -> Version:
+        name = getattr(table, "table_name", table)
+        visible, final = (self.chain.plan.visible(position) for position in (self.position, len(self.chain.steps)))
+        if not isinstance(name, str) or name not in final:
+            raise unknown("table", name, final)
+        if name not in visible:
+            writer = next(step for step in self.chain.steps if any(version.name == name for version in step.writes))
+            raise RecoError(f"The table {name} does not exist yet. {writer.name} writes it: run.until({writer.name!r}).")
+        if visible[name] not in self.store.copies:
+            raise RecoError(f"The table {name} is gone. {NO_HISTORY}")
+        return visible[name]
+
+    def columns(self, table: str | type[Table]) -> Columns:
+        """A table as read-only NumPy arrays."""
+        return self.store.on_host(self.version(table))
+
+    def __getitem__(self, table: str | type[Table]) -> Any:
+        """A table as an Awkward array of records."""
+        return as_awkward(self.version(table).table, self.columns)
+
+    def __contains__(self, table: object) -> bool:
+        return getattr(table, "table_name", table) in self.tables
+
+    def digest(self) -> str:
+        """One hash of the products' live rows. Equal digests mean equal bits."""
+        if not self.done:
+            raise RecoError("The digest covers the products, so the run must finish() first.")
+        digest = hashlib.sha256()
+        for table in self.chain.products:
+            for name, values in table.canonical(self.columns(table)).items():
+                digest.update(f"{table.table_name}.{name} {values.dtype} {values.shape}".encode())
+                digest.update(np.ascontiguousarray(canonical_bits(values)).tobytes())
+        return digest.hexdigest()[:32]
+
+    def __repr__(self) -> str:
+        if step := self.next:
+            last = f"{self.launches[-1].step} ran on {self.launches[-1].place}; " if self.launches else ""
+            state = f"{last}next is {step.name} ({step.processor}) on {self.places[step.index].name}"
+        else:
+            counts = ", ".join(f"{self.store.rows(v.size):,} {v.name}" for v in self.chain.results()[: len(self.chain.products)])
+            state = f"finished on {' and '.join(dict.fromkeys(done.place for done in self.launches))} with {counts}"
+        return f"<run at kernel {self.position} of {len(self.chain.steps)}: {state}>"

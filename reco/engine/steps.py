@@ -1,0 +1,150 @@
+"""From kernels' signatures to a plan: which table each kernel sees, how large it is, and when it dies."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from reco.engine.errors import RecoError
+from reco.engine.kernel import Kernel, Scan
+from reco.engine.table import Access, Appended, Settings, Table, Total
+
+
+@dataclass(frozen=True)
+class Processor:
+    """A named group of kernels. Each processor has its own values for the settings that its kernels read."""
+
+    name: str
+    kernels: Sequence[Kernel]
+    description: str = ""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "kernels", tuple(self.kernels))
+        for kernel in self.kernels:
+            if not isinstance(kernel, Kernel):
+                raise RecoError(f"{kernel!r} in the processor {self.name} is not a kernel. Decorate it with @kernel(over=...).")
+
+
+@dataclass(frozen=True, eq=False)
+class Size:
+    """A row count that several tables may share. Unless it is `fixed`, only a run knows its value."""
+
+    fixed: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Version:
+    """A table as one kernel left it. It never changes: an update makes a new version."""
+
+    table: type[Table]
+    name: str
+    size: Size
+    writer: int = -1  # given from outside
+
+
+@dataclass(frozen=True)
+class Argument:
+    before: Version | None  # None for Out
+    after: Version | None  # None for a table that is only read
+
+    @property
+    def version(self) -> Version:
+        """What the kernel holds in its hands."""
+        version = self.after or self.before
+        assert version is not None
+        return version
+
+    @property
+    def appends(self) -> bool:
+        return self.before is None and self.version.table.table_rows is Appended
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """One launch of a kernel. A kernel that runs again gets a name such as `evolve#2`."""
+
+    index: int
+    name: str
+    processor: str
+    kernel: Kernel
+    threads: Size
+    arguments: tuple[Argument, ...]
+    total: Size | None  # what a scan counts
+
+    @property
+    def reads(self) -> list[Version]:
+        return [argument.before for argument in self.arguments if argument.before]
+
+    @property
+    def writes(self) -> list[Version]:
+        return [argument.after for argument in self.arguments if argument.after]
+
+    def __repr__(self) -> str:
+        return f"<step {self.index}: {self.name}, in {self.processor}>"
+
+
+class Plan:
+    def __init__(self, processors: Sequence[Processor], given: Iterable[type[Table]]) -> None:
+        self.given = {table: Version(table, table.table_name, Size()) for table in given}
+        self.settings: dict[tuple[str, type[Table]], Version] = {}
+        self.steps: list[Step] = []
+        self._latest = dict(self.given)
+        self._totals: dict[type[Table], Size] = {}
+        launches: Counter[str] = Counter()
+        for processor in processors:
+            for kernel in processor.kernels:
+                launches[kernel.name] += 1
+                name = kernel.name if launches[kernel.name] == 1 else f"{kernel.name}#{launches[kernel.name]}"
+                self.steps.append(self._step(kernel, name, processor.name))
+        self.last_use = {version: step.index for step in self.steps for version in step.reads + step.writes}
+        for name, count in Counter(table.table_name for table in self._latest).items():
+            if count > 1:
+                raise RecoError(f"Two different tables are named {name}. If you redefined it, define its kernels again too.")
+
+    def visible(self, position: int) -> dict[str, Version]:
+        """Each table's latest version, when `position` kernels have run."""
+        written = (version for step in self.steps[:position] for version in step.writes)
+        return {version.name: version for version in (*self.given.values(), *written)}
+
+    def _step(self, kernel: Kernel, name: str, processor: str) -> Step:
+        index, fresh = len(self.steps), kernel.tables(Access.OUT)
+        sizes: dict[type[Table], Size] = {}
+
+        def existing(table: type[Table]) -> Version:
+            if issubclass(table, Settings):
+                return self.settings.setdefault((processor, table), Version(table, f"{processor} settings", Size(1)))
+            if table not in self._latest:
+                raise RecoError(f"{name} needs the table {table.table_name}, but no earlier kernel writes it.")
+            return self._latest[table]
+
+        def size_of(table: type[Table]) -> Size:
+            return fresh_size(table) if table in fresh else existing(table).size
+
+        def fresh_size(table: type[Table]) -> Size:
+            rule = table.table_rows
+            if table in sizes:
+                return sizes[table]
+            if rule is None:
+                return threads()
+            if isinstance(rule, Total):
+                if rule.ranges not in self._totals:
+                    raise RecoError(f"{name} writes {table.table_name}, but {rule.ranges.table_name} is not scanned before it.")
+                return self._totals[rule.ranges]
+            if isinstance(rule, int):
+                return sizes.setdefault(table, Size(rule))
+            return size_of(rule) if issubclass(rule, Table) else sizes.setdefault(table, Size())
+
+        def threads() -> Size:
+            return existing(kernel.over).size if kernel.over.table_rows in (None, Appended) else size_of(kernel.over)
+
+        arguments = []
+        for _, table, access in kernel.parameters:
+            before = None if access is Access.OUT else existing(table)
+            size = before.size if before else fresh_size(table)
+            arguments.append(Argument(before, None if access is Access.READ else Version(table, table.table_name, size, index)))
+        step = Step(index, name, processor, kernel, threads(), tuple(arguments), Size() if isinstance(kernel, Scan) else None)
+        self._latest |= {version.table: version for version in step.writes}
+        if step.total:
+            self._totals[kernel.over] = step.total
+        return step

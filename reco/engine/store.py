@@ -1,0 +1,56 @@
+"""A run's tables: every version's copies, by memory, and the transfers that made them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from reco.engine import places
+from reco.engine.event import on_gpu
+from reco.engine.memory import HOST, Buffer, Memory, Transfer, check_room
+from reco.engine.steps import Size, Version
+from reco.engine.table import Columns, row_bytes
+
+
+class Store:
+    def __init__(self, memory_limit: int | None) -> None:
+        self.copies: dict[Version, dict[Memory, Buffer]] = {}
+        self.sizes: dict[Size, int] = {}
+        self.transfers: list[Transfer] = []
+        self._memory_limit = memory_limit
+
+    def rows(self, size: Size) -> int:
+        return self.sizes[size] if size.fixed is None else size.fixed
+
+    def give(self, version: Version, columns: dict[str, Any]) -> None:
+        first = next(iter(columns.values()), None)
+        memory = places.place(f"gpu:{first.device.id}").memory if first is not None and on_gpu(first) else HOST
+        self.put(version, memory, memory.adopt(version.table, columns))
+
+    def put(self, version: Version, memory: Memory, buffer: Buffer) -> None:
+        self.copies[version] = {memory: buffer}
+        self.sizes[version.size] = buffer.rows
+
+    def fetch(self, version: Version, memory: Memory, reason: str) -> Buffer:
+        """The table in `memory`, copied there only if it is not there yet. Between two devices it goes through the host."""
+        copies = self.copies[version]
+        if memory not in copies:
+            source = next(iter(copies)) if memory is HOST else HOST
+            original = self.fetch(version, source, reason)
+            self.check_room(version, original.rows, memory)
+            copies[memory] = memory.copy_in(version.table, {n: source.to_host(v) for n, v in original.live().items()})
+            self.transfers.append(Transfer(version.name, source.name, memory.name, copies[memory].bytes, reason))
+        return copies[memory]
+
+    def on_host(self, version: Version, reason: str = "view") -> Columns:
+        columns = self.fetch(version, HOST, reason).live()
+        for values in columns.values():
+            values.flags.writeable = False  # later kernels and `back` rely on a version never changing
+        return columns
+
+    def bytes_in(self, memory: Memory) -> int:
+        return sum(copies[memory].bytes for copies in self.copies.values() if memory in copies)
+
+    def check_room(self, version: Version, rows: int, memory: Memory) -> None:
+        if self._memory_limit or rows * row_bytes(version.table) > 2**26:  # asking the system costs more than a small table
+            in_use = self.bytes_in(memory)
+            check_room(version.name, version.table, rows, in_use, self._memory_limit or in_use + memory.available(), memory)

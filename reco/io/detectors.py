@@ -1,0 +1,63 @@
+"""Find and read a detector: a built-in name, a TOML description, or a module table in TrackML's format."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from reco.engine.errors import RecoError
+from reco.io.csv_table import CsvTable
+from reco.io.description import read_description
+from reco.io.resources import shipped
+from reco.silicon.detector import AXIS_COLUMNS, ID_COLUMNS, MODULE_COLUMNS, OPTIONAL_COLUMNS, SIZE_COLUMNS, Detector, Field
+
+FORMAT_VERSION = 1  # of the columns that we add to TrackML's
+TRACKML_FIELD = Field((100, 700, 1200, 1500, 1800, 2150, 2550, 2950), (2.00, 1.96, 1.89, 1.84, 1.70, 1.49, 1.13, 0.82))
+MOST_CHANNELS = 2**16
+DetectorLike = Detector | str | os.PathLike
+
+
+def read_detector(source: DetectorLike, field: float | None = None) -> Detector:
+    """`field` is a uniform Bz in tesla, in place of the detector's own."""
+    if not isinstance(source, DetectorLike):
+        raise RecoError(f"A detector is event.detector, a built-in name or a file, not a {type(source).__name__}.")
+    if not isinstance(source, Detector):
+        built_in = {path.stem: path for path in shipped("data").glob("*.toml")}
+        path = built_in.get(str(source), Path(source).expanduser())
+        if not path.is_file():
+            raise RecoError(f"There is no detector file {path}. The built-in detectors are: {', '.join(built_in)}.")
+        source = read_description(path) if path.suffix.lower() == ".toml" else _read_modules(path)
+    return source if field is None else Detector(source.modules, Field.uniform(field), source.name)
+
+
+def _read_modules(path: Path) -> Detector:
+    optional = (*OPTIONAL_COLUMNS, "bz", "reco_format")
+    table = CsvTable(path, {name: int if name in ID_COLUMNS else float for name in (*MODULE_COLUMNS, *optional)}, optional)
+    if not len(table["cx"]):
+        raise RecoError(f"{path} lists no modules.")
+    if "reco_format" in table.columns:
+        table.require("reco_format", table["reco_format"] == FORMAT_VERSION, "version {:g} needs a newer release of reco")
+    repeated = pd.DataFrame({name: table[name] for name in ID_COLUMNS}).duplicated().to_numpy()
+    table.require("module_id", ~repeated, "an earlier row has the same volume, layer and module")
+    for name in SIZE_COLUMNS:
+        table.require(name, table[name] > 0, "a size must be positive, and {} is not")
+    for name in OPTIONAL_COLUMNS.keys() & table.columns.keys():
+        table.require(name, table[name] >= 0, "{} is negative")
+    for half_size, pitch in (("module_maxhu", "pitch_u"), ("module_hv", "pitch_v")):
+        table.require(pitch, 2 * table[half_size] / table[pitch] <= MOST_CHANNELS, f"{{}} gives over {MOST_CHANNELS} channels")
+    axes = np.stack([table[name] for name in AXIS_COLUMNS], axis=1).reshape(-1, 3, 3)
+    rotation = np.abs(axes @ axes.transpose(0, 2, 1) - np.eye(3)).max(axis=(1, 2)) < 1e-2
+    table.require("rot_xu to rot_zw", rotation, "these are not three perpendicular unit vectors")
+    for name in {"bz", "pipe_radius", "pipe_material"} & table.columns.keys():
+        table.require(name, table[name] == table[name][0], "it must be the same in every row")
+    field = Field.uniform(table["bz"][0]) if "bz" in table.columns else TRACKML_FIELD
+    return Detector(table.columns, field, path.resolve().parent.name)
+
+
+def module_table(detector: Detector) -> pd.DataFrame:
+    """What `read_detector` reads back as the same detector."""
+    uniform = {"bz": detector.field.bz[0]} if len(detector.field.bz) == 1 else {}
+    return pd.DataFrame(detector.modules | uniform | {"reco_format": FORMAT_VERSION})

@@ -1,0 +1,162 @@
+"""Sort the pixel hits by layer and azimuth, so that the hits near a direction are neighbours in memory.
+
+Hits of equal azimuth keep the order of their clusters. Each also gets what the search asks of it: the slopes that its
+cluster's length allows, and how crowded its surroundings are.
+"""
+
+from numpy import float32, int32
+
+from reco.engine.kernel import Scan, kernel
+from reco.engine.primitives import atomic_add, sqrt
+from reco.engine.steps import Processor
+from reco.engine.table import Out, Ranges, Settings, Table, Total, column, setting
+from reco.parallel.maths import PI, TWO_PI, atan2, clamp, hypot, log, wrap_angle
+from reco.silicon.clustering import Clusters
+from reco.silicon.hits import Modules, U, V
+from reco.silicon.layers import PHI_BINS, ZONES, Layers, PhiGrid
+from reco.silicon.sorting import Sensors
+from reco.tracking.hits import XX, YY, ZZ, Hits
+
+ANY_SLOPE = 1e6
+LEAST_DENSITY = 1e-3  # hits per mm². An empty detector is no reason to believe three hits that fit badly.
+
+
+class ClusterShapes(Settings):
+    length_tolerance = setting(0.08, "The share by which a cluster's length may differ from its track's.", limits=(0, 1e3))
+    merged_width = setting(4, "A cluster this wide may hold several particles, so it may be too long.", "cells", limits=(0, 65536))
+
+
+class Azimuths(Table, cleared=False):
+    """Each hit's azimuth and bin."""
+
+    phi = column(float32, "The azimuth.", "rad")
+    bin = column(int32, "A row of the azimuth bins, or -1 outside the pixel layers.")
+
+
+class PhiBins(Ranges, rows=PhiGrid):
+    """Each layer's equal slices in azimuth, and the binned hits in each."""
+
+
+class Occupancy(Table, rows=Layers):
+    """How the hits spread along each layer."""
+
+    hits = column(int32, "How many lie in each of its equal zones.", shape=(ZONES,))
+
+
+class BinCursors(Table, rows=PhiBins):
+    """How far each bin is filled."""
+
+    filled = column(int32, "How many hits have taken their place in the bin.")
+
+
+class ArrivedHits(Table, rows=Total(PhiBins), cleared=False, unordered=True):
+    """The hits, bin by bin. Within a bin they are in order of arrival."""
+
+    hit = column(int32, "A row of the hits.")
+
+
+class BinnedHits(Table, rows=Total(PhiBins), cleared=False):
+    """The pixel hits, by layer and then azimuth. Doublets and triplets refer to these rows."""
+
+    hit = column(int32, "A row of the hits.")
+    layer = column(int32, "Its layer.")
+    module = column(int32, "Its module.")
+    x = column(float32, "The position.", "mm")
+    y = column(float32, "The position.", "mm")
+    z = column(float32, "The position along the beam.", "mm")
+    r = column(float32, "The distance from the beam.", "mm")
+    phi = column(float32, "The azimuth.", "rad")
+    error = column(float32, "The mean error in the module's plane.", "mm")
+    material = column(float32, "What a track crosses here at right angles.", "radiation lengths")
+    field = column(float32, "The field along z that bends a track here.", "T")
+    min_slope = column(float32, "The least |dz/dr| of a track that leaves a cluster this long.")
+    max_slope = column(float32, "The greatest.")
+    log_density = column(float32, "The logarithm of the hits per mm² around it.")
+
+
+def phi_bin(phi: float) -> int:
+    return min(max(int((phi + PI) * (float(PHI_BINS) / TWO_PI)), 0), PHI_BINS - 1)
+
+
+def zone_of(hit: int, hits: Hits, layers: Layers) -> int:
+    layer = hits.layer[hit]
+    along = hits.z[hit] if layers.barrel[layer] else hypot(hits.x[hit], hits.y[hit])
+    return int(clamp((along - layers.low[layer]) / (layers.high[layer] - layers.low[layer]), 0.0, 0.999) * float(ZONES))
+
+
+@kernel(over=Hits)
+def count_bins(i: int, hits: Hits, layers: Layers, azimuths: Out[Azimuths], bins: Out[PhiBins], occupancy: Out[Occupancy]) -> None:
+    """Find each hit's azimuth, and count the hits in each bin."""
+    phi, layer = atan2(hits.y[i], hits.x[i]), hits.layer[i]
+    azimuths.phi[i], azimuths.bin[i] = phi, -1
+    if layer >= 0:
+        azimuths.bin[i] = layer * PHI_BINS + phi_bin(phi)
+        atomic_add(bins.count, azimuths.bin[i], 1)
+        atomic_add(occupancy.hits, (layer, zone_of(i, hits, layers)), 1)
+
+
+@kernel(over=Hits)
+def fill_bins(i: int, azimuths: Azimuths, bins: PhiBins, cursors: Out[BinCursors], arrived: Out[ArrivedHits]) -> None:
+    """Each hit takes the next free place in its bin. Which place that is depends on thread order."""
+    if azimuths.bin[i] >= 0:
+        arrived.hit[bins.start[azimuths.bin[i]] + atomic_add(cursors.filled, azimuths.bin[i], 1)] = i
+
+
+def slope_range(hit: int, clusters: Clusters, modules: Modules, sensors: Sensors, shapes: ClusterShapes) -> tuple[float, float]:
+    """In a barrel, a track of slope dz/dr runs for slope × thickness inside the sensor. That is the cluster's length."""
+    m = clusters.module[hit]
+    along, across = (V, U) if abs(modules.axes[m, V, 2]) > abs(modules.axes[m, U, 2]) else (U, V)
+    if abs(modules.axes[m, along, 2]) < 0.99:
+        return 0.0, ANY_SLOPE
+    low, high = clusters.low[hit, along], clusters.high[hit, along]
+    per_cell = modules.pitch[m, along] / modules.thickness[m]
+    merged = clusters.high[hit, across] - clusters.low[hit, across] + 1 >= shapes.merged_width
+    cut_off = low == 0 or high + 1 == (sensors.channels1[m] if along == V else sensors.channels0[m])
+    least = 0.0 if merged else float(high - low - 1) * per_cell / (1.0 + shapes.length_tolerance)
+    return least, ANY_SLOPE if cut_off else float(high - low + 1) * per_cell * (1.0 + shapes.length_tolerance)
+
+
+@kernel(over=ArrivedHits)
+def sort_bins(
+    i: int,
+    arrived: ArrivedHits,
+    azimuths: Azimuths,
+    bins: PhiBins,
+    hits: Hits,
+    clusters: Clusters,
+    modules: Modules,
+    sensors: Sensors,
+    layers: Layers,
+    occupancy: Occupancy,
+    shapes: ClusterShapes,
+    binned: Out[BinnedHits],
+) -> None:
+    """Each hit counts those in its bin that come before it, and so knows its row. Arrival no longer matters."""
+    hit = arrived.hit[i]
+    phi, layer, r = azimuths.phi[hit], hits.layer[hit], hypot(hits.x[hit], hits.y[hit])
+    row = first = bins.start[azimuths.bin[hit]]
+    for j in range(first, first + bins.count[azimuths.bin[hit]]):
+        other = arrived.hit[j]
+        row += azimuths.phi[other] < phi or (azimuths.phi[other] == phi and other < hit)
+    binned.hit[row], binned.layer[row], binned.module[row] = hit, layer, clusters.module[hit]
+    binned.x[row], binned.y[row], binned.z[row] = hits.x[hit], hits.y[hit], hits.z[hit]
+    binned.r[row], binned.phi[row] = r, phi
+    binned.error[row] = sqrt(0.5 * (hits.covariance[hit, XX] + hits.covariance[hit, YY] + hits.covariance[hit, ZZ]))
+    binned.material[row], binned.field[row] = hits.material[hit], hits.field[hit]
+    binned.min_slope[row], binned.max_slope[row] = slope_range(hit, clusters, modules, sensors, shapes)
+    zone_area = TWO_PI * max(r, 1.0) * (layers.high[layer] - layers.low[layer]) / float(ZONES)
+    binned.log_density[row] = log(max(float(occupancy.hits[layer, zone_of(hit, hits, layers)]) / zone_area, LEAST_DENSITY))
+
+
+def phi_window(layer: int, phi: float, reach: float, bins: PhiBins) -> tuple[range, range]:
+    """The binned hits of a layer that may lie within `reach` of `phi`: two stretches, since a window can pass ±pi."""
+    reach = clamp(reach, 0.0, 3.0)
+    first, last = layer * PHI_BINS, (layer + 1) * PHI_BINS - 1
+    low, high = first + phi_bin(wrap_angle(phi - reach)), first + phi_bin(wrap_angle(phi + reach))
+    end = bins.start[high] + bins.count[high]
+    if low <= high:
+        return range(bins.start[low], end), range(end, end)
+    return range(bins.start[low], bins.start[last] + bins.count[last]), range(bins.start[first], end)
+
+
+BINNING = Processor("binning", [count_bins, Scan(PhiBins), fill_bins, sort_bins], __doc__)

@@ -1,0 +1,110 @@
+"""Pair each hit with those in the next layers that a track from the beam could reach.
+
+One kernel counts, a scan turns counts into places, and a second kernel repeats the search and writes. That is twice the
+work of appending, but every doublet's row is the same on any machine.
+"""
+
+from numpy import float32, int32
+
+from reco.engine.kernel import Scan, kernel
+from reco.engine.steps import Processor
+from reco.engine.table import Out, Ranges, Settings, Table, Total, column, setting
+from reco.parallel.maths import asin, hypot
+from reco.silicon.binning import BinnedHits, PhiBins, phi_window
+from reco.silicon.layers import LayerPairs, Layers
+from reco.tracking.physics import curvature
+
+
+class DoubletCuts(Settings):
+    min_pt = setting(0.16, "The least pT of a circle through the beam and both hits.", "GeV", limits=(0.01, 1e4))
+    min_skipping_pt = setting(0.5, "The same for a doublet that skips a layer.", "GeV", limits=(0.01, 1e4))
+    max_z0 = setting(220.0, "How far from the middle the line through both hits may meet the beam.", "mm", limits=(0, 1e4))
+    min_dr = setting(1.0, "How much further from the beam the outer hit must be.", "mm", limits=(0.01, 1e4))
+    max_slope_mismatch = setting(0.15, "How far |dz/dr| may lie outside what the clusters' lengths allow.", limits=(0, 1e6))
+
+
+class HitDoublets(Ranges):
+    """The doublets that start at each binned hit."""
+
+
+class Doublets(Table, rows=Total(HitDoublets), cleared=False):
+    """Pairs of hits: the cells of the automaton."""
+
+    inner = column(int32, "A row of the binned hits.")
+    outer = column(int32, "A row of the binned hits.")
+    cot = column(float32, "The rise in z over the distance in x and y.")
+
+
+def beam_q_over_pt(inner: int, outer: int, hits: BinnedHits) -> float:
+    """Of the circle through the beam and both hits."""
+    chord = hypot(hits.x[outer] - hits.x[inner], hits.y[outer] - hits.y[inner])
+    cross = hits.x[inner] * hits.y[outer] - hits.y[inner] * hits.x[outer]
+    return 2.0 * cross / (hits.r[inner] * hits.r[outer] * chord * curvature(1.0, hits.field[inner]))
+
+
+def is_doublet(inner: int, outer: int, skips: int, hits: BinnedHits, cuts: DoubletCuts) -> bool:
+    dr = hits.r[outer] - hits.r[inner]
+    slope = (hits.z[outer] - hits.z[inner]) / dr
+    too_flat = max(hits.min_slope[inner], hits.min_slope[outer]) - abs(slope)
+    too_steep = abs(slope) - min(hits.max_slope[inner], hits.max_slope[outer])
+    if max(too_flat, too_steep) > cuts.max_slope_mismatch:
+        return False
+    if dr < cuts.min_dr or abs(hits.z[inner] - slope * hits.r[inner]) > cuts.max_z0:
+        return False
+    return 1.0 / abs(beam_q_over_pt(inner, outer, hits)) >= (cuts.min_skipping_pt if skips else cuts.min_pt)
+
+
+def partners(i: int, pair: int, hits: BinnedHits, bins: PhiBins, layers: Layers, pairs: LayerPairs, cuts: DoubletCuts) -> tuple[range, range]:
+    """The hits of the pair's outer layer that lie within the turn of the softest track."""
+    layer = pairs.outer[pair]
+    furthest = layers.across[layer] + layers.half_depth[layer]
+    if not layers.barrel[layer]:
+        furthest, lever = layers.high[layer], abs(hits.z[i]) - cuts.max_z0
+        if layers.across[layer] * hits.z[i] < 0.0 and lever > 0.0:
+            return range(i, i), range(i, i)
+        if lever > 0.0:  # the steepest line from the beam through this hit
+            furthest = min(furthest, hits.r[i] * (abs(layers.across[layer]) + layers.half_depth[layer] - cuts.max_z0) / lever)
+    half_bend = 0.5 * abs(curvature(1.0 / (cuts.min_skipping_pt if pairs.skips[pair] else cuts.min_pt), hits.field[i]))
+    return phi_window(layer, hits.phi[i], asin(half_bend * furthest) - asin(half_bend * hits.r[i]), bins)
+
+
+def pairs_from(layer: int, layers: Layers) -> range:
+    return range(layers.first_pair[layer], layers.first_pair[layer] + layers.pairs[layer])
+
+
+@kernel(over=BinnedHits)
+def count_doublets(
+    i: int, hits: BinnedHits, bins: PhiBins, layers: Layers, pairs: LayerPairs, cuts: DoubletCuts, ranges: Out[HitDoublets]
+) -> None:
+    """Count the doublets that start at each hit."""
+    count = 0
+    for pair in pairs_from(hits.layer[i], layers):
+        for stretch in partners(i, pair, hits, bins, layers, pairs, cuts):
+            for j in stretch:
+                count += is_doublet(i, j, pairs.skips[pair], hits, cuts)
+    ranges.count[i] = count
+
+
+@kernel(over=BinnedHits)
+def find_doublets(
+    i: int,
+    hits: BinnedHits,
+    bins: PhiBins,
+    layers: Layers,
+    pairs: LayerPairs,
+    cuts: DoubletCuts,
+    ranges: HitDoublets,
+    doublets: Out[Doublets],
+) -> None:
+    """Search again, and write each doublet into the place that the scan set aside."""
+    row, end = ranges.start[i], ranges.start[i] + ranges.count[i]
+    for pair in pairs_from(hits.layer[i], layers):
+        for stretch in partners(i, pair, hits, bins, layers, pairs, cuts):
+            for j in stretch:
+                if is_doublet(i, j, pairs.skips[pair], hits, cuts) and row < end:
+                    doublets.inner[row], doublets.outer[row] = i, j
+                    doublets.cot[row] = (hits.z[j] - hits.z[i]) / hypot(hits.x[j] - hits.x[i], hits.y[j] - hits.y[i])
+                    row += 1
+
+
+DOUBLETS = Processor("doublets", [count_doublets, Scan(HitDoublets), find_doublets], __doc__)

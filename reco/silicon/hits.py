@@ -1,0 +1,70 @@
+"""Turn each cluster into a hit: a point in space, with its errors.
+
+Along each axis the position comes from the cluster's two ends (head and tail). The cells in between were crossed in
+full, so their charges carry only fluctuations.
+"""
+
+from numpy import float32, int32
+
+from reco.engine.kernel import kernel
+from reco.engine.steps import Processor
+from reco.engine.table import Out, Settings, Table, column, setting
+from reco.parallel.maths import square
+from reco.silicon.clustering import Clusters
+from reco.tracking.hits import Hits
+
+U, V, W = range(3)
+
+
+class Modules(Table):
+    """Each module's place, size and surroundings."""
+
+    centre = column(float32, "Its middle.", "mm", shape=(3,))
+    axes = column(float32, "The unit vectors u and v in its plane, and w across it.", shape=(3, 3))
+    half_size = column(float32, "From its middle to the first channel's edge, along u and v.", "mm", shape=(2,))
+    pitch = column(float32, "A cell's size along u and v.", "mm", shape=(2,))
+    thickness = column(float32, "The sensor's thickness, as the detector's description gives it.", "mm")
+    material = column(float32, "What a track crosses here at right angles.", "radiation lengths")
+    field = column(float32, "The field along z that bends a track here.", "T")
+    layer = column(int32, "Its pixel layer, or -1.")
+
+
+class HitErrors(Settings):
+    single_error = setting(0.24, "The error along an axis where the cluster is one cell wide.", "pitches", limits=(1e-3, 1e3))
+    shared_error = setting(0.17, "The error where it is wider.", "pitches", limits=(1e-3, 1e3))
+
+
+def head_tail_position(i: int, axis: int, clusters: Clusters) -> float:
+    """In cells from the module's edge. An end with more charge was crossed further, and pulls the position its way."""
+    low, high = clusters.low_charge[i, axis], clusters.high_charge[i, axis]
+    between = clusters.high[i, axis] - clusters.low[i, axis] - 1
+    full = max((clusters.charge[i] - low - high) / float(between), low, high) if between > 0 else low + high
+    middle = 0.5 * float(clusters.low[i, axis] + clusters.high[i, axis] + 1)
+    return middle + 0.5 * (high - low) / full if full > 0.0 else middle
+
+
+def variance_along(i: int, axis: int, clusters: Clusters, modules: Modules, errors: HitErrors) -> float:
+    error = errors.single_error if clusters.low[i, axis] == clusters.high[i, axis] else errors.shared_error
+    return square(error * modules.pitch[clusters.module[i], axis])
+
+
+@kernel(over=Clusters)
+def locate_hits(i: int, clusters: Clusters, modules: Modules, errors: HitErrors, hits: Out[Hits]) -> None:
+    """Find a cluster's position on its module, and turn it and its errors into global coordinates."""
+    m, axes = clusters.module[i], modules.axes
+    u = head_tail_position(i, U, clusters) * modules.pitch[m, U] - modules.half_size[m, U]
+    v = head_tail_position(i, V, clusters) * modules.pitch[m, V] - modules.half_size[m, V]
+    hits.x[i] = modules.centre[m, 0] + (u * axes[m, U, 0] + v * axes[m, V, 0])
+    hits.y[i] = modules.centre[m, 1] + (u * axes[m, U, 1] + v * axes[m, V, 1])
+    hits.z[i] = modules.centre[m, 2] + (u * axes[m, U, 2] + v * axes[m, V, 2])
+    var_u, var_v = variance_along(i, U, clusters, modules, errors), variance_along(i, V, clusters, modules, errors)
+    entry = 0
+    for row in range(3):
+        hits.normal[i, row] = axes[m, W, row]
+        for other in range(row, 3):
+            hits.covariance[i, entry] = var_u * axes[m, U, row] * axes[m, U, other] + var_v * axes[m, V, row] * axes[m, V, other]
+            entry += 1
+    hits.material[i], hits.field[i], hits.layer[i] = modules.material[m], modules.field[m], modules.layer[m]
+
+
+HITS = Processor("hits", [locate_hits], __doc__)

@@ -1,0 +1,212 @@
+"""Connect doublets that share a hit and line up. Three hits are the least that measure a momentum.
+
+Each triplet also gets scores. A score is the logarithm of a likelihood ratio: how much likelier a track is to leave a
+hit just there than chance is, given how crowded the layer is. So scores add along a track, and a soft track with its
+wide windows earns less for each hit than a stiff one.
+"""
+
+from typing import NamedTuple
+
+from numpy import float32, int32
+
+from reco.engine.kernel import Scan, kernel
+from reco.engine.primitives import sqrt
+from reco.engine.steps import Processor
+from reco.engine.table import Out, Ranges, Settings, Table, Total, column, setting
+from reco.parallel.maths import hypot, log, square
+from reco.silicon.binning import BinnedHits
+from reco.silicon.doublets import Doublets, HitDoublets, beam_q_over_pt
+from reco.silicon.layers import Layers
+from reco.tracking.physics import MOST_GRAZING, arc_length, circle_curvature, curvature, scattering_strength, scattering_variance
+
+SHORTEST_STEP = 25.0  # mm: no doublet is shorter, as far as the quick test of a kink is concerned
+EDGE_MARGIN = 5.0  # mm: a track that passes this near a layer's end may miss it
+
+
+class TripletCuts(Settings):
+    min_pt = setting(0.13, "The least pT of the circle through the three hits.", "GeV", limits=(0.01, 1e4))
+    max_kink = setting(5.0, "The largest change of direction in r and z.", "sigma", limits=(0, 1e3))
+    max_prompt_d0 = setting(7.0, "A circle that misses the beam by more is displaced.", "sigma", limits=(0, 1e3))
+    max_d0 = setting(15.0, "The most that a displaced circle may miss it by.", "mm", limits=(0, 1e3))
+    min_displaced_pt = setting(0.5, "The least pT of a displaced circle.", "GeV", limits=(0, 1e4))
+    beam_length = setting(55.0, "The spread of the collisions along z.", "mm", limits=(1, 1e4))
+    displaced_share = setting(0.05, "The share of tracks that do not come from the beam.", limits=(1e-6, 1))
+    typical_d0 = setting(3.0, "How far those typically miss it by.", "mm", limits=(0.01, 1e3))
+    hole_cost = setting(4.0, "The score that a track loses for each layer that it crosses without a hit.", limits=(0, 1e3))
+
+
+class DoubletTriplets(Ranges):
+    """The triplets that start with each doublet."""
+
+
+class Triplets(Table, rows=Total(DoubletTriplets), cleared=False):
+    """Pairs of doublets that share their middle hit."""
+
+    first = column(int32, "The inner doublet.")
+    second = column(int32, "The outer doublet.")
+    q_over_pt = column(float32, "Of the circle through the three hits.", "1/GeV")
+    variance = column(float32, "Of q/pT, from scattering and the hits' errors.", "1/GeV²")
+    start_score = column(float32, "What a track earns by starting with these hits.")
+    step_score = column(float32, "What it earns for the third hit, apart from keeping its curvature.")
+    end_score = column(float32, "What it earns, or rather loses, by ending here.")
+
+
+class Bend(NamedTuple):
+    """What three hits say of a track."""
+
+    q_over_pt: float
+    q_over_pt_variance: float
+    kink: float  # the change of polar angle at the middle hit
+    kink_variance: float
+    d0: float
+    d0_variance: float
+    first_arc: float
+    second_arc: float
+
+
+def incidence(hit: int, cot: float, hits: BinnedHits, layers: Layers) -> float:
+    """The cosine of the angle at which a track meets the hit's layer."""
+    return max((1.0 if layers.barrel[hits.layer[hit]] else abs(cot)) / sqrt(1.0 + cot * cot), MOST_GRAZING)
+
+
+def log_likelihood(residual: float, variance: float) -> float:
+    """Student's t with five degrees of freedom, since scattering has longer tails than a Gaussian."""
+    tail = 1.0 + 0.2 * residual * residual / variance
+    return -0.97 - 0.5 * log(variance * square(tail * tail * tail))
+
+
+def measure_bend(a: int, b: int, c: int, strength: float, hits: BinnedHits) -> Bend:
+    x1, y1, x2, y2 = hits.x[b] - hits.x[a], hits.y[b] - hits.y[a], hits.x[c] - hits.x[b], hits.y[c] - hits.y[b]
+    bend, per_q = circle_curvature(x1, y1, x2, y2), curvature(1.0, hits.field[b])
+    s1, s2 = arc_length(hypot(x1, y1), bend), arc_length(hypot(x2, y2), bend)
+    cot1, cot2 = (hits.z[b] - hits.z[a]) / s1, (hits.z[c] - hits.z[b]) / s2
+    slope = 1.0 + 0.25 * square(cot1 + cot2)
+
+    # Errors of position and scattering at the middle hit both look like a kink there.
+    blur = square(hits.error[a] / s1) + square(hits.error[b] * (1.0 / s1 + 1.0 / s2)) + square(hits.error[c] / s2)
+    q_per_kink = 2.0 / ((s1 + s2) * per_q)
+    scattering = scattering_variance(strength, (square(bend / per_q) + blur * square(q_per_kink)) / slope)
+    q_variance = (blur + scattering * slope) * square(q_per_kink)
+
+    # A circle that misses the beam by d0 differs from the one through the beam by this much in q/pT.
+    d0_per_q = 0.5 * per_q * hits.r[a] * hits.r[b]
+    d0 = (bend / per_q - beam_q_over_pt(a, b, hits)) * d0_per_q
+    d0_variance = q_variance * square(d0_per_q) + (blur + 2.0 * scattering * slope) * square(hits.r[a])
+    kink_blur = blur * max(1.0, slope - 1.0) / square(slope)  # an error in z in a barrel, in r on a steep track
+    return Bend(bend / per_q, q_variance, (cot2 - cot1) / slope, scattering + kink_blur, d0, d0_variance, s1, s2)
+
+
+def is_triplet(bend: Bend, cuts: TripletCuts) -> bool:
+    pt = 1.0 / abs(bend.q_over_pt)
+    if abs(bend.kink) / sqrt(bend.kink_variance) > cuts.max_kink or pt < cuts.min_pt:
+        return False
+    if abs(bend.d0) / sqrt(bend.d0_variance) <= cuts.max_prompt_d0:
+        return True
+    return pt >= cuts.min_displaced_pt and abs(bend.d0) <= cuts.max_d0
+
+
+def outlook(i: int, doublets: Doublets, hits: BinnedHits, layers: Layers) -> tuple[float, float]:
+    """How strongly a doublet's outer hit scatters; and 1/sigma of the change in cot there, if it comes from the beam."""
+    a, b, cot = doublets.inner[i], doublets.outer[i], doublets.cot[i]
+    slope, strength = 1.0 + cot * cot, scattering_strength(hits.material[b] / incidence(b, cot, hits, layers))
+    scattering = scattering_variance(strength, square(beam_q_over_pt(a, b, hits)) / slope)
+    blur = 6.0 * square(hits.error[b] / SHORTEST_STEP)
+    return strength, 1.0 / (slope * sqrt(scattering + blur))
+
+
+def continuations(i: int, doublets: Doublets, ranges: HitDoublets) -> range:
+    return range(ranges.start[doublets.outer[i]], ranges.start[doublets.outer[i]] + ranges.count[doublets.outer[i]])
+
+
+def may_line_up(i: int, j: int, sharpness: float, doublets: Doublets, cuts: TripletCuts) -> bool:
+    """A quick test that spares most pairs the full one."""
+    return abs(doublets.cot[j] - doublets.cot[i]) * sharpness <= cuts.max_kink
+
+
+@kernel(over=Doublets)
+def count_triplets(
+    i: int, doublets: Doublets, ranges: HitDoublets, hits: BinnedHits, layers: Layers, cuts: TripletCuts, counts: Out[DoubletTriplets]
+) -> None:
+    """Count the doublets that continue each doublet."""
+    if ranges.count[doublets.outer[i]] == 0:
+        return
+    strength, sharpness = outlook(i, doublets, hits, layers)
+    for j in continuations(i, doublets, ranges):
+        if may_line_up(i, j, sharpness, doublets, cuts):
+            counts.count[i] += is_triplet(measure_bend(doublets.inner[i], doublets.outer[i], doublets.outer[j], strength, hits), cuts)
+
+
+def holes(inner: int, outer: int, hits: BinnedHits, layers: Layers) -> tuple[int, int, int]:
+    """How many other layers the line through two hits crosses before, between and after them."""
+    slope = (hits.z[outer] - hits.z[inner]) / (hits.r[outer] - hits.r[inner])
+    z0, run = hits.z[inner] - slope * hits.r[inner], 1.0 / slope
+    before, between, after = 0, 0, 0
+    for layer in range(len(layers)):
+        r = layers.across[layer] if layers.barrel[layer] else (layers.across[layer] - z0) * run
+        along = z0 + slope * r if layers.barrel[layer] else r
+        if layers.low[layer] + EDGE_MARGIN < along < layers.high[layer] - EDGE_MARGIN:
+            if layer != hits.layer[inner] and layer != hits.layer[outer]:
+                before += r < hits.r[inner]
+                between += hits.r[inner] <= r <= hits.r[outer]
+                after += r > hits.r[outer]
+    return before, between, after
+
+
+def chance(hit: int, cot: float, hits: BinnedHits, layers: Layers) -> float:
+    """The logarithm of the density of hits, as a track sees it that meets the layer at a slant."""
+    return hits.log_density[hit] - log(incidence(hit, cot, hits, layers))
+
+
+def start_score(a: int, b: int, cot: float, bend: Bend, hits: BinnedHits, layers: Layers, cuts: TripletCuts) -> float:
+    """For the second hit, given the beam's length and a flat spread of curvature; and for the circle's d0."""
+    per_q, lever = abs(curvature(1.0, hits.field[b])), bend.first_arc
+    z0 = hits.z[a] - cot * arc_length(hits.r[a], per_q * bend.q_over_pt)
+    sideways_range = per_q / cuts.min_pt * lever * hits.r[b]
+    up_per_z0 = lever / (hits.r[a] * sqrt(1.0 + cot * cot))
+    second_hit = log_likelihood(z0, square(cuts.beam_length)) - log(sideways_range * up_per_z0) - chance(b, cot, hits, layers)
+    prompt = log_likelihood(bend.d0, bend.d0_variance)
+    displaced = log_likelihood(bend.d0, bend.d0_variance + square(cuts.typical_d0)) + log(cuts.displaced_share)
+    before, between, _ = holes(a, b, hits, layers)
+    d0_per_q = 0.5 * per_q * hits.r[a] * hits.r[b]
+    return second_hit + max(prompt, displaced) + log(d0_per_q) - cuts.hole_cost * (float(between) + min(float(before), 1.5))
+
+
+def step_score(c: int, cot: float, bend: Bend, hits: BinnedHits, layers: Layers) -> float:
+    """For the third hit's distance from the line in r and z, and for the scale that turns q/pT into millimetres there."""
+    up_per_kink = bend.second_arc * sqrt(1.0 + cot * cot)
+    sideways_per_q = 0.5 * abs(curvature(1.0, hits.field[c])) * bend.second_arc * (bend.first_arc + bend.second_arc)
+    return log_likelihood(bend.kink, bend.kink_variance) - log(up_per_kink * sideways_per_q) - chance(c, cot, hits, layers)
+
+
+@kernel(over=Doublets)
+def connect_doublets(
+    i: int,
+    doublets: Doublets,
+    ranges: HitDoublets,
+    hits: BinnedHits,
+    layers: Layers,
+    cuts: TripletCuts,
+    counts: DoubletTriplets,
+    triplets: Out[Triplets],
+) -> None:
+    """Search again, and write each triplet with its scores."""
+    row, end = counts.start[i], counts.start[i] + counts.count[i]
+    if row == end:
+        return
+    a, b = doublets.inner[i], doublets.outer[i]
+    strength, sharpness = outlook(i, doublets, hits, layers)
+    for j in continuations(i, doublets, ranges):
+        if may_line_up(i, j, sharpness, doublets, cuts) and row < end:
+            c = doublets.outer[j]
+            bend = measure_bend(a, b, c, strength, hits)
+            if is_triplet(bend, cuts):
+                _, between, after = holes(b, c, hits, layers)
+                triplets.first[row], triplets.second[row] = i, j
+                triplets.q_over_pt[row], triplets.variance[row] = bend.q_over_pt, bend.q_over_pt_variance
+                triplets.start_score[row] = start_score(a, b, doublets.cot[i], bend, hits, layers, cuts)
+                triplets.step_score[row] = step_score(c, doublets.cot[j], bend, hits, layers) - cuts.hole_cost * float(between)
+                triplets.end_score[row] = -cuts.hole_cost * float(min(after, 1))
+                row += 1
+
+
+TRIPLETS = Processor("triplets", [count_triplets, Scan(DoubletTriplets), connect_doublets], __doc__)

@@ -1,0 +1,87 @@
+"""Fit every candidate, so that association knows its quality; and later fit the tracks on the hits that they kept."""
+
+from numpy import float32, int8, int32
+
+from reco.engine.kernel import kernel
+from reco.engine.primitives import local
+from reco.engine.steps import Processor
+from reco.engine.table import ListOf, Out, Settings, Table, column, setting
+from reco.parallel.maths import asinh, wrap_angle
+from reco.tracking.association import Qualities, TrackHits, TrackLists, UNUSABLE
+from reco.tracking.hits import CandidateHits, Candidates, Hits
+from reco.tracking.kalman import COT, FAILED, PHI, Q_OVER_PT, BeamPipe, D, Z, fit_helix
+
+STRAIGHT_PT = 1e6  # GeV: what a track without any curvature gets, in place of infinity
+
+
+class FitCuts(Settings):
+    max_chi2 = setting(25.0, "The largest chi-square of a candidate, per degree of freedom.", limits=(0, 1e9))
+    chi2_weight = setting(0.1, "What a candidate's quality loses for each unit of chi-square.", limits=(0, 1e3))
+
+
+class CandidateFits(Table, cleared=False):
+    """What the fit says of each candidate."""
+
+    chi2 = column(float32, "The chi-square, or -1 if the fit failed.")
+    ndf = column(int32, "Its degrees of freedom.")
+
+
+class Tracks(Table):
+    """Helices, described where they pass closest to the z axis. A failed fit leaves zeros, and ok = 0."""
+
+    pt = column(float32, "The transverse momentum.", "GeV")
+    eta = column(float32, "The pseudorapidity.")
+    phi = column(float32, "The direction's azimuth.", "rad")
+    q = column(int8, "The charge.", "e")
+    d0 = column(float32, "The distance from the z axis, positive if the track passes with the axis on its right.", "mm")
+    z0 = column(float32, "The z of the closest approach.", "mm")
+    chi2 = column(float32, "The fit's chi-square.")
+    ndf = column(int32, "Its degrees of freedom.")
+    covariance = column(float32, "Of d0, z0, phi, cot(theta) = sinh(eta) and q/pt.", shape=(5, 5))
+    ok = column(int8, "0 if the fit failed, as it does when the hits define no helix.")
+    first_hit = column(int32, "Its first row in the tracks' hits.")
+    n_hits = column(int32, "How many hits it has.")
+    hits = ListOf(TrackHits.hit, first_hit, n_hits)
+
+
+@kernel(over=Candidates)
+def fit_candidates(
+    i: int,
+    candidates: Candidates,
+    listed: CandidateHits,
+    hits: Hits,
+    pipe: BeamPipe,
+    cuts: FitCuts,
+    fits: Out[CandidateFits],
+    qualities: Out[Qualities],
+) -> None:
+    """Run the Kalman filter over a candidate's hits. A poor fit lowers its quality, or rules it out."""
+    state, covariance = local(5, float32), local((5, 5), float32)
+    chi2 = fit_helix(hits, listed.hit, candidates.first_hit[i], candidates.n_hits[i], pipe, state, covariance)
+    fits.chi2[i], fits.ndf[i] = chi2, 2 * candidates.n_hits[i] - 5
+    if chi2 == FAILED or chi2 / float(fits.ndf[i]) > cuts.max_chi2:
+        qualities.quality[i] = UNUSABLE
+    else:
+        qualities.quality[i] = candidates.score[i] - cuts.chi2_weight * chi2
+
+
+@kernel(over=TrackLists)
+def fit_tracks(i: int, lists: TrackLists, listed: TrackHits, hits: Hits, pipe: BeamPipe, tracks: Out[Tracks]) -> None:
+    """Run the Kalman filter over the hits that a track kept, and write the result."""
+    state, covariance = local(5, float32), local((5, 5), float32)
+    tracks.first_hit[i], tracks.n_hits[i] = lists.start[i], lists.count[i]
+    chi2 = fit_helix(hits, listed.hit, lists.start[i], lists.count[i], pipe, state, covariance)
+    if chi2 == FAILED:
+        return
+    tracks.pt[i] = min(STRAIGHT_PT, 1.0 / abs(state[Q_OVER_PT]))
+    tracks.q[i] = -1 if state[Q_OVER_PT] < 0.0 else 1
+    tracks.eta[i], tracks.phi[i] = asinh(state[COT]), wrap_angle(state[PHI])
+    tracks.d0[i], tracks.z0[i] = state[D], state[Z]
+    tracks.chi2[i], tracks.ndf[i], tracks.ok[i] = chi2, 2 * lists.count[i] - 5, 1
+    for row in range(5):
+        for other in range(5):
+            tracks.covariance[i, row, other] = covariance[max(row, other), min(row, other)]
+
+
+FIT = Processor("fit", [fit_candidates], "Fit every candidate with the Kalman filter, so that association knows its quality.")
+REFIT = Processor("refit", [fit_tracks], "Fit each track again on the hits that it kept: five parameters, covariance and chi-square.")
