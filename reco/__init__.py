@@ -1,0 +1,34 @@
+"""A reconstruction lab: clustering, track finding and fitting from one source, with the same bits on CPU and GPU."""
+
+from collections.abc import Mapping
+
+from reco.alone import associate, cluster, fit
+from reco.engine.chain import Chain
+from reco.engine.compare import compare
+from reco.engine.errors import RecoError
+from reco.engine.places import device
+from reco.io.detectors import DetectorLike, read_detector
+from reco.io.trackml import read
+from reco.silicon import silicon_chain
+from reco.sim.silicon import simulate
+
+__version__ = "0.1.0"
+__all__ = ["RecoError", "associate", "chain", "cluster", "compare", "device", "fit", "read", "simulate"]
+
+
+def chain(
+    detector: DetectorLike,
+    *,
+    pixels_only: bool = False,
+    math: str = "exact",
+    settings: Mapping[str, float] | None = None,
+    memory_limit: int | None = None,
+) -> Chain:
+    """The chain that reconstructs a detector's events.
+
+    pixels_only: ignore the strips. Otherwise they get clusters and hits too; tracks use the pixels either way.
+    math: "exact" gives the same bits everywhere; "fast" lets each compiler round in its own way.
+    settings: such as {"doublets.min_pt": 0.5}. `chain.settings` lists them all.
+    memory_limit: the most bytes that a run's tables may take in one memory; by default what is free there.
+    """
+    return silicon_chain(read_detector(detector), pixels_only, math, settings, memory_limit)

@@ -119,12 +119,16 @@ class Run:
                 raise RecoError(NO_HISTORY)
             self.store.copies = {version: copies for version, copies in self.store.copies.items() if version.writer < position}
             del self.launches[position:]
+        self.prepare(position)
+        for step in self.chain.steps[self.position : position]:
+            self._execute(step)
+        return self
+
+    def prepare(self, position: int) -> None:
+        """Compile the kernels up to `position`, each for its place, under one progress bar."""
         ahead = self.chain.steps[self.position : position]
         for place in dict.fromkeys(self.places[step.index] for step in ahead):
             place.prepare([step.kernel for step in ahead if self.places[step.index] is place], self.chain.math)
-        for step in ahead:
-            self._execute(step)
-        return self
 
     def change(self, settings: Mapping[str, float]) -> Run:
         """Give settings new values. Only the kernels from the first one that uses them are run again."""

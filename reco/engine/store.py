@@ -7,8 +7,8 @@ from typing import Any
 from reco.engine import places
 from reco.engine.event import on_gpu
 from reco.engine.memory import HOST, Buffer, Memory, Transfer, check_room
-from reco.engine.steps import Size, Version
-from reco.engine.table import Columns, row_bytes
+from reco.engine.steps import Size, Step, Version
+from reco.engine.table import Columns, Settings, row_bytes
 
 
 class Store:
@@ -46,6 +46,23 @@ class Store:
         for values in columns.values():
             values.flags.writeable = False  # later kernels and `back` rely on a version never changing
         return columns
+
+    def lent_to(self, step: Step, other: Step, others: Store) -> Store:
+        """A store in which `other`, of another run, finds what `step` read here. Settings stay that run's own."""
+        lent = Store(self._memory_limit)
+        lent.sizes = dict(others.sizes)
+        read, written = ({version.table: version for version in versions} for versions in (step.reads, step.writes))
+        for version in other.writes:
+            if version.table in written:
+                lent.sizes[version.size] = self.rows(written[version.table].size)
+        if step.kernel.over is other.kernel.over:
+            lent.sizes[other.threads] = self.rows(step.threads)
+        latest = {version.table: version for version in self.copies if version.writer < step.index} | read
+        for version in other.reads:
+            own = issubclass(version.table, Settings) or version.table not in latest
+            lent.copies[version] = dict(others.copies[version] if own else self.copies[latest[version.table]])
+            lent.sizes[version.size] = next(iter(lent.copies[version].values())).rows
+        return lent
 
     def bytes_in(self, memory: Memory) -> int:
         return sum(copies[memory].bytes for copies in self.copies.values() if memory in copies)

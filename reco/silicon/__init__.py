@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from reco.engine.chain import Chain
-from reco.silicon.automaton import automaton
+from reco.silicon.automaton import automaton_for
 from reco.silicon.binning import BINNING
 from reco.silicon.candidates import CANDIDATES
 from reco.silicon.clustering import CLUSTERING, CellClusters, Clusters
@@ -20,7 +20,7 @@ from reco.tracking.hits import Hits
 def silicon_chain(
     detector: Detector, pixels_only: bool, math: str, settings: Mapping[str, float] | None, memory_limit: int | None
 ) -> Chain:
-    finding = [BINNING, DOUBLETS, TRIPLETS, automaton(detector.layout.most_layers), CANDIDATES]
+    finding = [BINNING, DOUBLETS, TRIPLETS, automaton_for(detector.layout.most_layers), CANDIDATES]
     return Chain(
         [SORTING, CLUSTERING, HITS, *finding, FIT, association(), REFIT],
         inputs=[Cells],

@@ -51,5 +51,5 @@ def evolve(i: int, triplets: Triplets, ranges: DoubletTriplets, cuts: LinkCuts, 
     new.score[i], new.next[i] = best, following
 
 
-def automaton(most_layers: int) -> Processor:
+def automaton_for(most_layers: int) -> Processor:
     return Processor("automaton", [start_paths, *[evolve] * max(most_layers - 3, 1)], __doc__)

@@ -21,9 +21,11 @@ ANY_SLOPE = 1e6
 LEAST_DENSITY = 1e-3  # hits per mm². An empty detector is no reason to believe three hits that fit badly.
 
 
-class ClusterShapes(Settings):
+class HitModel(Settings):
     length_tolerance = setting(0.08, "The share by which a cluster's length may differ from its track's.", limits=(0, 1e3))
     merged_width = setting(4, "A cluster this wide may hold several particles, so it may be too long.", "cells", limits=(0, 65536))
+    free_share = setting(0.3, "The share of hits that no better track explains, and that chance can use.", limits=(1e-6, 1))
+    same_length_share = setting(0.3, "The share of a barrel's hits whose length suits a given track.", limits=(1e-6, 1))
 
 
 class Azimuths(Table, cleared=False):
@@ -71,7 +73,7 @@ class BinnedHits(Table, rows=Total(PhiBins), cleared=False):
     field = column(float32, "The field along z that bends a track here.", "T")
     min_slope = column(float32, "The least |dz/dr| of a track that leaves a cluster this long.")
     max_slope = column(float32, "The greatest.")
-    log_density = column(float32, "The logarithm of the hits per mm² around it.")
+    log_density = column(float32, "The logarithm of the hits per mm² around it that chance can use.")
 
 
 def phi_bin(phi: float) -> int:
@@ -102,7 +104,7 @@ def fill_bins(i: int, azimuths: Azimuths, bins: PhiBins, cursors: Out[BinCursors
         arrived.hit[bins.start[azimuths.bin[i]] + atomic_add(cursors.filled, azimuths.bin[i], 1)] = i
 
 
-def slope_range(hit: int, clusters: Clusters, modules: Modules, sensors: Sensors, shapes: ClusterShapes) -> tuple[float, float]:
+def slope_range(hit: int, clusters: Clusters, modules: Modules, sensors: Sensors, model: HitModel) -> tuple[float, float]:
     """In a barrel, a track of slope dz/dr runs for slope × thickness inside the sensor. That is the cluster's length."""
     m = clusters.module[hit]
     along, across = (V, U) if abs(modules.axes[m, V, 2]) > abs(modules.axes[m, U, 2]) else (U, V)
@@ -110,10 +112,10 @@ def slope_range(hit: int, clusters: Clusters, modules: Modules, sensors: Sensors
         return 0.0, ANY_SLOPE
     low, high = clusters.low[hit, along], clusters.high[hit, along]
     per_cell = modules.pitch[m, along] / modules.thickness[m]
-    merged = clusters.high[hit, across] - clusters.low[hit, across] + 1 >= shapes.merged_width
+    merged = clusters.high[hit, across] - clusters.low[hit, across] + 1 >= model.merged_width
     cut_off = low == 0 or high + 1 == (sensors.channels1[m] if along == V else sensors.channels0[m])
-    least = 0.0 if merged else float(high - low - 1) * per_cell / (1.0 + shapes.length_tolerance)
-    return least, ANY_SLOPE if cut_off else float(high - low + 1) * per_cell * (1.0 + shapes.length_tolerance)
+    least = 0.0 if merged else float(high - low - 1) * per_cell / (1.0 + model.length_tolerance)
+    return least, ANY_SLOPE if cut_off else float(high - low + 1) * per_cell * (1.0 + model.length_tolerance)
 
 
 @kernel(over=ArrivedHits)
@@ -128,7 +130,7 @@ def sort_bins(
     sensors: Sensors,
     layers: Layers,
     occupancy: Occupancy,
-    shapes: ClusterShapes,
+    model: HitModel,
     binned: Out[BinnedHits],
 ) -> None:
     """Each hit counts those in its bin that come before it, and so knows its row. Arrival no longer matters."""
@@ -143,9 +145,10 @@ def sort_bins(
     binned.r[row], binned.phi[row] = r, phi
     binned.error[row] = sqrt(0.5 * (hits.covariance[hit, XX] + hits.covariance[hit, YY] + hits.covariance[hit, ZZ]))
     binned.material[row], binned.field[row] = hits.material[hit], hits.field[hit]
-    binned.min_slope[row], binned.max_slope[row] = slope_range(hit, clusters, modules, sensors, shapes)
+    binned.min_slope[row], binned.max_slope[row] = slope_range(hit, clusters, modules, sensors, model)
     zone_area = TWO_PI * max(r, 1.0) * (layers.high[layer] - layers.low[layer]) / float(ZONES)
-    binned.log_density[row] = log(max(float(occupancy.hits[layer, zone_of(hit, hits, layers)]) / zone_area, LEAST_DENSITY))
+    density = max(float(occupancy.hits[layer, zone_of(hit, hits, layers)]) / zone_area, LEAST_DENSITY)
+    binned.log_density[row] = log(density * model.free_share * (model.same_length_share if layers.barrel[layer] else 1.0))
 
 
 def phi_window(layer: int, phi: float, reach: float, bins: PhiBins) -> tuple[range, range]:

@@ -49,6 +49,10 @@ def path_score(i: int, triplets: Triplets, paths: Paths) -> float:
     return triplets.start_score[i] + triplets.step_score[i] + paths.score[i]
 
 
+def is_promising(score: float, cuts: CandidateCuts) -> bool:
+    return score >= cuts.min_score
+
+
 def walk(i: int, position: int, triplets: Triplets, doublets: Doublets, paths: Paths) -> tuple[int, int]:
     """The hit at a position on the path from triplet i, and the triplet that ends there, or the first."""
     for _ in range(position - 2):
@@ -71,7 +75,7 @@ def nominate_paths(
 ) -> None:
     """Each path that is good enough bids for its hits."""
     score = path_score(i, triplets, paths)
-    if score >= cuts.min_score:
+    if is_promising(score, cuts):
         for position in range(path_length(i, paths)):
             atomic_max(nominations.best_bid, walk(i, position, triplets, doublets, paths)[0], rank(score, i))
 

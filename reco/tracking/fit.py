@@ -44,6 +44,10 @@ class Tracks(Table):
     hits = ListOf(TrackHits.hit, first_hit, n_hits)
 
 
+def fits_well(chi2: float, ndf: int, cuts: FitCuts) -> bool:
+    return chi2 != FAILED and chi2 / float(ndf) <= cuts.max_chi2
+
+
 @kernel(over=Candidates)
 def fit_candidates(
     i: int,
@@ -59,10 +63,7 @@ def fit_candidates(
     state, covariance = local(5, float32), local((5, 5), float32)
     chi2 = fit_helix(hits, listed.hit, candidates.first_hit[i], candidates.n_hits[i], pipe, state, covariance)
     fits.chi2[i], fits.ndf[i] = chi2, 2 * candidates.n_hits[i] - 5
-    if chi2 == FAILED or chi2 / float(fits.ndf[i]) > cuts.max_chi2:
-        qualities.quality[i] = UNUSABLE
-    else:
-        qualities.quality[i] = candidates.score[i] - cuts.chi2_weight * chi2
+    qualities.quality[i] = candidates.score[i] - cuts.chi2_weight * chi2 if fits_well(chi2, fits.ndf[i], cuts) else UNUSABLE
 
 
 @kernel(over=TrackLists)

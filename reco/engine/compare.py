@@ -1,0 +1,147 @@
+"""Run two placements or maths modes in lockstep, and find where they part and which kernel is to blame."""
+
+from __future__ import annotations
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from reco.engine.chain import Chain
+from reco.engine.differences import KINDS, ORDER, Difference, differences, regrouped, same_bits
+from reco.engine.errors import RecoError
+from reco.engine.event import Event
+from reco.engine.launch import launch
+from reco.engine.run import Placement, Run
+from reco.engine.steps import Step, Version
+
+
+class Finding(NamedTuple):
+    """One table, as one kernel left it on both sides."""
+
+    kernel: str
+    table: str
+    differences: list[Difference]
+    own: list[Difference]  # those that remain when both sides are given the left side's input
+    reordered: bool  # it is declared unordered, and differs only until it is put in canonical form
+
+    @property
+    def kind(self) -> str | None:
+        """The gravest kind of difference, the kernel's own if it has any."""
+        kinds = [difference.kind for difference in self.own or self.differences] + [ORDER] * self.reordered
+        return max(kinds, key=KINDS.index, default=None)
+
+
+class Comparison:
+    def __init__(self, left: Run, right: Run) -> None:
+        self.left, self.right = left, right
+        self._differences: dict[Version, list[Difference]] = {}
+        self._reordered: set[Version] = set()
+        for run in (left, right):
+            run.prepare(len(run.chain.steps))
+        for step, other_step in zip(left.chain.steps, right.chain.steps, strict=True):
+            left.step()
+            right.step()
+            for version, other_version in self._counterparts(step.writes, other_step.writes):
+                one, other = left.store.on_host(version), right.store.on_host(other_version)
+                self._differences[version] = differences(step.name, version.table, one, other)
+                if version.table.table_unordered and not self._differences[version] and not same_bits(one, other):
+                    self._reordered.add(version)
+
+    @staticmethod
+    def _counterparts(versions: list[Version], others: list[Version]) -> list[tuple[Version, Version]]:
+        return [(version, other) for version in versions for other in others if other.table is version.table]
+
+    @property
+    def differences(self) -> list[Difference]:
+        """In the order of the chain."""
+        return [difference for found in self._differences.values() for difference in found]
+
+    @property
+    def identical(self) -> bool:
+        return not self.differences
+
+    @property
+    def first(self) -> Difference | None:
+        """The first kernel, table and column that differ."""
+        return next(iter(self.differences), None)
+
+    @functools.cached_property
+    def moved_clusters(self) -> np.ndarray:
+        """The clusters whose track does not hold the same clusters on both sides."""
+        if (labels := self.left.chain.labels) is None:
+            return np.empty(0, int)
+        return np.flatnonzero(regrouped(*(run.columns(labels.table)[labels.name] for run in (self.left, self.right))))
+
+    @property
+    def moved_share(self) -> float:
+        """The share of clusters that are assigned differently: by track content, not track number."""
+        labels = self.left.chain.labels
+        clusters = max(run.store.rows(run.version(labels.table).size) for run in (self.left, self.right)) if labels else 0
+        return len(self.moved_clusters) / max(clusters, 1)
+
+    @functools.cached_property
+    def findings(self) -> list[Finding]:
+        """Every table that a kernel wrote. Once the sides have parted, each kernel is run again on identical input."""
+        found, parted = [], False
+        for step in self.left.chain.steps:
+            compared = [version for version in step.writes if version in self._differences]
+            own = self._on_identical_input(step) if parted else self._differences
+            found += [Finding(step.name, v.name, self._differences[v], own.get(v, []), v in self._reordered) for v in compared]
+            parted = parted or any(self._differences[version] for version in compared)
+        return found
+
+    @property
+    def causes(self) -> list[str]:
+        """The kernels that make a difference of their own, as against those that inherit one."""
+        return list(dict.fromkeys(finding.kernel for finding in self.findings if finding.own))
+
+    def _on_identical_input(self, step: Step) -> dict[Version, list[Difference]]:
+        other, place = self.right.chain.steps[step.index], self.right.places[step.index]
+        store = self.left.store.lent_to(step, other, self.right.store)
+        written = launch(other, store, place, self.right.chain.math).written
+        own = {}
+        for version, other_version in self._counterparts(step.writes, other.writes):
+            again = {name: place.memory.to_host(values) for name, values in written[other_version].live().items()}
+            own[version] = differences(step.name, version.table, self.left.store.on_host(version), again)
+        return own
+
+    @property
+    def sides(self) -> tuple[str, str]:
+        """Each side in words, with its hardware."""
+        left, right = (
+            " and ".join(f"{place.name} ({place.hardware})" for place in dict.fromkeys(run.places)) + f", {run.chain.math} maths"
+            for run in (self.left, self.right)
+        )
+        return left, right
+
+    def __repr__(self) -> str:
+        lines = ["Left:  {}\nRight: {}".format(*self.sides)]
+        if self.identical:
+            lines.append(f"Identical after each of {len(self.left.chain.steps)} kernels. Digest {self.left.digest()}.")
+            return "\n".join(lines)
+        lines.append(f"First difference: {self.first}.")
+        if self.left.chain.labels:
+            lines.append(f"Clusters assigned to different tracks: {len(self.moved_clusters):,} ({100 * self.moved_share:.3g}%).")
+        return "\n".join(lines)
+
+
+def compare(
+    chain: Chain,
+    event: Event,
+    left: Placement = "cpu",
+    right: Placement = "gpu",
+    *,
+    math: str | tuple[str, str] | None = None,
+    right_chain: Chain | None = None,
+) -> Comparison:
+    """Run a chain in two placements, and compare every table after every kernel.
+
+    math: a mode for both sides, or a pair such as ("exact", "fast"); by default the chain's.
+    right_chain: a variant for the right side, with other settings or with kernels replaced.
+    """
+    chains = chain, right_chain or chain
+    if len(chains[0].steps) != len(chains[1].steps):
+        raise RecoError("Two chains can only be compared step for step, so they need equally many kernels.")
+    modes = math if isinstance(math, tuple | list) and len(math) == 2 else (math, math)
+    return Comparison(*(one.with_settings(math=mode).start(event, on) for one, mode, on in zip(chains, modes, (left, right), strict=True)))  # type: ignore[arg-type]

@@ -1,0 +1,92 @@
+"""Ask a kernel's own helper which cut decided. No kernel needs to be written twice, or to log anything.
+
+The helper runs in Python on a run's real tables, with settings that note each comparison they take part in.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from reco.engine.backends.python import TableView, in_python
+from reco.engine.kernel import Parameter
+from reco.engine.memory import HOST
+from reco.engine.run import Run
+from reco.engine.steps import Step
+from reco.engine.table import Access, Settings
+
+
+class Cut(NamedTuple):
+    name: str  # as in chain.settings
+    value: float
+    threshold: float
+    unit: str
+
+
+class Threshold:
+    """A setting's value, which remembers what it was compared with."""
+
+    __array_ufunc__ = None  # makes NumPy's numbers leave the comparison to us
+
+    def __init__(self, cut: Cut, seen: list[Cut]) -> None:
+        self.cut, self.seen = cut, seen
+
+    def __float__(self) -> float:
+        return float(self.cut.threshold)
+
+    def __index__(self) -> int:
+        return operator.index(self.cut.threshold)  # type: ignore[arg-type]
+
+    def __neg__(self) -> float:
+        return -self.cut.threshold
+
+
+def _define(name: str, operation: Callable[[Any, Any], Any], compares: bool) -> None:
+    def method(self: Threshold, other: Any) -> Any:
+        other = other.cut.threshold if isinstance(other, Threshold) else other
+        if compares:
+            self.seen.append(self.cut._replace(value=float(other), threshold=float(self.cut.threshold)))
+        return operation(self.cut.threshold, other)
+
+    setattr(Threshold, f"__{name}__", method)
+
+
+for _name in ("lt", "le", "gt", "ge"):
+    _define(_name, getattr(operator, _name), compares=True)
+for _name in ("add", "sub", "mul", "truediv"):
+    _define(_name, getattr(operator, _name), compares=False)
+    _define(f"r{_name}", lambda a, b, forward=getattr(operator, _name): forward(b, a), compares=False)  # type: ignore[misc]
+
+
+class Inquiry:
+    """The tables that one step read, as attributes with its arguments' names."""
+
+    def __init__(self, run: Run, step: Step) -> None:
+        self.step, self.seen = step, list[Cut]()
+        self.tables = SimpleNamespace()
+        self._helpers: dict[Any, Any] = {}
+        for parameter, argument in zip(step.kernel.parameters, step.arguments, strict=True):
+            if argument.before:
+                view = TableView(Parameter(parameter.name, parameter.table, Access.READ), run.store.fetch(argument.before, HOST, "view"))
+                for name, declared in parameter.table.table_columns.items() if issubclass(parameter.table, Settings) else ():
+                    cut = Cut(f"{step.processor}.{name}", np.nan, getattr(view, name), declared.unit)
+                    setattr(view, name, Threshold(cut, self.seen))
+                setattr(self.tables, parameter.name, view)
+
+    def ask(self, helper: Callable[..., Any], *arguments: Any) -> Any:
+        """Call a helper. Further arguments are this step's tables, by the helper's own names for them."""
+        if helper not in self._helpers:
+            self._helpers[helper] = in_python(helper)
+        names = helper.__code__.co_varnames[len(arguments) : helper.__code__.co_argcount]
+        self.seen.clear()
+        with np.errstate(all="ignore"):
+            return self._helpers[helper](*arguments, *(getattr(self.tables, name) for name in names))
+
+    @property
+    def deciding(self) -> Cut:
+        """The last comparison of the last call: conditions stop at the one that decides."""
+        return self.seen[-1]

@@ -1,0 +1,92 @@
+"""The charged particles of overlapping proton collisions: soft ones, a pair of jets, and decays of K-shorts."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from reco.engine.errors import RecoError, unknown
+from reco.engine.table import Columns
+
+MASSES = {13: 0.10566, 211: 0.13957, 321: 0.49368, 2212: 0.93827}  # GeV, by particle code
+HADRON_SHARES = {211: 0.85, 321: 0.10, 2212: 0.05}
+MEAN_MULTIPLICITY = 42  # charged particles of one collision, within MAX_ETA
+MAX_ETA, MIN_PT = 4.0, 0.1
+TSALLIS_SCALE, TSALLIS_POWER = 1.05, 7.5  # dN/dpT is proportional to pT (1 + pT / scale)^-power
+BEAM_SIZE = (0.015, 0.015, 50.0)  # mm
+JET_PARTICLES, JET_PT, JET_WIDTH = 10, 4.0, 0.12
+KSHORT_MASS, KSHORT_CTAU, KSHORTS_PER_COLLISION = 0.49761, 26.84, 1.0
+
+
+def momentum(pt: np.ndarray, eta: np.ndarray, phi: np.ndarray) -> np.ndarray:
+    return pt[:, None] * np.stack([np.cos(phi), np.sin(phi), np.sinh(eta)], axis=1)
+
+
+def _soft_momenta(count: int, rng: np.random.Generator) -> np.ndarray:
+    pt = np.empty(0)
+    while len(pt) < count:  # that spectrum is a ratio of two gamma variates
+        drawn = TSALLIS_SCALE * rng.gamma(2, size=count) / rng.gamma(TSALLIS_POWER - 2, size=count)
+        pt = np.append(pt, drawn[drawn > MIN_PT])
+    return momentum(pt[:count], rng.uniform(-MAX_ETA, MAX_ETA, count), rng.uniform(-np.pi, np.pi, count))
+
+
+def _jet_momenta(rng: np.random.Generator) -> np.ndarray:
+    eta = np.repeat(rng.uniform(-2, 2, 2), JET_PARTICLES) + rng.normal(0, JET_WIDTH, 2 * JET_PARTICLES)
+    phi = np.repeat(rng.uniform(0, np.pi) - np.array([0, np.pi]), JET_PARTICLES) + rng.normal(0, JET_WIDTH, 2 * JET_PARTICLES)
+    return momentum(MIN_PT + rng.exponential(JET_PT, 2 * JET_PARTICLES), eta, phi)
+
+
+def _decays(parents: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The flight paths of K-shorts with these momenta, and the momenta of one pion from each."""
+    boost = parents / KSHORT_MASS
+    direction = rng.normal(size=parents.shape)
+    at_rest = direction / np.linalg.norm(direction, axis=1, keepdims=True) * np.sqrt(KSHORT_MASS**2 / 4 - MASSES[211] ** 2)
+    gamma = np.sqrt(1 + (boost**2).sum(axis=1, keepdims=True))
+    pion = at_rest + boost * ((boost * at_rest).sum(axis=1, keepdims=True) / (gamma + 1) + KSHORT_MASS / 2)
+    return boost * rng.exponential(KSHORT_CTAU, (len(parents), 1)), pion
+
+
+def _table(collision: np.ndarray, kind: np.ndarray, q: np.ndarray, vertex: np.ndarray, momenta: np.ndarray) -> Columns:
+    # As in TrackML, the top bits number the collision, and a particle's code carries its sign.
+    ids = (collision.astype(np.int64) + 1) << 52 | np.arange(1, len(q) + 1)
+    columns = dict(zip(("vx", "vy", "vz", "px", "py", "pz"), np.hstack([vertex, momenta]).T, strict=True))
+    return {"particle_id": ids, "particle_type": np.where(kind == 13, -1, 1) * kind * q, **columns, "q": q}
+
+
+def collide(collisions: int, rng: np.random.Generator) -> Columns:
+    """The first collision has the jets."""
+    vertices = rng.normal(0, BEAM_SIZE, (collisions, 3))
+    source = np.repeat(np.arange(collisions), rng.negative_binomial(3, 3 / (3 + MEAN_MULTIPLICITY), collisions))
+    momenta = _soft_momenta(len(source), rng)
+    if collisions:
+        source, momenta = np.append(np.zeros(2 * JET_PARTICLES, int), source), np.vstack([_jet_momenta(rng), momenta])
+    kind = rng.choice(list(HADRON_SHARES), len(source), p=list(HADRON_SHARES.values()))
+    q = rng.choice([-1, 1], len(source))
+
+    parent = np.repeat(np.arange(collisions), rng.poisson(KSHORTS_PER_COLLISION, collisions))
+    parents = _soft_momenta(len(parent), rng)
+    flight, pion = _decays(parents, rng)
+    return _table(
+        np.concatenate([source, parent, parent]),
+        np.append(kind, np.full(2 * len(parent), 211)),
+        np.append(q, np.repeat([1, -1], len(parent))),
+        np.vstack([vertices[source], vertices[parent] + flight, vertices[parent] + flight]),
+        np.vstack([momenta, pion, parents - pion]),
+    )
+
+
+def muons(given: Mapping[str, Any]) -> Columns:
+    """Muons from the beam line, from numbers or arrays for pt and, if wanted, eta, phi, q and z0."""
+    defaults = {"pt": 1.0, "eta": 0.0, "phi": 0.0, "q": 1, "z0": 0.0}
+    for name in given.keys() - defaults.keys():
+        raise unknown("property of a muon", name, defaults)
+    try:
+        values = np.broadcast_arrays(*(np.asarray(value, float).ravel() for value in (defaults | dict(given)).values()))
+    except (ValueError, TypeError) as error:
+        raise RecoError(f"The muons' properties must be numbers, or arrays of one length: {error}") from error
+    pt, eta, phi, q, z0 = values
+    if not (np.isfinite(values).all() and (pt > 0).all() and (np.abs(q) == 1).all() and (np.abs(eta) < 20).all()):
+        raise RecoError("A muon needs finite values, pt above 0, |eta| below 20, and q of 1 or -1.")
+    return _table(0 * q, np.full(len(q), 13), q.astype(int), z0[:, None] * np.array([0, 0, 1]), momentum(pt, eta, phi))

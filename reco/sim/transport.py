@@ -1,0 +1,140 @@
+"""Carry particles outwards through a detector's modules, in float64 NumPy. It shares no code with the fit.
+
+Each flies on a helix from layer to layer. In each module that it crosses it scatters and loses energy, and a hadron may
+be absorbed. A particle is dropped once it has turned half a circle.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from reco.engine.table import Columns
+from reco.silicon.detector import Detector
+from reco.sim.collisions import MASSES
+
+GEV_PER_TESLA_MM = 0.299792458e-3
+LOSS_PER_RADIATION_LENGTH = 0.036  # GeV, on average, for a fast particle in silicon
+ABSORPTION_PER_RADIATION_LENGTH = 0.2
+SLOWEST = 0.03  # GeV: below this momentum a particle stops
+NEARBY_MODULES = 16
+
+
+class Crossings(NamedTuple):
+    particle: np.ndarray
+    module: np.ndarray
+    position: np.ndarray
+    momentum: np.ndarray
+
+
+def advance(position: np.ndarray, momentum: np.ndarray, bend: np.ndarray, arc: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Along a helix, by an arc length in x and y."""
+    transverse = momentum[..., 0] + 1j * momentum[..., 1]
+    pt, half_turn = np.abs(transverse), np.exp(0.5j * bend * arc)
+    step, turned = transverse / pt * half_turn * arc * np.sinc(bend * arc / (2 * np.pi)), transverse * half_turn**2
+    moved = position + np.stack([step.real, step.imag, arc * momentum[..., 2] / pt], axis=-1)
+    return moved, np.stack([turned.real, turned.imag, momentum[..., 2] + 0 * arc], axis=-1)
+
+
+class Flight:
+    def __init__(self, particles: Columns, detector: Detector, rng: np.random.Generator) -> None:
+        self.detector, self.rng, self.q = detector, rng, particles["q"]
+        self.position, self.momentum = (np.stack([particles[kind + axis] for axis in "xyz"], axis=1) for kind in "vp")
+        self.mass = np.array([MASSES[abs(code)] for code in particles["particle_type"]])
+        self.hadron = np.abs(particles["particle_type"]) != 13
+        self.alive, self.turned = np.ones(len(self.q), bool), np.zeros(len(self.q))
+
+    def bend(self, who: np.ndarray) -> np.ndarray:
+        field = self.detector.field.bending(self.position[who, 2])
+        return -GEV_PER_TESLA_MM * field * self.q[who] / np.hypot(*self.momentum[who, :2].T)
+
+    def arc_to_cylinder(self, who: np.ndarray, radius: np.ndarray) -> np.ndarray:
+        """To where each particle passes outwards through each radius, or NaN: (particles, radii)."""
+        here, heading = (values[who, 0] + 1j * values[who, 1] for values in (self.position, self.momentum))
+        bend = self.bend(who)
+        centre = here + 1j * heading / np.abs(heading) / bend
+        since_closest = np.angle((here - centre) / -centre) * np.sign(bend)
+        distance, size = np.abs(centre)[:, None], 1 / np.abs(bend)[:, None]
+        turn = 2 * np.arcsin(np.sqrt((radius**2 - (distance - size) ** 2) / (4 * distance * size)))
+        return (turn - since_closest[:, None]) * size
+
+    def move(self, who: np.ndarray, arc: np.ndarray) -> None:
+        bend = self.bend(who)
+        self.position[who], self.momentum[who] = advance(self.position[who], self.momentum[who], bend, arc)
+        self.turned[who] += np.abs(bend) * arc
+
+    def cross(self, who: np.ndarray, material: np.ndarray, normal: np.ndarray) -> None:
+        """Highland's scattering, a fluctuating energy loss, and absorption."""
+        p = np.linalg.norm(self.momentum[who], axis=1)
+        direction, energy = self.momentum[who] / p[:, None], np.hypot(p, self.mass[who])
+        path = np.maximum(material / np.maximum(np.abs((direction * normal).sum(axis=1)), 0.02), 1e-9)
+        angle = 0.0136 * energy / p**2 * np.sqrt(path) * (1 + 0.038 * np.log(path))
+        kick = self.rng.normal(size=direction.shape) * angle[:, None]
+        direction = direction + kick - direction * (kick * direction).sum(axis=1, keepdims=True)
+        energy = energy - LOSS_PER_RADIATION_LENGTH * path * (energy / p) ** 2 * self.rng.gamma(8, 1 / 8, len(who))
+        p = np.sqrt(np.maximum(np.maximum(energy, 0) ** 2 - self.mass[who] ** 2, SLOWEST**2 / 4))
+        self.momentum[who] = direction * (p / np.linalg.norm(direction, axis=1))[:, None]
+        absorbed = self.hadron[who] & (self.rng.random(len(who)) < ABSORPTION_PER_RADIATION_LENGTH * path)
+        self.alive[who] &= ~absorbed & (p > SLOWEST)
+
+    def arc_to_modules(self, who: np.ndarray, modules: np.ndarray, guess: np.ndarray) -> np.ndarray:
+        """To each of some modules for each particle, by Newton's method; infinite where it misses."""
+        start = self.position[who, None], self.momentum[who, None], self.bend(who)[:, None]
+        centres, axes, arc = self.detector.centres[modules], self.detector.axes[modules], guess + 0.0 * modules
+        for _ in range(4):
+            position, momentum = advance(*start, arc)
+            u, v, w = np.einsum("...ij,...j->i...", axes, position - centres)
+            arc = arc - w * np.hypot(momentum[..., 0], momentum[..., 1]) / (axes[..., 2, :] * momentum).sum(axis=-1)
+        narrow, wide, half_v = (self.detector.modules[f"module_{name}"][modules] for name in ("minhu", "maxhu", "hv"))
+        inside = (np.abs(v) < half_v) & (np.abs(u) < narrow + (wide - narrow) * (v / half_v + 1) / 2)
+        return np.where(inside & (np.abs(w) < 1e-3) & (arc > 0), arc, np.inf)
+
+    def cross_layer(self, who: np.ndarray, guess: np.ndarray, members: np.ndarray, tree: KDTree) -> list[Crossings]:
+        near = advance(self.position[who], self.momentum[who], self.bend(who), guess)[0]
+        modules = members[tree.query(near, range(1, min(NEARBY_MODULES, len(members)) + 1))[1]]
+        arcs = self.arc_to_modules(who, modules, guess[:, None])
+        order = np.argsort(arcs, axis=1, kind="stable")
+        arcs, modules = np.take_along_axis(arcs, order, 1), np.take_along_axis(modules, order, 1)
+        found, flown = [], np.zeros(len(who))
+        for turn in range(np.isfinite(arcs).sum(axis=1).max()):
+            rows = np.flatnonzero(np.isfinite(arcs[:, turn]) & self.alive[who])
+            arc = self.arc_to_modules(who[rows], modules[rows, turn, None], (arcs[rows, turn] - flown[rows])[:, None])[:, 0]
+            rows, arc = rows[np.isfinite(arc)], arc[np.isfinite(arc)]
+            movers, module = who[rows], modules[rows, turn]
+            self.move(movers, arc)
+            flown[rows] += arc
+            found.append(Crossings(movers, module, self.position[movers], self.momentum[movers]))
+            self.cross(movers, self.detector.modules["material"][module], self.detector.axes[module, 2])
+        return found
+
+    def cross_beam_pipe(self) -> None:
+        radius, material = (self.detector.modules[f"pipe_{name}"][:1] for name in ("radius", "material"))
+        arc = self.arc_to_cylinder(np.arange(len(self.q)), radius)[:, 0]
+        who = np.flatnonzero(arc > 0)
+        self.move(who, arc[who])
+        self.cross(who, material, self.position[who] * [1, 1, 0] / np.maximum(radius, 1e-9))
+
+
+def transport(particles: Columns, detector: Detector, rng: np.random.Generator) -> Crossings:
+    layers = [np.flatnonzero(detector.layer_groups == group) for group in range(detector.layer_groups[-1] + 1)]
+    trees = [KDTree(detector.centres[members]) for members in layers]
+    barrel = np.array([np.abs(detector.axes[members, 2, 2]).mean() < np.sqrt(0.5) for members in layers])
+    radius = np.array([np.hypot(*detector.centres[members, :2].T).mean() for members in layers])
+    z = np.array([detector.centres[members, 2].mean() for members in layers])
+    flight, ahead = Flight(particles, detector, rng), np.ones((len(particles["q"]), len(layers)), bool)
+    found = [Crossings(np.empty(0, int), np.empty(0, int), np.empty((0, 3)), np.empty((0, 3)))]
+    with np.errstate(invalid="ignore", divide="ignore"):  # NaN stands for a surface that is never reached
+        flight.cross_beam_pipe()
+        while len(who := np.flatnonzero(flight.alive)):
+            per_z = np.hypot(*flight.momentum[who, :2].T) / flight.momentum[who, 2]
+            arcs = np.where(barrel, flight.arc_to_cylinder(who, radius), (z - flight.position[who, 2:]) * per_z[:, None])
+            room = (np.pi - flight.turned[who]) / np.abs(flight.bend(who))
+            arcs = np.where(ahead[who] & (arcs > 0) & (arcs < room[:, None]), arcs, np.inf)
+            nearest, arc = arcs.argmin(axis=1), arcs.min(axis=1)
+            flight.alive[who], ahead[who, nearest] = np.isfinite(arc), False
+            for layer in np.unique(nearest[np.isfinite(arc)]):
+                rows = np.isfinite(arc) & (nearest == layer)
+                found += flight.cross_layer(who[rows], arc[rows], layers[layer], trees[layer])
+    return Crossings(*map(np.concatenate, zip(*found, strict=True)))
