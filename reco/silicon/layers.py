@@ -9,7 +9,7 @@ from numpy import float32, int8, int32
 
 from reco.engine.table import Columns, Table, column
 
-BEAM_REACH = 200.0  # mm: pairs are found for straight tracks from this far along the beam
+BEAM_REACH = 250.0  # mm: pairs are found for straight tracks from this far along the beam
 ETA_REACH = 5.0
 PHI_BINS = 1024  # in each layer
 ZONES = 32  # along each layer

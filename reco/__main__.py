@@ -1,0 +1,5 @@
+import sys
+
+from reco.cli import main
+
+sys.exit(main())

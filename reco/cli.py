@@ -1,0 +1,200 @@
+"""The command line. An error that the user can mend is one line, and exit status 2."""
+
+from __future__ import annotations
+
+import argparse
+import importlib.metadata
+import importlib.util
+import platform
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NoReturn
+
+import reco
+from reco.engine import places
+from reco.engine.backends import cache
+from reco.engine.chain import MATH_MODES, Chain
+from reco.engine.errors import RecoError
+from reco.engine.run import Placement, Run
+from reco.io.output import write_event, write_results
+from reco.io.resources import PACKAGE, shipped
+from reco.io.trackml import PART, event_prefixes
+from reco.qa.timing import event_times, kernel_times
+from reco.silicon.event import SiliconEvent
+
+PACKAGES = ("numpy", "numba", "awkward", "hist", "jupyterlab", "ipywidgets", "numba-cuda", "cupy", "cupy-cuda12x", "cupy-cuda13x")
+TOUR = "01-tour.ipynb"
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise RecoError(f"{message}. See: {self.prog} --help")
+
+
+def placement(text: str) -> Placement:
+    """`gpu`, or `cpu,fit=gpu`."""
+    rules = dict(part.split("=", 1) if "=" in part else ("*", part) for part in text.replace(" ", "").split(","))
+    for name in rules.values():
+        places.place(name)
+    return rules
+
+
+def setting(text: str) -> tuple[str, float]:
+    name, _, value = text.partition("=")
+    return name, float(value)
+
+
+def chain_for(event: SiliconEvent, options: argparse.Namespace) -> Chain:
+    return reco.chain(event.detector, pixels_only=options.pixels_only, math=options.math, settings=dict(options.set))
+
+
+def one_event(options: argparse.Namespace) -> SiliconEvent:
+    if options.input is None:
+        return reco.simulate(options.detector or "silicon", collisions=options.collisions, field=options.field)
+    return reco.read(options.input, options.detector, options.field)
+
+
+def run_command(options: argparse.Namespace) -> int:
+    prefixes = list(dict.fromkeys(prefix for source in options.input for prefix in event_prefixes(source)))
+    inputs = {file.resolve() for prefix in prefixes for file in prefix.parent.glob("*") if PART.search(file.name) or file.name.startswith("detectors.")}
+    if options.out.resolve() in inputs | {Path(options.detector or "").resolve()} and options.out.is_file():
+        raise RecoError(f"{options.out} is an input. Choose another name for the output.")
+
+    def runs() -> Iterator[Run]:
+        chain, seen = None, {}
+        for prefix in prefixes:
+            event = reco.read(prefix, options.detector, options.field)
+            if seen.setdefault(event.number, prefix) != prefix:
+                raise RecoError(f"{seen[event.number]} and {prefix} are both event {event.number}. Write them to separate files.")
+            if chain is None or chain.detector != event.detector:
+                chain = chain_for(event, options)
+            run = chain.run(event, options.on)
+            counts = ", ".join(f"{run.store.rows(run.version(name).size):,} {name}" for name in ("clusters", "tracks"))
+            print(f"{prefix.name}: {counts} on {' and '.join(dict.fromkeys(p.name for p in run.places))}, digest {run.digest()}")
+            yield run
+
+    write_results(runs(), options.out)
+    return 0
+
+
+def compare_command(options: argparse.Namespace) -> int:
+    event = one_event(options)
+    comparison = reco.compare(chain_for(event, options), event, options.on, options.against)
+    print(comparison)
+    if not comparison.identical:
+        print(f"Kernels that differ on identical input: {', '.join(comparison.causes)}.")
+    return 0 if comparison.identical else 1
+
+
+def simulate_command(options: argparse.Namespace) -> int:
+    for seed in range(options.seed, options.seed + options.events):
+        event = reco.simulate(options.detector, collisions=options.collisions, seed=seed, field=options.field)
+        print(f"{write_event(event, options.out)}: {len(event.cell_hits):,} cells")
+    return 0
+
+
+def bench_command(options: argparse.Namespace) -> int:
+    event = one_event(options)
+    chain = chain_for(event, options)
+    times, run = event_times(chain, event, options.on, options.repeats), chain.run(event, options.on)
+    if options.kernels:
+        print(kernel_times(chain, event, options.on, min(options.repeats, 5)).round(3).to_string(), end="\n\n")
+    print(f"{event}\nOn {' and '.join(dict.fromkeys(place.hardware for place in run.places))}, {chain.math} maths, digest {run.digest()}")
+    print(f"Cells on the host to tracks on the host: median {times.median():.2f} ms ({times.min():.2f} to {times.max():.2f}, {len(times)} runs)")
+    return 0
+
+
+def doctor_command(options: argparse.Namespace) -> int:
+    print(f"reco {reco.__version__}, Python {platform.python_version()}, {platform.platform()}")
+    installed = {found.name.lower().replace("_", "-"): found.version for found in importlib.metadata.distributions() if found.name}
+    print(", ".join(f"{name} {installed[name]}" for name in PACKAGES if name in installed))
+    print(f"Kernel cache: {cache.directory()}\ncpu: {places.place('cpu').hardware}")
+    print(f"gpu: {places.gpu_problem() or places.place('gpu').hardware}")
+    event = reco.simulate(collisions=5)
+    comparison = reco.compare(reco.chain(event.detector), event, "cpu", reco.device())
+    print(f"A small event on cpu and on {reco.device()}: {'the same bits' if comparison.identical else comparison.first}")
+    return 0 if comparison.identical else 1
+
+
+def lab_command(options: argparse.Namespace) -> int:
+    if not importlib.util.find_spec("jupyterlab"):
+        raise RecoError("The lab needs JupyterLab. Install it with: pip install jupyterlab")
+    notebooks = shipped("notebooks")
+    folder = options.folder or (Path("reco-notebooks") if notebooks.parent == PACKAGE else notebooks)
+    for source in notebooks.rglob("*.ipynb"):
+        if not (copy := folder / source.relative_to(notebooks)).exists():  # never over a reader's own work
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, copy)
+    print("Reconstructing the sample once, so that the kernels are compiled.", flush=True)
+    event = reco.simulate()
+    for place in ("cpu", reco.device()):
+        print(reco.chain(event.detector).run(event, place), flush=True)
+    opening = [f"--ServerApp.root_dir={folder.resolve()}", f"--LabApp.default_url=/lab/tree/{TOUR}"]
+    return subprocess.call([sys.executable, "-m", "jupyterlab", *opening, *options.jupyter])
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
+def parser() -> Parser:
+    top = Parser(prog="reco", description=reco.__doc__)
+    top.add_argument("--version", action="version", version=f"reco {reco.__version__}")
+    commands = top.add_subparsers(dest="command", metavar="COMMAND", required=True)
+
+    def command(action: object, name: str, about: str, reconstructs_on: str | None = None) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=about, description=about)
+        sub.set_defaults(action=action)
+        if reconstructs_on:
+            sub.add_argument("--detector", help="a file or a built-in name; by default detectors.csv beside the event")
+            sub.add_argument("--field", type=float, metavar="TESLA", help="a uniform Bz in place of the detector's own")
+            about_places = "cpu, cpu:1, gpu, emulated, python or auto; or rules such as cpu,fit=gpu (default: %(default)s)"
+            sub.add_argument("--on", type=placement, default=reconstructs_on, metavar="PLACE", help=about_places)
+            sub.add_argument("--pixels-only", action="store_true", help="ignore the strips")
+            sub.add_argument("--math", choices=MATH_MODES, default="exact")
+            sub.add_argument("--set", type=setting, action="append", default=[], metavar="NAME=VALUE", help="such as doublets.min_pt=0.5")
+        return sub
+
+    run = command(run_command, "run", "Reconstruct events.", "auto")
+    run.add_argument("input", nargs="+", help="an event's prefix, one of its files, or a folder")
+    run.add_argument("--out", type=Path, required=True, metavar="FILE", help=".csv (a TrackML submission), .parquet or .root")
+    compare = command(compare_command, "compare", "Run in two places. The exit status is 1 if they differ.", "cpu")
+    compare.add_argument("--against", type=placement, metavar="PLACE", help="default: gpu if there is one, else emulated")
+    bench = command(bench_command, "bench", "Time the chain.", "auto")
+    bench.add_argument("--repeats", type=positive, default=20)
+    bench.add_argument("--kernels", action="store_true", help="also time each kernel")
+    for sub, collisions in ((compare, 50), (bench, 200)):
+        sub.add_argument("input", nargs="?", help="an event; by default a simulated one")
+        sub.add_argument("--collisions", type=int, default=collisions, help="in that simulated event (default: %(default)s)")
+    simulate = command(simulate_command, "simulate", "Write simulated events in TrackML's format.")
+    simulate.add_argument("detector", nargs="?", default="silicon", help="a file or a built-in name (default: silicon)")
+    simulate.add_argument("--collisions", type=int, default=50)
+    simulate.add_argument("--seed", type=int, default=1, help="of the first event, and its number")
+    simulate.add_argument("--events", type=positive, default=1)
+    simulate.add_argument("--field", type=float, metavar="TESLA")
+    simulate.add_argument("--out", type=Path, required=True, metavar="FOLDER")
+    command(doctor_command, "doctor", "Say what works on this machine, and test it.")
+    lab = command(lab_command, "lab", "Open JupyterLab on the tour. Other options go to JupyterLab.")
+    lab.add_argument("--folder", type=Path, help="where to keep your copy of the notebooks")
+    return top
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    try:
+        options, others = parser().parse_known_args(arguments)
+        if others and options.command != "lab":
+            raise RecoError(f"unrecognised arguments: {' '.join(others)}. See: reco {options.command} --help")
+        options.jupyter = others
+        if options.command == "compare":
+            options.against = options.against or reco.device()
+        return options.action(options)
+    except (RecoError, OSError) as error:
+        print(f"reco: {' '.join(str(error).splitlines())}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
