@@ -4,16 +4,19 @@ from collections.abc import Mapping
 
 from reco.alone import associate, cluster, fit
 from reco.engine.chain import Chain
+from reco.engine.check import check
 from reco.engine.compare import compare
-from reco.engine.errors import RecoError
+from reco.engine.errors import RecoError, unknown
 from reco.engine.places import device
 from reco.io.detectors import DetectorLike, read_detector
 from reco.io.trackml import read
 from reco.silicon import silicon_chain
 from reco.sim.silicon import simulate
+from reco.tracking.first_comer import claim_hits_first_comer
 
 __version__ = "0.1.0"
-__all__ = ["RecoError", "associate", "chain", "cluster", "compare", "device", "fit", "read", "simulate"]
+__all__ = ["RecoError", "associate", "chain", "check", "cluster", "compare", "device", "fit", "read", "simulate"]
+ASSOCIATION_RULES = ("total-order", "first-comer")
 
 
 def chain(
@@ -21,6 +24,7 @@ def chain(
     *,
     pixels_only: bool = False,
     math: str = "exact",
+    association: str = "total-order",
     settings: Mapping[str, float] | None = None,
     memory_limit: int | None = None,
 ) -> Chain:
@@ -28,7 +32,11 @@ def chain(
 
     pixels_only: ignore the strips. Otherwise they get clusters and hits too; tracks use the pixels either way.
     math: "exact" gives the same bits everywhere; "fast" lets each compiler round in its own way.
+    association: "first-comer" is a teaching rule that depends on thread order, on purpose.
     settings: such as {"doublets.min_pt": 0.5}. `chain.settings` lists them all.
     memory_limit: the most bytes that a run's tables may take in one memory; by default what is free there.
     """
-    return silicon_chain(read_detector(detector), pixels_only, math, settings, memory_limit)
+    if association not in ASSOCIATION_RULES:
+        raise unknown("association rule", association, ASSOCIATION_RULES)
+    built = silicon_chain(read_detector(detector), pixels_only, math, settings, memory_limit)
+    return built.replace("claim_hits", claim_hits_first_comer) if association == "first-comer" else built

@@ -10,7 +10,7 @@ import numpy as np
 from reco.engine.chain import Chain
 from reco.engine.errors import RecoError
 from reco.engine.event import Event, on_gpu, typed_columns
-from reco.engine.run import Placement
+from reco.engine.places import Placement
 from reco.engine.table import Table
 from reco.silicon.clustering import CLUSTERING, CellClusters, Clusters
 from reco.silicon.detector import Field

@@ -18,7 +18,8 @@ from reco.engine import places
 from reco.engine.backends import cache
 from reco.engine.chain import MATH_MODES, Chain
 from reco.engine.errors import RecoError
-from reco.engine.run import Placement, Run
+from reco.engine.places import Placement
+from reco.engine.run import Run
 from reco.io.output import write_event, write_results
 from reco.io.resources import PACKAGE, shipped
 from reco.io.trackml import PART, event_prefixes
@@ -48,7 +49,7 @@ def setting(text: str) -> tuple[str, float]:
 
 
 def chain_for(event: SiliconEvent, options: argparse.Namespace) -> Chain:
-    return reco.chain(event.detector, pixels_only=options.pixels_only, math=options.math, settings=dict(options.set))
+    return reco.chain(event.detector, pixels_only=options.pixels_only, math=options.math, association=options.association, settings=dict(options.set))
 
 
 def one_event(options: argparse.Namespace) -> SiliconEvent:
@@ -157,6 +158,8 @@ def parser() -> Parser:
             sub.add_argument("--on", type=placement, default=reconstructs_on, metavar="PLACE", help=about_places)
             sub.add_argument("--pixels-only", action="store_true", help="ignore the strips")
             sub.add_argument("--math", choices=MATH_MODES, default="exact")
+            about_rules = "first-comer is a teaching rule that depends on thread order"
+            sub.add_argument("--association", choices=reco.ASSOCIATION_RULES, default="total-order", help=about_rules)
             sub.add_argument("--set", type=setting, action="append", default=[], metavar="NAME=VALUE", help="such as doublets.min_pt=0.5")
         return sub
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 import numbers
 import threading
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,8 +13,9 @@ import numpy as np
 
 from reco.engine.errors import RecoError, unknown
 from reco.engine.event import Event
-from reco.engine.kernel import Kernel
-from reco.engine.run import Placement, Run
+from reco.engine.kernel import Kernel, is_built_in
+from reco.engine.places import Placement
+from reco.engine.run import Run
 from reco.engine.steps import Plan, Processor, Step, Version
 from reco.engine.table import Access, Column, Columns, Table, checked_setting
 
@@ -54,6 +56,7 @@ class Chain:
         self.inputs, self.products, self.extras = tuple(inputs), tuple(products), tuple(extras)
         self.constants, self.labels, self.detector = dict(constants or {}), labels, detector
         self.memory_limit = None if memory_limit is None else int(memory_limit)
+        self._aliases: dict[str, str] = {}
         self._arrange(processors, {})
         self._configure(math, settings or {})
 
@@ -74,7 +77,7 @@ class Chain:
             for name, declared in table.table_columns.items():
                 if (key := f"{processor}.{name}") in self.settings:
                     raise RecoError(f"The processor {processor} has two settings named {name}.")
-                same = key in values and values[key].declared is declared
+                same = key in values and values[key].declared == declared
                 self.settings[key] = Setting(values[key].value if same else declared.initial, declared, version)
 
     def _configure(self, math: str, settings: Mapping[str, float]) -> None:
@@ -104,6 +107,34 @@ class Chain:
         changed._configure(self.math, {})
         return changed
 
+    def replace(self, name: str, kernel: Kernel) -> Chain:
+        """The chain with `kernel` in place of every launch of another. The old name still finds it."""
+        old = {step.kernel for step in self.find(name) if step.processor != name}
+        if not old:
+            raise RecoError(f"{name} is a processor. Name one of its kernels.")
+        changed = self.with_processors(
+            dataclasses.replace(p, kernels=[kernel if k in old else k for k in p.kernels]) for p in self.processors
+        )
+        gone = {k.name for k in old}
+        changed._aliases = {a: kernel.name if n in gone else n for a, n in self._aliases.items()} | dict.fromkeys(gone, kernel.name)
+        return changed
+
+    def insert(self, *kernels: Kernel, after: str | None = None, before: str | None = None) -> Chain:
+        """The chain with more kernels, next to a kernel or processor, and in that processor. By default they come last.
+
+        They take the place of your own kernels of the same names, so a notebook's cell can be run again.
+        """
+        Processor("the insertion", kernels)
+        if after and before:
+            raise RecoError("Give either after or before, not both.")
+        anchor = self.find(before)[0] if before else self.find(after)[-1] if after else self.steps[-1]
+        names, arranged = {kernel.name for kernel in kernels}, {p.name: list[Kernel]() for p in self.processors}
+        for step in self.steps:
+            own = not step.kernel.built_in or (step.total and not is_built_in(step.kernel.over))
+            kept = [] if own and step.kernel.name in names else [step.kernel]
+            arranged[step.processor] += kept if step is not anchor else [*kernels, *kept] if before else [*kept, *kernels]
+        return self.with_processors(dataclasses.replace(p, kernels=arranged[p.name]) for p in self.processors)
+
     def fixed_tables(self) -> dict[Version, Columns]:
         """Constants and settings."""
         return self._fixed
@@ -116,8 +147,9 @@ class Chain:
 
     def find(self, name: str) -> list[Step]:
         """The steps of a processor, every launch of a kernel, or the one step with a name such as `evolve#2`."""
-        if found := [s for s in self.steps if name in (s.processor, s.name, s.kernel.name) or name == f"{s.name}#1"]:
-            return found
+        for wanted in (name, self._aliases.get(name)):
+            if found := [step for step in self.steps if wanted in (step.processor, step.label, step.kernel.name)]:
+                return found
         raise unknown("kernel or processor", name, [name for step in self.steps for name in (step.processor, step.kernel.name)])
 
     def start(self, event: Event, on: Placement = "auto") -> Run:

@@ -12,7 +12,8 @@ from reco.engine.differences import KINDS, ORDER, Difference, differences, regro
 from reco.engine.errors import RecoError
 from reco.engine.event import Event
 from reco.engine.launch import launch
-from reco.engine.run import Placement, Run
+from reco.engine.places import Placement
+from reco.engine.run import Run
 from reco.engine.steps import Step, Version
 
 
@@ -110,7 +111,7 @@ class Comparison:
     def sides(self) -> tuple[str, str]:
         """Each side in words, with its hardware."""
         left, right = (
-            " and ".join(f"{place.name} ({place.hardware})" for place in dict.fromkeys(run.places)) + f", {run.chain.math} maths"
+            " and ".join(dict.fromkeys(f"{place.name} ({place.hardware})" for place in run.places)) + f", {run.chain.math} maths"
             for run in (self.left, self.right)
         )
         return left, right

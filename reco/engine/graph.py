@@ -16,7 +16,7 @@ import numpy as np
 
 from reco.engine.backends.gpu import SUPPORT_BLOCKS, Gpu, wait
 from reco.engine.backends.place import launch_words
-from reco.engine.memory import Transfer, check_room
+from reco.engine.memory import HOST, Transfer, check_room
 from reco.engine.steps import Size, Step, Version
 from reco.engine.table import Column, Columns, row_bytes
 
@@ -170,9 +170,9 @@ class Graph:
         if size:
             cupy.cuda.runtime.memcpyAsync(destination, source, size, cupy.cuda.runtime.memcpyDefault, self.stream.ptr)
 
-    def replay(self, given: dict[Version, Columns]) -> tuple[dict[Version, Columns], dict[Size, int], list[Transfer]] | None:
+    def replay(self, given: dict[Version, Columns]) -> tuple[dict[Version, Columns], dict[Size, int], dict[Any, Transfer]] | None:
         """The results on the host, all row counts and the transfers; or None if this event does not fit."""
-        start, transfers = self._start.copy(), []
+        start, transfers = self._start.copy(), dict[Any, Transfer]()
         with self.gpu.memory.current(), self.stream:
             for version in self.inputs:
                 rows = start[self.slots[version.size]] = len(next(iter(given[version].values())))
@@ -181,7 +181,7 @@ class Graph:
                 if version in self.offsets:
                     self._upload(version, given[version])
                     size = rows * row_bytes(version.table)
-                    transfers.append(Transfer(version.name, "host", self.gpu.name, size, "input"))
+                    transfers[version, self.gpu.memory] = Transfer(version.name, "host", self.gpu.name, size, "input")
             self._copy(self.arena.data.ptr, start.ctypes.data, start.nbytes)
             self.graph.launch(self.stream)
             pinned = np.frombuffer(cupy.cuda.alloc_pinned_memory(self.result_bytes), np.uint8, self.result_bytes)
@@ -197,5 +197,5 @@ class Graph:
                 shape = (sizes[version.size], *column.shape)
                 results[version][name] = np.ndarray(shape, column.dtype, pinned, self.offsets[version][name])
             size = self.capacity[version.size] * row_bytes(version.table)
-            transfers.append(Transfer(version.name, self.gpu.name, "host", size, "result"))
+            transfers[version, HOST] = Transfer(version.name, self.gpu.name, "host", size, "result")
         return results, sizes, transfers

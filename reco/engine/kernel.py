@@ -7,6 +7,7 @@ import typing
 from collections.abc import Callable
 from typing import Annotated, NamedTuple
 
+from reco.engine.backends.translate import Target, Translation
 from reco.engine.errors import RecoError
 from reco.engine.table import Access, InOut, Ranges, Settings, Table
 
@@ -19,6 +20,8 @@ class Parameter(NamedTuple):
 
 class Kernel:
     compiled = True
+    only_on: str | None = None  # "cpu" or "gpu", for a step that cannot move
+    leading_arguments = 1  # the thread's row
 
     def __init__(self, function: Callable[..., None], over: type[Table]) -> None:
         self.function = function
@@ -27,11 +30,22 @@ class Kernel:
         self.__doc__ = inspect.getdoc(function) or ""
         if not _is_table(over):
             raise RecoError(f"The kernel {self.name} must run over a table class, not over {over!r}.")
-        self.parameters = _parameters(function)
+        self.parameters = _parameters(function, self.leading_arguments)
 
     @property
     def source(self) -> str:
-        return inspect.getsource(self.function)
+        try:
+            return inspect.getsource(self.function)
+        except OSError:
+            return "# Python did not keep this function's source."
+
+    @property
+    def built_in(self) -> bool:
+        return is_built_in(self.function)
+
+    def names(self) -> set[str]:
+        """Every attribute and global that it or one of its helpers names."""
+        return Translation(self.function, Target("python", "exact")).names
 
     def tables(self, *accesses: Access) -> list[type[Table]]:
         return [parameter.table for parameter in self.parameters if parameter.access in accesses]
@@ -67,14 +81,23 @@ class Scan(Kernel):
         self.parameters = (Parameter("ranges", ranges, Access.INOUT),)
 
 
+def is_built_in(definition: Callable[..., object]) -> bool:
+    return str(definition.__module__).startswith(("reco.engine.", "reco.silicon.", "reco.tracking."))
+
+
 def _is_table(candidate: object) -> bool:
     return isinstance(candidate, type) and issubclass(candidate, Table)
 
 
-def _parameters(function: Callable[..., None]) -> tuple[Parameter, ...]:
-    hints = typing.get_type_hints(function, include_extras=True)
+def _parameters(function: Callable[..., None], leading: int) -> tuple[Parameter, ...]:
+    try:
+        hints = typing.get_type_hints(function, include_extras=True)
+    except NameError as error:
+        raise RecoError(f"The signature of {function.__name__} names a table that is not defined: {error}.") from error
+    if leading and _is_table(hints.get(next(iter(inspect.signature(function).parameters), ""))):
+        raise RecoError(f"The first argument of {function.__name__} must be the thread's row, as in (i: int, ...).")
     parameters = []
-    for name in list(inspect.signature(function).parameters)[1:]:
+    for name in list(inspect.signature(function).parameters)[leading:]:
         hint = hints.get(name)
         table, access = typing.get_args(hint) if typing.get_origin(hint) is Annotated else (hint, Access.READ)
         if not _is_table(table):

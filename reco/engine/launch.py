@@ -6,6 +6,7 @@ import itertools
 import time
 from typing import NamedTuple
 
+from reco.engine.array_step import ArrayStep
 from reco.engine.backends.place import Place
 from reco.engine.backends.python import TableView, run_threads
 from reco.engine.errors import RecoError, ThreadFailure
@@ -39,7 +40,7 @@ def buffers_for(step: Step, store: Store, place: Place, room: dict[Version, int]
         if argument.appends:
             capacity = (room or {}).get(version) or max(FIRST_APPEND_CAPACITY, store.rows(step.threads))
         store.check_room(version, capacity, memory)
-        return memory.allocate(version.table, rows, capacity, place.poisons)
+        return memory.allocate(version.table, rows, capacity, place.poison)
 
     return [buffer(argument) for argument in step.arguments]
 
@@ -53,6 +54,8 @@ def launch(step: Step, store: Store, place: Place, math: str) -> Outcome:
         if step.total:
             if (total := place.scan(buffers[0])) < 0:
                 raise RecoError(f"The counts in {step.kernel.over.table_name} add up to {total}. None may be negative.")
+        elif isinstance(step.kernel, ArrayStep):
+            step.kernel.call(place.memory, buffers)
         else:
             try:
                 place.launch(step.kernel, math, store.rows(step.threads), buffers)

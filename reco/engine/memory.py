@@ -10,7 +10,6 @@ import numpy as np
 import psutil
 
 from reco.engine.errors import RecoError
-from reco.engine.primitives import poison
 from reco.engine.table import Columns, Table, row_bytes
 
 MAX_ROWS = 2**31 - 1  # tables refer to each other's rows with 32-bit integers
@@ -53,6 +52,9 @@ class Memory:
     def current(self) -> Any:
         return contextlib.nullcontext()
 
+    def wait(self) -> None:
+        """Until all work on this memory is done."""
+
     def available(self) -> int:
         return psutil.virtual_memory().available
 
@@ -72,7 +74,7 @@ class Memory:
         with self.current():
             return self.adopt(table, {name: self.xp.array(values) for name, values in columns.items()})
 
-    def allocate(self, table: type[Table], rows: int, capacity: int, poisoned: bool) -> Buffer:
+    def allocate(self, table: type[Table], rows: int, capacity: int, poison: int | None) -> Buffer:
         columns = {}
         with self.current():
             for name, declared in table.table_columns.items():
@@ -80,8 +82,8 @@ class Memory:
                 values = columns[name] = self.xp.empty((capacity + 1, *declared.shape), declared.dtype)
                 if table.table_cleared:
                     values.fill(declared.initial)
-                elif poisoned:
-                    poison(values)
+                elif poison is not None:
+                    values.view(np.uint8).fill(poison)
             return Buffer(table, columns, self.xp.array([rows], np.int64), rows, capacity)
 
 

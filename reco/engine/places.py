@@ -1,12 +1,21 @@
 """From a place's name to the place."""
 
+from __future__ import annotations
+
 import functools
 import importlib.util
 import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from reco.engine.backends.place import Place
 from reco.engine.errors import RecoError, unknown
+from reco.engine.kernel import is_built_in
 
+if TYPE_CHECKING:
+    from reco.engine.chain import Chain
+
+Placement = str | Mapping[str, str]
 PLACES = ("auto", "cpu", "cpu:THREADS", "gpu", "gpu:INDEX", "emulated", "emulated:SEED", "python")
 WITHOUT_A_GPU = "Without a GPU, 'emulated' shows the same steps and transfers."
 
@@ -48,6 +57,30 @@ def place(name: object) -> Place:
     return _place(parsed[1] or name, number or 0 if parsed[1] == "gpu" else number)
 
 
+def assign(chain: Chain, on: Placement, before: list[Place]) -> list[Place]:
+    """A place for each step. The narrowest rule wins: a launch, a kernel, a processor, then "*"; else it stays."""
+    rules = dict(on) if isinstance(on, Mapping) else {"*": on}
+    chosen = [place(rules.pop("*"))] * len(chain.steps) if "*" in rules else list(before)
+    processors = [processor.name for processor in chain.processors]
+    for name in sorted(rules, key=lambda name: (name not in processors, "#" in str(name))):
+        for step in chain.find(name):
+            chosen[step.index] = place(rules[name])
+            if name not in processors and not _suits(step.kernel.only_on, chosen[step.index]):
+                raise RecoError(f"{step.name} works on whole arrays, and runs only on {step.kernel.only_on}.")
+    tainted = False  # a user's kernel has written a table that built-in kernels take row numbers from
+    for step in chain.steps:
+        if not _suits(step.kernel.only_on, chosen[step.index]):
+            chosen[step.index] = place(step.kernel.only_on)
+        tainted = tainted or (not step.kernel.built_in and any(is_built_in(version.table) for version in step.writes))
+        if tainted or not step.kernel.built_in:
+            chosen[step.index] = chosen[step.index].guarded
+    return chosen
+
+
+def _suits(only_on: str | None, chosen: Place) -> bool:
+    return only_on is None or chosen.name.startswith(only_on)
+
+
 @functools.cache
 def _place(kind: str, number: int | None) -> Place:
     if kind == "python":
@@ -64,4 +97,4 @@ def _place(kind: str, number: int | None) -> Place:
         raise RecoError("cpu:0 would have no threads. Use 'cpu' for all cores, or 'cpu:1' for one.")
     from reco.engine.backends.cpu import Cpu, Emulated
 
-    return Cpu(number) if kind == "cpu" else Emulated(number)
+    return Cpu(f"cpu:{number}" if number else "cpu", number) if kind == "cpu" else Emulated(number)

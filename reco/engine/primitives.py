@@ -48,14 +48,11 @@ class Array:
         return index
 
 
-def poison(values: np.ndarray) -> np.ndarray:
-    values.view(np.uint8).fill(POISON_BYTE)
-    return values
-
-
 def local(shape: int | tuple[int, ...], dtype: DTypeLike) -> Any:
     """An uninitialised array of constant shape, private to the thread. Pass it to helpers; never return it."""
-    return Array("a local array", poison(np.empty(shape, dtype)))
+    values = np.empty(shape, dtype)
+    values.view(np.uint8).fill(POISON_BYTE)
+    return Array("a local array", values)
 
 
 def checked_local(shape: int | tuple[int, ...], dtype: DTypeLike) -> Any:

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping
+import weakref
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from reco.engine import places
-from reco.engine.backends.place import Place
-from reco.engine.backends.translate import Target, Translation
 from reco.engine.errors import RecoError, unknown
 from reco.engine.event import Event, on_gpu
 from reco.engine.launch import launch
 from reco.engine.memory import HOST, Transfer
+from reco.engine.microscope import Trace, replay_thread
+from reco.engine.places import Placement
 from reco.engine.steps import Step, Version
 from reco.engine.store import Store
 from reco.engine.table import Columns, Table, canonical_bits
@@ -23,7 +24,6 @@ from reco.engine.views import as_awkward
 if TYPE_CHECKING:
     from reco.engine.chain import Chain
 
-Placement = str | Mapping[str, str]
 NO_HISTORY = "chain.run keeps only the products. chain.start(event).finish() keeps every table, and can go back."
 
 
@@ -38,19 +38,32 @@ class Run:
     def __init__(self, chain: Chain, event: Event, on: Placement, history: bool) -> None:
         if not isinstance(event, Event):
             raise RecoError(f"A chain runs on an event, from reco.read or reco.simulate, not on a {type(event).__name__}.")
-        if chain.detector is not None and event.detector != chain.detector:
+        self.event, self._history = event, history
+        self._observers: list[weakref.WeakMethod] = []
+        self._begin(chain, on if isinstance(on, str) or not isinstance(on, Mapping) else {"*": "auto", **on})
+
+    def _begin(self, chain: Chain, on: Placement) -> None:
+        if chain.detector is not None and self.event.detector != chain.detector:
             raise RecoError("The event is from another detector or field than the chain. Use reco.chain(event.detector).")
-        self.chain, self.event, self._history = chain, event, history
-        self.launches: list[Launch] = []
-        self.places: list[Place] = []
-        self.move(on if isinstance(on, str) or not isinstance(on, Mapping) else {"*": "auto", **on})
-        self.store = Store(chain.memory_limit)
+        placed, store = places.assign(chain, on, []), Store(chain.memory_limit)
         for table in chain.inputs:
-            if table not in event.tables:
+            if table not in self.event.tables:
                 raise RecoError(f"The chain needs the table {table.table_name}, which the event does not have.")
-            self.store.give(chain.plan.given[table], event.tables[table])
+            store.give(chain.plan.given[table], self.event.tables[table])
         for version, columns in chain.fixed_tables().items():
-            self.store.give(version, columns)
+            store.give(version, columns)
+        self.chain, self.places, self.store = chain, placed, store
+        self.launches: list[Launch] = []
+
+    def observe(self, method: Callable[[], None]) -> None:
+        """Call a method whenever the run has changed, for as long as its object lives."""
+        self._observers.append(weakref.WeakMethod(method))
+
+    def _changed(self) -> None:
+        self._observers = [observer for observer in self._observers if observer()]
+        for observer in self._observers:
+            if method := observer():
+                method()
 
     @property
     def position(self) -> int:
@@ -67,21 +80,15 @@ class Run:
 
     @property
     def transfers(self) -> list[Transfer]:
-        return self.store.transfers
+        return list(self.store.transfers.values())
 
     def move(self, on: Placement) -> Run:
         """Place the kernels: all of them, or those named in {processor or kernel: place}, where "*" is the rest.
 
         Nothing is copied yet. A table crosses over when a kernel needs it.
         """
-        rules = dict(on) if isinstance(on, Mapping) else {"*": on}
-        steps = self.chain.steps
-        chosen = [places.place(rules.pop("*"))] * len(steps) if "*" in rules else list(self.places)
-        processors = [processor.name for processor in self.chain.processors]
-        for name in sorted(rules, key=lambda name: (name not in processors, "#" in str(name))):  # the narrower rule wins
-            for step in self.chain.find(name):
-                chosen[step.index] = places.place(rules[name])
-        self.places = chosen
+        self.places = places.assign(self.chain, on, self.places)
+        self._changed()
         return self
 
     def step(self) -> Run:
@@ -114,15 +121,21 @@ class Run:
         """Run or undo kernels until `position` of them have run."""
         if not 0 <= position <= len(self.chain.steps):
             raise RecoError(f"A position lies between 0 and {len(self.chain.steps)}, and {position} does not.")
+        try:
+            self._rewind(position)
+            self.prepare(position)
+            for step in self.chain.steps[self.position : position]:
+                self._execute(step)
+        finally:
+            self._changed()
+        return self
+
+    def _rewind(self, position: int) -> None:
         if position < self.position:
             if not self._history:
                 raise RecoError(NO_HISTORY)
-            self.store.copies = {version: copies for version, copies in self.store.copies.items() if version.writer < position}
+            self.store.forget({version for version in self.store.copies if version.writer >= position})
             del self.launches[position:]
-        self.prepare(position)
-        for step in self.chain.steps[self.position : position]:
-            self._execute(step)
-        return self
 
     def prepare(self, position: int) -> None:
         """Compile the kernels up to `position`, each for its place, under one progress bar."""
@@ -135,14 +148,35 @@ class Run:
         chain, position = self.chain.with_settings(settings), self.position
         changed = [chain.settings[name] for name in settings]
         for step in chain.steps[:position]:
-            if read := {setting.declared.name for setting in changed if setting.version in step.reads}:
-                if not step.kernel.compiled or read & Translation(step.kernel.function, Target("python", "exact")).names:
-                    self.go_to(step.index)
-                    break
+            if any(setting.declared.name in step.kernel.names() for setting in changed if setting.version in step.reads):
+                self._rewind(step.index)
+                break
         self.chain = chain
         for setting in changed:
             self.store.give(setting.version, chain.fixed_tables()[setting.version])
         return self.go_to(position)
+
+    def switch(self, chain: Chain) -> Run:
+        """Go on with a variant of the chain, such as one with a kernel of your own. It runs again as far as it was."""
+        upcoming = [step.name for step in self.chain.steps[self.position :]]
+        position = next((step.index for step in chain.steps if step.name in upcoming), len(chain.steps)) if self.position else 0
+        movable = [(step, place.name) for step, place in zip(self.chain.steps, self.places, strict=True) if not step.kernel.only_on]
+        names = {name for step in chain.steps if not step.kernel.only_on for name in (step.processor, step.name)}
+        rules = {step.processor: place for step, place in movable} | {step.label: place for step, place in movable}
+        self._begin(chain, {"*": movable[0][1] if movable else "auto"} | {n: p for n, p in rules.items() if n.removesuffix("#1") in names})
+        return self.go_to(position)
+
+    def replay(self, thread: int, kernel: str | None = None, *, debug: bool = False) -> Trace:
+        """Run one thread in plain Python on this run's data, and list its reads and writes. The run does not change.
+
+        kernel: one that has run, or the next; by default the last that ran. debug: start it in pdb.
+        """
+        step = self.chain.find(kernel)[0] if kernel else self.chain.steps[max(self.position - 1, 0)]
+        if step.index > self.position:
+            raise RecoError(f"The input of {step.name} does not exist yet: run.until({step.name!r}) first.")
+        if not self._history:
+            raise RecoError(NO_HISTORY)
+        return replay_thread(step, self.store, thread, debug)
 
     def _execute(self, step: Step) -> None:
         place, store = self.places[step.index], self.store
@@ -184,9 +218,10 @@ class Run:
                 except RecoError:
                     pass  # with headroom it would pass the memory limit, so such events go kernel by kernel
                 return self
-        results, self.store.sizes, self.store.transfers = replayed
+        results, self.store.sizes, transfers = replayed
         for version, columns in results.items():
             self.store.give(version, columns)
+        self.store.transfers = transfers
         self.launches = [Launch(step.name, gpu.name, self.store.rows(step.threads), None) for step in chain.steps]
         return self
 

@@ -73,6 +73,11 @@ class Step:
     total: Size | None  # what a scan counts
 
     @property
+    def label(self) -> str:
+        """A name that stands for this launch alone, even if it is a kernel's first."""
+        return self.name if "#" in self.name else f"{self.name}#1"
+
+    @property
     def reads(self) -> list[Version]:
         return [argument.before for argument in self.arguments if argument.before]
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from reco.engine import places
 from reco.engine.event import on_gpu
 from reco.engine.memory import HOST, Buffer, Memory, Transfer, check_room
@@ -15,7 +17,8 @@ class Store:
     def __init__(self, memory_limit: int | None) -> None:
         self.copies: dict[Version, dict[Memory, Buffer]] = {}
         self.sizes: dict[Size, int] = {}
-        self.transfers: list[Transfer] = []
+        self.transfers: dict[tuple[Version, Memory | None], Transfer] = {}
+        self._views: dict[Version, Columns] = {}
         self._memory_limit = memory_limit
 
     def rows(self, size: Size) -> int:
@@ -27,8 +30,17 @@ class Store:
         self.put(version, memory, memory.adopt(version.table, columns))
 
     def put(self, version: Version, memory: Memory, buffer: Buffer) -> None:
+        if version in self.copies:
+            self.forget({version})
         self.copies[version] = {memory: buffer}
         self.sizes[version.size] = buffer.rows
+
+    def forget(self, versions: set[Version]) -> None:
+        """As if they had never been written."""
+        self.transfers = {key: transfer for key, transfer in self.transfers.items() if key[0] not in versions}
+        for version in versions:
+            del self.copies[version]
+            self._views.pop(version, None)
 
     def fetch(self, version: Version, memory: Memory, reason: str) -> Buffer:
         """The table in `memory`, copied there only if it is not there yet. Between two devices it goes through the host."""
@@ -38,14 +50,29 @@ class Store:
             original = self.fetch(version, source, reason)
             self.check_room(version, original.rows, memory)
             copies[memory] = memory.copy_in(version.table, {n: source.to_host(v) for n, v in original.live().items()})
-            self.transfers.append(Transfer(version.name, source.name, memory.name, copies[memory].bytes, reason))
+            self.transfers[version, memory] = Transfer(version.name, source.name, memory.name, copies[memory].bytes, reason)
         return copies[memory]
 
-    def on_host(self, version: Version, reason: str = "view") -> Columns:
-        columns = self.fetch(version, HOST, reason).live()
+    def on_host(self, version: Version) -> Columns:
+        """For looking at. Such a copy is kept apart, so that looking does not change what the kernels must transfer."""
+        copies = self.copies[version]
+        if HOST not in copies and version not in self._views:
+            source, buffer = next(iter(copies.items()))
+            self._views[version] = {name: np.array(source.to_host(values)) for name, values in buffer.live().items()}
+            size = buffer.rows * row_bytes(version.table)
+            self.transfers[version, None] = Transfer(version.name, source.name, HOST.name, size, "view")
+        columns = copies[HOST].live() if HOST in copies else dict(self._views[version])
         for values in columns.values():
             values.flags.writeable = False  # later kernels and `back` rely on a version never changing
         return columns
+
+    def seen_from_host(self, versions: list[Version]) -> Store:
+        """A store with views of some tables, for trying a kernel out without leaving a trace here."""
+        seen = Store(None)
+        seen.sizes = dict(self.sizes)
+        for version in versions:
+            seen.give(version, self.on_host(version))
+        return seen
 
     def lent_to(self, step: Step, other: Step, others: Store) -> Store:
         """A store in which `other`, of another run, finds what `step` read here. Settings stay that run's own."""

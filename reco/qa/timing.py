@@ -6,7 +6,7 @@ import pandas as pd
 
 from reco.engine.chain import Chain
 from reco.engine.event import Event
-from reco.engine.run import Placement
+from reco.engine.places import Placement
 
 WARM_UP_RUNS = 2  # the first compiles and sizes the buffers; on a GPU the second is the graph's first launch
 

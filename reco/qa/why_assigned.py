@@ -11,8 +11,9 @@ from reco.engine.cuts import Cut, Inquiry
 from reco.engine.errors import RecoError
 from reco.engine.run import Run
 from reco.engine.steps import Step
-from reco.engine.table import Columns, Table
+from reco.engine.table import Access, Columns, Table
 from reco.tracking.association import ACCEPTED, BIDDING, REJECTED, Claims, Owners, Standings, remaining_quality
+from reco.tracking.first_comer import Arrivals
 
 
 class Contest(NamedTuple):
@@ -41,7 +42,7 @@ def contest_of(run: Run, candidate: int) -> tuple[str, int, Cut | None]:
     inquiry, hits = Inquiry(run, step), listed["hit"][rows]
     if any(version.table is Claims for version in step.reads):
         claims = run.store.on_host(next(version for version in step.reads if version.table is Claims))
-        kept = 0xFFFFFFFF - (claims["best_bid"][hits] & 0xFFFFFFFF) == candidate
+        kept = claims["best_bid"][hits] == _written(run, step, Standings)["bid"][candidate]
     else:
         owners = [version for version in step.reads if version.table is Owners]
         kept = run.store.on_host(owners[0])["candidate"][hits] < 0 if owners else np.ones(len(hits), bool)
@@ -90,9 +91,13 @@ def _decision(run: Run, cluster: int, rows: np.ndarray, owner: int, track: int) 
     won = f"candidate {owner} (track {track}) got it in {step.name}"
     if not rivals:
         return f"{won}, as the only bidder" + " left" * (len(rows) > 1)
-    rival = max(rivals, key=lambda row: (before["quality"][row], -row))
+    rival = max(rivals, key=lambda row: before["bid"][row])
     own, other = before["quality"][owner], before["quality"][rival]
-    if own > other:
-        return f"{won}, by higher quality: {own:.8g} against candidate {rival}'s {other:.8g}"
-    by_row = any(version.table is Claims for version in step.reads)
-    return f"{won}, in a tie with candidate {rival} at {own:.8g}, by " + ("its lower row" if by_row else "arriving first")
+    if any(Arrivals in step.kernel.tables(Access.OUT) for step in run.chain.steps):
+        length, other_length = before["bid"][[owner, rival]] >> 32
+        if length > other_length:
+            return f"{won}, by the teaching rule: {length} free hits against candidate {rival}'s {other_length}"
+        return f"{won}, by the teaching rule: it is as long as candidate {rival}, and its thread came first"
+    if own == other:
+        return f"{won}, in a tie with candidate {rival} at quality {own:.8g}, by its lower row"
+    return f"{won}, by {'higher quality' if own > other else 'a higher bid, with quality'} {own:.8g} against candidate {rival}'s {other:.8g}"

@@ -25,7 +25,7 @@ class HitModel(Settings):
     length_tolerance = setting(0.08, "The share by which a cluster's length may differ from its track's.", limits=(0, 1e3))
     merged_width = setting(4, "A cluster this wide may hold several particles, so it may be too long.", "cells", limits=(0, 65536))
     free_share = setting(0.3, "The share of hits that no better track explains, and that chance can use.", limits=(1e-6, 1))
-    same_length_share = setting(0.3, "The share of a barrel's hits whose length suits a given track.", limits=(1e-6, 1))
+    same_length_share = setting(0.25, "The share of a barrel's hits whose length suits a given track.", limits=(1e-6, 1))
 
 
 class Azimuths(Table, cleared=False):

@@ -28,8 +28,8 @@ WINDOW_MARGIN = 0.2  # mm
 
 
 class CandidateCuts(Settings):
-    min_score = setting(-2.0, "The least score of a path.", limits=(-1e9, 1e9))
-    max_overlap_chi2 = setting(20.0, "How far from the track a second hit in a layer may lie.", limits=(0, 1e6))
+    min_score = setting(-3.5, "The least score of a path.", limits=(-1e9, 1e9))
+    max_overlap_chi2 = setting(12.0, "How far from the track a second hit in a layer may lie.", limits=(0, 1e6))
     overlap_weight = setting(0.5, "How much of such a hit's score is added to the candidate's.", limits=(0, 10))
 
 

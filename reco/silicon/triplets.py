@@ -30,7 +30,7 @@ class TripletCuts(Settings):
     max_d0 = setting(15.0, "The most that a displaced circle may miss it by.", "mm", limits=(0, 1e3))
     min_displaced_pt = setting(0.5, "The least pT of a displaced circle.", "GeV", limits=(0, 1e4))
     beam_length = setting(55.0, "The spread of the collisions along z.", "mm", limits=(1, 1e4))
-    displaced_share = setting(0.05, "The share of tracks that do not come from the beam.", limits=(1e-6, 1))
+    displaced_share = setting(0.1, "The share of tracks that do not come from the beam.", limits=(1e-6, 1))
     typical_d0 = setting(3.0, "How far those typically miss it by.", "mm", limits=(0.01, 1e3))
     hole_cost = setting(4.0, "The score that a track loses for each layer that it crosses without a hit.", limits=(0, 1e3))
 

@@ -24,7 +24,7 @@ BIDDING, ACCEPTED, REJECTED = 0, 1, 2
 
 
 class AssociationRules(Settings):
-    min_quality = setting(4.0, "A candidate of lower quality gives up.", limits=(-1e38, 1e38))
+    min_quality = setting(0.0, "A candidate of lower quality gives up.", limits=(-1e38, 1e38))
     min_layers = setting(3, "So does one that has hits on fewer layers left.", limits=(1, 1000))
     max_lost_share = setting(0.45, "So does one that has lost a larger share of its hits.", limits=(0, 1))
     lost_hit_cost = setting(4.0, "What a candidate's quality loses with each hit, beside that hit's share of it.", limits=(0, 1e9))
@@ -41,6 +41,7 @@ class Standings(Table, rows=Candidates):
 
     status = column(int8, "0 while it bids, 1 once it is a track, 2 once it has given up.")
     quality = column(float32, "Its quality in the last round that it bid in.")
+    bid = column(int64, "What it bid then.")
 
 
 class Owners(Table, rows=Hits):
@@ -90,6 +91,15 @@ def rows_of(i: int, candidates: Candidates) -> range:
     return range(candidates.first_hit[i], candidates.first_hit[i] + candidates.n_hits[i])
 
 
+def free_hits(i: int, candidates: Candidates, listed: CandidateHits, owners: Owners) -> tuple[int, int]:
+    """How many of a candidate's hits no track owns yet, and on how many layers they lie."""
+    free, layers, last_layer = 0, 0, -1
+    for k in rows_of(i, candidates):
+        if owners.candidate[listed.hit[k]] < 0:
+            free, layers, last_layer = free + 1, layers + (listed.layer[k] != last_layer), listed.layer[k]
+    return free, layers
+
+
 def remaining_quality(quality: float, hits: int, kept: int, layers: int, rules: AssociationRules) -> float:
     """A candidate's quality when it has only `kept` of its hits, on so many layers."""
     lost_share = float(hits - kept) / float(max(hits, 1))
@@ -119,24 +129,21 @@ def claim_hits(
     """Each candidate bids for those of its hits that are still free. The best bid wins, whoever came first."""
     if standings.status[i] != BIDDING:
         return
-    free, layers, last_layer = 0, 0, -1
-    for k in rows_of(i, candidates):
-        if owners.candidate[listed.hit[k]] < 0:
-            free, layers, last_layer = free + 1, layers + (listed.layer[k] != last_layer), listed.layer[k]
+    free, layers = free_hits(i, candidates, listed, owners)
     quality = remaining_quality(qualities.quality[i], candidates.n_hits[i], free, layers, rules)
     if quality == UNUSABLE:
         standings.status[i] = REJECTED
         return
-    standings.quality[i] = quality
+    standings.quality[i], standings.bid[i] = quality, rank(quality, i)
     for k in rows_of(i, candidates):
         if owners.candidate[listed.hit[k]] < 0:
-            atomic_max(claims.best_bid, listed.hit[k], rank(quality, i))
+            atomic_max(claims.best_bid, listed.hit[k], standings.bid[i])
 
 
 def take_won_hits(i: int, candidates: Candidates, listed: CandidateHits, claims: Claims, standings: Standings, owners: Owners) -> None:
     standings.status[i] = ACCEPTED
     for k in rows_of(i, candidates):
-        if claims.best_bid[listed.hit[k]] == rank(standings.quality[i], i):  # no two bids are equal, so one thread writes
+        if claims.best_bid[listed.hit[k]] == standings.bid[i]:  # no two bids are equal, so one thread writes
             owners.candidate[listed.hit[k]] = i
 
 
@@ -148,7 +155,7 @@ def award_hits(
     if standings.status[i] != BIDDING:
         return
     for k in rows_of(i, candidates):
-        if claims.best_bid[listed.hit[k]] > rank(standings.quality[i], i):
+        if claims.best_bid[listed.hit[k]] > standings.bid[i]:
             return
     take_won_hits(i, candidates, listed, claims, standings, owners)
 
@@ -169,7 +176,7 @@ def settle_hits(
         return
     won, layers, last_layer = 0, 0, -1
     for k in rows_of(i, candidates):
-        if claims.best_bid[listed.hit[k]] == rank(standings.quality[i], i):
+        if claims.best_bid[listed.hit[k]] == standings.bid[i]:
             won, layers, last_layer = won + 1, layers + (listed.layer[k] != last_layer), listed.layer[k]
     if remaining_quality(qualities.quality[i], candidates.n_hits[i], won, layers, rules) == UNUSABLE:
         standings.status[i] = REJECTED

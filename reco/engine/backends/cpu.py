@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import platform
 import zlib
@@ -19,6 +20,7 @@ from reco.engine.backends.translate import Target
 from reco.engine.errors import ThreadFailure
 from reco.engine.kernel import Kernel
 from reco.engine.memory import EMULATED, Buffer
+from reco.engine.primitives import POISON_BYTE
 
 CHUNKS_PER_CORE = 8  # several, since some rows take far longer than others
 SMALLEST_CHUNK = 1024  # rows; fewer are not worth waking a thread for
@@ -35,20 +37,28 @@ class CpuPrograms(Programs):
         return cpu_compiler.load(path.read_bytes())
 
 
-class Cpu(Place):
-    programs = CpuPrograms("cpu")
+CPU_PROGRAMS = {compiler: CpuPrograms(compiler) for compiler in ("cpu", "checked", "emulated")}
 
-    def __init__(self, cores: int | None) -> None:
-        self.name = "cpu" if cores is None else f"cpu:{cores}"
+
+class Cpu(Place):
+    def __init__(self, name: str, cores: int | None) -> None:
+        self.name = name
         self.cores = cores or numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
         self.hardware = f"{self.cores} thread{'s' * (self.cores > 1)} of {cpu_compiler.machine()[1]} ({platform.machine()})"
         self._pools: dict[int, ThreadPoolExecutor] = {}
 
+    @functools.cached_property
+    def guarded(self) -> Place:
+        return GuardedCpu(self.name, self.cores)
+
     def prepare(self, kernels: Iterable[Kernel], math: str) -> None:
-        self.programs.prepare(kernels, math)
+        self._programs(math).prepare(kernels, math)
+
+    def _programs(self, math: str) -> Programs:
+        return CPU_PROGRAMS["cpu"]
 
     def launch(self, kernel: Kernel, math: str, threads: int, buffers: Sequence[Buffer]) -> None:
-        program = self.programs.get(kernel, math)
+        program = self._programs(math).get(kernel, math)
         control = np.array([0, threads], np.int64)
         words = np.array(buffer_words(self.memory, control, buffers), np.int64)
         order, chunk = self._order(kernel, threads), self._chunk(threads)
@@ -76,18 +86,34 @@ class Cpu(Place):
         return self._pools[os.getpid()]
 
 
-class Emulated(Cpu):
+class GuardedCpu(Cpu):
+    """The same cores, with bounds checks, so that a slip in a kernel of your own cannot end the Python session."""
+
+    poison: int | None = POISON_BYTE
+
+    @functools.cached_property
+    def guarded(self) -> Place:
+        return self
+
+    def _programs(self, math: str) -> Programs:
+        return CPU_PROGRAMS["emulated" if math == "exact" else "checked"]  # in exact maths the two would be the same code
+
+    def _order(self, kernel: Kernel, threads: int) -> np.ndarray:
+        return np.arange(threads)
+
+
+class Emulated(GuardedCpu):
     """A stand-in for a device: its own memory, bounds checks, and threads in a shuffled order."""
 
-    programs = CpuPrograms("emulated")
     memory = EMULATED
-    poisons = True
 
     def __init__(self, seed: int | None) -> None:
-        super().__init__(1)
-        self.name = "emulated" if seed is None else f"emulated:{seed}"
+        super().__init__("emulated" if seed is None else f"emulated:{seed}", 1)
         self.seed = seed or 0
         self.hardware = "an emulated device on the CPU, not a GPU"
+
+    def _programs(self, math: str) -> Programs:
+        return CPU_PROGRAMS["emulated"]
 
     def launch_shape(self, threads: int) -> str:
         return f"{threads:,} threads in shuffled order {self.seed}"

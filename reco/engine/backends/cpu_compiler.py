@@ -2,11 +2,12 @@
 
 import ctypes
 import pickle
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numba
 from numba import types
+from numba.core import ir
 from numba.core.registry import cpu_target
 
 from reco.engine.backends import lowering
@@ -20,6 +21,14 @@ PROTOTYPE = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 4, ctypes.c_int6
 STATUS_OK = (0, -2)  # returned a value, returned None
 
 _helpers: dict[tuple[Target, str], Any] = {}
+
+
+class Expression(NamedTuple):
+    file: str
+    line: int
+    called: Any  # a function or an operator; None for reading a column
+    type: str
+    argument_types: tuple[str, ...]
 
 
 def machine() -> tuple:
@@ -40,15 +49,19 @@ def _jit(function: Any, target: Target, fingerprint: str, **options: Any) -> Any
     )(function)
 
 
-def compile_kernel(kernel: Kernel, target: Target, key: str) -> Any:
+def compile_kernel(kernel: Kernel, target: Target, key: str) -> tuple[Any, list[Any]]:
+    """Numba's result for the entry function, and its dispatchers of the kernel and the helpers."""
+    functions = []
+
     def wrap(function: Any, fingerprint: str) -> Any:
         if (target, fingerprint) not in _helpers:
             _helpers[target, fingerprint] = _jit(function, target, fingerprint, forceinline=True)
-        return _helpers[target, fingerprint]
+        functions.append(_helpers[target, fingerprint])
+        return functions[-1]
 
     thread = Translation(kernel.function, target, wrap).function
     shuffled = target.compiler == "emulated"
-    table_types = lowering.table_types(kernel, checked=shuffled)
+    table_types = lowering.table_types(kernel, checked=target.compiler != "cpu")
 
     def entry(words: Any, order: Any, begin: int, end: int, running: Any) -> None:
         tables = lowering.unpack(words, table_types)[1]
@@ -59,12 +72,28 @@ def compile_kernel(kernel: Kernel, target: Target, key: str) -> Any:
 
     compiled = _jit(entry, target, key)
     compiled.compile(SIGNATURE)
-    return compiled.overloads[SIGNATURE.args]
+    return compiled.overloads[SIGNATURE.args], functions
 
 
 def object_code(kernel: Kernel, target: Target, key: str) -> bytes:
-    result = compile_kernel(kernel, target, key)
+    result, _ = compile_kernel(kernel, target, key)
     return pickle.dumps((result.fndesc.llvm_func_name, result.library.serialize_using_object_code()))
+
+
+def expressions(kernel: Kernel, key: str) -> Iterator[Expression]:
+    """Every value that a kernel and its helpers compute, as Numba typed it."""
+    for function in compile_kernel(kernel, Target("emulated", "exact"), key)[1]:
+        for typed in (result.type_annotation for result in function.overloads.values()):
+            for assignment in (found for block in typed.blocks.values() for found in block.find_insts(ir.Assign)):
+                value, called, arguments = assignment.value, None, []
+                if isinstance(value, ir.Expr) and value.op == "call":
+                    called, arguments = getattr(typed.typemap[value.func.name], "typing_key", None), value.args
+                elif isinstance(value, ir.Expr) and value.op in ("binop", "inplace_binop"):
+                    called, arguments = value.fn, [value.lhs, value.rhs]
+                elif not isinstance(value, ir.Expr) or value.op != "getitem":
+                    continue
+                kinds = [typed.typemap[variable.name] for variable in (assignment.target, *arguments)]
+                yield Expression(assignment.loc.filename, assignment.loc.line, called, str(kinds[0]), tuple(map(str, kinds[1:])))
 
 
 def load(content: bytes) -> Callable[[int, int, int, int], int | None]:

@@ -22,7 +22,8 @@ CAUSES = (
 
 
 def quoted_line(file: str, line: int) -> str:
-    return f"{Path(file).name}, line {line}: {linecache.getline(file, line).strip()}"
+    name = "a notebook's cell" if "ipykernel" in file or file.startswith("<ipython") else Path(file).name
+    return f"{name}, line {line}: {linecache.getline(file, line).strip()}"
 
 
 def is_engine_code(file: str) -> bool:
@@ -43,10 +44,13 @@ def explained_compile_errors(kernel: Kernel) -> Iterator[None]:
         places = [(file, int(line)) for file, line in re.findall(r"During: .*? at (.+) \((\d+)\)", report)]
         code = kernel.function.__code__
         file, line = next((p for p in places if not is_engine_code(p[0])), (code.co_filename, code.co_firstlineno))
-        raise RecoError(f"The kernel {kernel.name} does not compile: {cause.strip()} ({quoted_line(file, line)})") from None
+        raise RecoError(f"The kernel {kernel.name} does not compile: {cause.strip()}\n    {quoted_line(file, line)}") from None
 
 
-def thread_failure(kernel: Kernel, thread: int, error: Exception) -> RecoError:
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not is_engine_code(frame.filename)]
-    where = f" ({quoted_line(frames[-1].filename, frames[-1].lineno or 0)})" if frames else ""
-    return RecoError(f"The kernel {kernel.name} failed in thread {thread}: {str(error) or type(error).__name__}{where}")
+def failure(what: str, error: Exception) -> RecoError:
+    """Names the last line of the author's own code that the error passed through."""
+    frames = traceback.extract_tb(error.__traceback__)
+    first = next((frame.filename for frame in frames if not is_engine_code(frame.filename)), None)
+    own = [f for f in frames if not is_engine_code(f.filename) and (f.filename == first or "site-packages" not in f.filename)]
+    where = f"\n    {quoted_line(own[-1].filename, own[-1].lineno or 0)}" if own else ""
+    return RecoError(f"{what}: {str(error) or type(error).__name__}{where}")

@@ -31,6 +31,9 @@ class GpuMemory(Memory):
     def current(self) -> Any:
         return cupy.cuda.Device(self.device)
 
+    def wait(self) -> None:
+        cupy.cuda.Device(self.device).synchronize()
+
     def available(self) -> int:
         with self.current():
             return cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()

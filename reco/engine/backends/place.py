@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -22,7 +23,12 @@ class Place:
     name: str
     hardware: str
     memory: Memory = HOST
-    poisons = False  # whether it fills memory that a kernel promises to write with NaN and -1
+    poison: int | None = None  # the byte that it fills memory with, if a kernel promises to write it all
+
+    @functools.cached_property
+    def guarded(self) -> Place:
+        """This place with bounds checks, if it can have them."""
+        return self
 
     def prepare(self, kernels: Iterable[Kernel], math: str) -> None:
         """Compile what is not compiled yet."""
@@ -85,7 +91,7 @@ class Programs:
         wanted = {self.key(kernel, math): kernel for kernel in kernels if kernel.compiled}
         missing = [key for key in wanted if key not in self._loaded and not cache.holds(key)]
         if missing:
-            with tqdm(missing, f"Compiling for {self.compiler}", unit="kernel", leave=False, delay=0.5, mininterval=1) as bar:
+            with tqdm(missing, "Compiling for " + self.compiler.replace("checked", "cpu"), unit="kernel", leave=False, delay=0.5, mininterval=1) as bar:
                 for key in bar:
                     with explained_compile_errors(wanted[key]):
                         cache.store(key, self.build(wanted[key], math, key))

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from reco.engine.backends.diagnose import thread_failure
+from reco.engine.backends.diagnose import failure
 from reco.engine.backends.place import Place
 from reco.engine.backends.translate import Target, Translation
 from reco.engine.kernel import Kernel, Parameter
 from reco.engine.memory import Buffer
-from reco.engine.primitives import Array
+from reco.engine.primitives import POISON_BYTE, Array
 from reco.engine.table import Access, Appended, Settings
 
 
@@ -32,13 +32,13 @@ class TableView:
         return int(self._count[0])
 
 
-def in_python(function: Any) -> Any:
+def in_python(function: Any, stand_ins: dict[Any, Any] | None = None) -> Any:
     """A kernel's function or a helper, computing in float32 exactly as the compiled code does."""
-    return Translation(function, Target("python", "exact")).function
+    return Translation(function, Target("python", "exact"), stand_ins=stand_ins).function
 
 
-def run_threads(kernel: Kernel, threads: Iterable[int], tables: Sequence[TableView]) -> None:
-    function = in_python(kernel.function)
+def run_threads(kernel: Kernel, threads: Iterable[int], tables: Sequence[TableView], stand_ins: dict[Any, Any] | None = None) -> None:
+    function = in_python(kernel.function, stand_ins)
     with np.errstate(all="ignore"):
         for thread in threads:
             try:
@@ -46,13 +46,13 @@ def run_threads(kernel: Kernel, threads: Iterable[int], tables: Sequence[TableVi
             except bdb.BdbQuit:
                 raise
             except Exception as error:
-                raise thread_failure(kernel, thread, error) from error
+                raise failure(f"The kernel {kernel.name} failed in thread {thread}", error) from error
 
 
 class Python(Place):
     name = "python"
     hardware = "the Python interpreter"
-    poisons = True
+    poison = POISON_BYTE
 
     def launch(self, kernel: Kernel, math: str, threads: int, buffers: Sequence[Buffer]) -> None:
         run_threads(kernel, range(threads), [TableView(*pair) for pair in zip(kernel.parameters, buffers, strict=True)])

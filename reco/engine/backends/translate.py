@@ -31,15 +31,24 @@ LIBRARIES = ("builtins", "math", "numpy", "numba", "pdb")  # their functions are
 
 
 class Target(NamedTuple):
-    compiler: str  # "cpu", "emulated", "cuda" or "python"
+    compiler: str  # "cpu", "checked" (cpu with bounds checks), "emulated", "cuda" or "python"
     math: str
 
 
 class Translation:
-    """A function's copy for one target. `wrap` decorates every copy, with a compiler for one."""
+    """A function's copy for one target. `wrap` decorates every copy, with a compiler for one.
 
-    def __init__(self, function: Callable[..., Any], target: Target, wrap: Callable[[Any, str], Any] = lambda f, _: f) -> None:
-        self._target, self._wrap = target, wrap
+    `stand_ins` replaces some helpers by functions that are called as they are, to watch a thread in Python.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        target: Target,
+        wrap: Callable[[Any, str], Any] = lambda f, _: f,
+        stand_ins: dict[Any, Any] | None = None,
+    ) -> None:
+        self._target, self._wrap, self._stand_ins = target, wrap, stand_ins or {}
         self._done: dict[Any, tuple[Any, str] | None] = {}
         self._looked_up: list[tuple[dict[str, Any], str, Any]] = []
         self.names: set[str] = set()  # every global and attribute that the function or a helper names
@@ -92,6 +101,8 @@ class Translation:
         if isinstance(value, types.ModuleType):
             return self._module(value, user, described)
         if callable(value):
+            if value in self._stand_ins:
+                return self._stand_ins[value]
             value = self._substitute(value)
             home = getattr(value, "__module__", None) or "numpy"  # ufuncs name no module
             if isinstance(value, type) and issubclass(value, tuple):
@@ -113,7 +124,7 @@ class Translation:
         )
 
     def _substitute(self, function: Any) -> Any:
-        if function is primitives.local and self._target.compiler == "emulated":
+        if function is primitives.local and self._target.compiler in ("checked", "emulated"):
             return primitives.checked_local
         if self._target.math == "fast" and self._target.compiler != "python":
             function = getattr(function, "in_fast_math", function)

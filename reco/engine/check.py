@@ -1,0 +1,188 @@
+"""Look for the faults that make CPU and GPU disagree. It needs no GPU."""
+
+from __future__ import annotations
+
+import math
+import operator
+import time
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from reco.engine import places
+from reco.engine.backends.diagnose import quoted_line
+from reco.engine.chain import Chain
+from reco.engine.differences import differences
+from reco.engine.errors import RecoError
+from reco.engine.event import Event
+from reco.engine.kernel import Kernel
+from reco.engine.launch import launch
+from reco.engine.microscope import Touch, Watcher
+from reco.engine.primitives import POISON_BYTE
+from reco.engine.run import Run
+from reco.engine.steps import Step, Version
+from reco.engine.table import Columns
+
+OTHER_ORDERS = ("emulated:1", "emulated:2", "emulated:3")
+OTHER_POISON = 0x5A
+BLOCK = 32  # neighbouring threads are traced together, since they are the likeliest to collide
+EXACT_LIBRARY = {"sqrt", "fabs", "abs", "absolute", "floor", "ceil", "trunc", "copysign", "isnan", "isinf", "isfinite"}
+
+
+class Problem(NamedTuple):
+    kind: str  # out of bounds, unwritten memory, thread order, float64, library maths, or error
+    kernel: str
+    message: str
+    where: str = ""  # file, line and source
+
+    def __repr__(self) -> str:
+        return f"[{self.kind}] {self.kernel}: {self.message}" + f"\n    {self.where}" * bool(self.where)
+
+
+class Report(NamedTuple):
+    problems: list[Problem]
+    traced: dict[str, tuple[int, int]]  # for each step checked, the threads traced in Python, of how many
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    def __repr__(self) -> str:
+        lines = [*map(repr, self.problems)] or [f"No problem found in {', '.join(self.traced) or 'no kernel'}."]
+        if partly := [f"{name} ({done:,} of {threads:,})" for name, (done, threads) in self.traced.items() if done < threads]:
+            lines.append(f"Races and unwritten reads were traced in only some threads of: {', '.join(partly)}.")
+        return "\n".join(lines)
+
+
+class Tracer:
+    """Notes, for each column, the first sign of each fault."""
+
+    def __init__(self, step: Step) -> None:
+        pairs = zip(step.kernel.parameters, step.arguments, strict=True)
+        self.shared = {p.name for p, argument in pairs if argument.after and not p.table.table_unordered}
+        self.last: dict[tuple[str, Any], tuple[Touch | None, Touch | None]] = {}  # each entry's plain write, and other touch
+        self.unwritten: dict[tuple[str, int], Touch] = {}
+        self.races: dict[str, tuple[Touch, Touch]] = {}
+        self.suspects: dict[str, Touch] = {}  # the line to show if a column proves to depend on thread order
+
+    def __call__(self, touch: Touch) -> None:
+        if touch.unwritten:
+            self.unwritten.setdefault((touch.file, touch.line), touch)
+        if touch.column.partition(".")[0] not in self.shared:
+            return
+        write, other = self.last.get((touch.column, touch.index), (None, None))
+        rivals = [write, other] if touch.action == "write" else [write]
+        for rival in rivals:
+            if rival and rival.thread != touch.thread and not (rival.action == touch.action and rival.value == touch.value):
+                self.races.setdefault(touch.column, (rival, touch))
+        if touch.action in ("atomic_add", "atomic_cas") and other and other.thread != touch.thread:
+            self.suspects.setdefault("atomic", touch)
+        if touch.action != "read":
+            self.suspects.setdefault(touch.column, touch)
+        if touch.action == "write":
+            self.last[touch.column, touch.index] = touch, other
+        elif other is None:
+            self.last[touch.column, touch.index] = write, touch
+
+
+def _where(touch: Touch | None) -> str:
+    return quoted_line(touch.file, touch.line) if touch else ""
+
+
+def arithmetic_problems(kernel: Kernel) -> Iterator[Problem]:
+    from reco.engine.backends import cpu, cpu_compiler
+
+    for found in cpu_compiler.expressions(kernel, cpu.CPU_PROGRAMS["emulated"].key(kernel, "exact")):
+        where, name = quoted_line(found.file, found.line), getattr(found.called, "__name__", "")
+        if found.type == "float64" and "float64" not in found.argument_types:
+            advice = "Mixing integers with floats makes one: write 2.0 * x, or float(n)."
+            yield Problem("float64", kernel.name, f"this computes a float64, which is slow on a GPU. {advice}", where)
+        library = isinstance(found.called, np.ufunc) or getattr(math, name, None) is found.called
+        power = found.called in (pow, operator.pow, operator.ipow) and found.argument_types[1] != "Literal[int](2)"
+        if found.type.startswith("float") and name and (power or library and name not in EXACT_LIBRARY):
+            advice = "Multiply instead." if power else "reco.kernels has versions that do not."
+            yield Problem("library maths", kernel.name, f"{name} differs between CPU and GPU in its last bits. {advice}", where)
+
+
+class Checker:
+    def __init__(self, run: Run, seconds: float) -> None:
+        self.run, self.seconds = run, seconds
+        self.unwritten: dict[tuple[Version, str], np.ndarray] = {}
+        self.traced: dict[str, tuple[int, int]] = {}
+
+    def _again(self, step: Step, place: Any) -> dict[Version, Columns]:
+        return {version: buffer.live() for version, buffer in launch(step, self.run.store, place, "exact").written.items()}
+
+    def _threads(self, step: Step) -> Iterable[int]:
+        threads, deadline, done = self.run.store.rows(step.threads), time.perf_counter() + self.seconds, 0
+        for block in np.random.default_rng(0).permutation(-(-threads // BLOCK)).tolist():
+            yield from (some := range(block * BLOCK, min(threads, (block + 1) * BLOCK)))
+            if (done := done + len(some)) < threads and time.perf_counter() > deadline:
+                break
+        self.traced[step.name] = done, threads
+
+    def left_unwritten(self, step: Step) -> Iterator[Problem]:
+        """What still holds the poison, under two different poisons."""
+        from reco.engine.backends.cpu import Emulated
+
+        place = Emulated(None)
+        place.poison = OTHER_POISON
+        for version, columns in self._again(step, place).items():
+            for name, values in columns.items():
+                masks = [
+                    (copy.view(np.uint8).reshape(*values.shape, values.itemsize) == byte).all(axis=-1)
+                    for copy, byte in ((values, OTHER_POISON), (self.run.store.on_host(version)[name], POISON_BYTE))
+                    if copy.shape == values.shape
+                ]
+                if (mask := np.logical_and.reduce(masks)).any() and not version.table.table_cleared:
+                    self.unwritten[version, name] = mask
+                    rows = f"{mask.sum():,} value(s) of {version.name}.{name} unwritten, first in row {mask.nonzero()[0][0]}"
+                    yield Problem("unwritten memory", step.name, f"it leaves {rows}, though the table says cleared=False.")
+
+    def problems(self, step: Step) -> Iterator[Problem]:
+        yield from arithmetic_problems(step.kernel)
+        yield from self.left_unwritten(step)
+        tracer = Tracer(step)
+        Watcher(step, self.run.store, tracer, self.unwritten).run(self._threads(step))
+        for touch in tracer.unwritten.values():
+            message = f"thread {touch.thread} reads {touch.column}[{touch.index}], which nothing has written."
+            yield Problem("unwritten memory", step.name, message, _where(touch))
+        for one, other in tracer.races.values():
+            message = f"a race: threads {one.thread} ({one.action}) and {other.thread} ({other.action}) both use {one.column}[{one.index}]."
+            yield Problem("thread order", step.name, message, _where(other if other.action == "write" else one))
+        if tracer.races:
+            return
+        for order in OTHER_ORDERS:
+            for version, columns in self._again(step, places.place(order)).items():
+                for found in differences(step.name, version.table, self.run.store.on_host(version), columns)[:1]:
+                    name = next(p.name for p, a in zip(step.kernel.parameters, step.arguments, strict=True) if a.after is version)
+                    touch = tracer.suspects.get(f"{name}.{found.column}")
+                    touch = touch if touch and touch.action.startswith("atomic_add") else tracer.suspects.get("atomic", touch)
+                    message = f"{len(found.rows):,} row(s) of {found.table}.{found.column} change with the order of threads."
+                    yield Problem("thread order", step.name, message, _where(touch))
+                    return
+
+
+def check(chain: Chain, event: Event, kernels: str | Iterable[str] | None = None, *, seconds: float = 2.0) -> Report:
+    """Find accesses out of bounds, reads of unwritten memory, dependence on thread order, float64 and library maths.
+
+    kernels: names of kernels or processors; by default your own kernels, or all if the chain has none of yours.
+    seconds: how long each kernel's threads may be traced in Python. The report says where that was not enough.
+    """
+    names = [kernels] if isinstance(kernels, str) else kernels
+    own = [step for step in chain.steps if not step.kernel.built_in]
+    wanted = {step for name in names for step in chain.find(name)} if names is not None else set(own or chain.steps)
+    run = chain.with_settings(math="exact").start(event, "emulated")
+    checker, problems = Checker(run, seconds if own or names else seconds / 10), list[Problem]()
+    for step in chain.steps[: max((step.index + 1 for step in wanted), default=0)]:
+        try:
+            run.step()
+            if step in wanted and step.kernel.compiled:
+                problems += checker.problems(step)
+        except RecoError as error:
+            kind = "out of bounds" if isinstance(error.__cause__, IndexError) else "error"
+            message, _, where = str(error).partition("\n")
+            problems.append(Problem(kind, step.name, message, where.strip()))
+            break
+    return Report(list(dict.fromkeys(problems)), checker.traced)
