@@ -1,6 +1,6 @@
 """One digest, however a real event is run: repeats, thread counts, shuffled input, and a hand-over after each kernel.
 
-    python benchmarks/same_bits.py PREFIX [FIELD]
+python benchmarks/same_bits.py PREFIX [FIELD]
 """
 
 import sys

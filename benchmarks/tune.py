@@ -35,7 +35,10 @@ STEPS = {
 
 def figures(runs, settings):
     """The mean efficiency, soft efficiency and fake rate of each kind of event."""
-    return {kind: np.mean([list(match(run.change(settings)).summary().values()) for run in some], axis=0) for kind, some in runs.items()}
+    return {
+        kind: np.mean([list(match(run.change(settings)).summary().values()) for run in some], axis=0)
+        for kind, some in runs.items()
+    }
 
 
 def merit(runs, settings):

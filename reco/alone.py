@@ -22,7 +22,6 @@ from reco.tracking.hits import CandidateHits, Candidates, Hits
 from reco.tracking.kalman import BeamPipe
 
 
-
 class Clustered(NamedTuple):
     labels: Any  # each cell's cluster, in the order of the input
     clusters: Any
@@ -38,7 +37,9 @@ def _host(values: Any) -> Any:
     import awkward as ak
 
     try:
-        array = ak.Array(values.get() if on_gpu(values) else values if isinstance(values, ak.Array | list) else np.atleast_1d(values))
+        array = ak.Array(
+            values.get() if on_gpu(values) else values if isinstance(values, ak.Array | list) else np.atleast_1d(values)
+        )
     except (TypeError, ValueError) as error:
         raise RecoError(f"A {type(values).__name__} cannot be read as an array of numbers.") from error
     return ak.to_backend(array, "cpu")
@@ -49,7 +50,12 @@ def _flat(name: str, values: Any, like: int | None = None) -> np.ndarray:
     import awkward as ak
 
     array = _host(values)
-    if array.ndim != 1 or array.fields or ak.any(ak.is_none(array)) or (plain := ak.to_numpy(ak.drop_none(array))).dtype.kind not in "biuf":
+    if (
+        array.ndim != 1
+        or array.fields
+        or ak.any(ak.is_none(array))
+        or (plain := ak.to_numpy(ak.drop_none(array))).dtype.kind not in "biuf"
+    ):
         raise RecoError(f"{name} must be a flat array of numbers, not {array.type}.")
     for row in np.flatnonzero(~np.isfinite(plain))[:1]:
         raise RecoError(f"{name} must be finite, but holds {plain[row]} in row {row}.")
@@ -78,7 +84,9 @@ def _like_input(values: np.ndarray, given: Any) -> Any:
     return values.copy()
 
 
-def cluster(ch0: Any, ch1: Any, charge: Any = 1.0, module: Any = 0, *, reach: tuple[int, int] = (1, 1), on: Placement = "auto") -> Clustered:
+def cluster(
+    ch0: Any, ch1: Any, charge: Any = 1.0, module: Any = 0, *, reach: tuple[int, int] = (1, 1), on: Placement = "auto"
+) -> Clustered:
     """Join cells whose channels, from 0 to 65,535, differ by at most `reach`. Modules may be numbered in any way.
 
     Of several cells at one address, the largest charge counts.
@@ -102,7 +110,17 @@ def cluster(ch0: Any, ch1: Any, charge: Any = 1.0, module: Any = 0, *, reach: tu
     return Clustered(_like_input(run.columns(CellClusters)["cluster"], ch0), clusters)
 
 
-def fit(x: Any, y: Any, z: Any, *, field: float, errors: Any = (0.01, 0.01), material: Any = 0.0, disk: Any = False, on: Placement = "auto") -> Any:
+def fit(
+    x: Any,
+    y: Any,
+    z: Any,
+    *,
+    field: float,
+    errors: Any = (0.01, 0.01),
+    material: Any = 0.0,
+    disk: Any = False,
+    on: Placement = "auto",
+) -> Any:
     """Fit a helix to each list of hits, given in mm and from the inside out. The result is as `run["tracks"]`.
 
     field: Bz in tesla.
@@ -168,7 +186,9 @@ def associate(
     }
     rules = {"min_layers": min_hits, "max_lost_share": max_lost_share, "min_quality": -1e38, "lost_hit_cost": 0}
     settings = {f"association.{name}": value for name, value in rules.items()}
-    run = Chain([association(rounds)], inputs=list(tables), products=[Owners], settings=settings).start(Event(tables), on).finish()
+    run = (
+        Chain([association(rounds)], inputs=list(tables), products=[Owners], settings=settings).start(Event(tables), on).finish()
+    )
     owned = run.columns(Owners)["candidate"][rows] == owner
     kept = ak.unflatten(flat[owned], np.bincount(owner[owned], minlength=len(counts)))
     return Associated(_like_input(run.columns(TrackNumbers)["count"] == 1, quality), kept)

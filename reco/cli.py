@@ -49,7 +49,13 @@ def setting(text: str) -> tuple[str, float]:
 
 
 def chain_for(event: SiliconEvent, options: argparse.Namespace) -> Chain:
-    return reco.chain(event.detector, pixels_only=options.pixels_only, math=options.math, association=options.association, settings=dict(options.set))
+    return reco.chain(
+        event.detector,
+        pixels_only=options.pixels_only,
+        math=options.math,
+        association=options.association,
+        settings=dict(options.set),
+    )
 
 
 def one_event(options: argparse.Namespace) -> SiliconEvent:
@@ -60,7 +66,12 @@ def one_event(options: argparse.Namespace) -> SiliconEvent:
 
 def run_command(options: argparse.Namespace) -> int:
     prefixes = list(dict.fromkeys(prefix for source in options.input for prefix in event_prefixes(source)))
-    inputs = {file.resolve() for prefix in prefixes for file in prefix.parent.glob("*") if PART.search(file.name) or file.name.startswith("detectors.")}
+    inputs = {
+        file.resolve()
+        for prefix in prefixes
+        for file in prefix.parent.glob("*")
+        if PART.search(file.name) or file.name.startswith("detectors.")
+    }
     if options.out.resolve() in inputs | {Path(options.detector or "").resolve()} and options.out.is_file():
         raise RecoError(f"{options.out} is an input. Choose another name for the output.")
 
@@ -103,14 +114,20 @@ def bench_command(options: argparse.Namespace) -> int:
     times, run = event_times(chain, event, options.on, options.repeats), chain.run(event, options.on)
     if options.kernels:
         print(kernel_times(chain, event, options.on, min(options.repeats, 5)).round(3).to_string(), end="\n\n")
-    print(f"{event}\nOn {' and '.join(dict.fromkeys(place.hardware for place in run.places))}, {chain.math} maths, digest {run.digest()}")
-    print(f"Cells on the host to tracks on the host: median {times.median():.2f} ms ({times.min():.2f} to {times.max():.2f}, {len(times)} runs)")
+    print(
+        f"{event}\nOn {' and '.join(dict.fromkeys(place.hardware for place in run.places))}, {chain.math} maths, digest {run.digest()}"
+    )
+    print(
+        f"Cells on the host to tracks on the host: median {times.median():.2f} ms ({times.min():.2f} to {times.max():.2f}, {len(times)} runs)"
+    )
     return 0
 
 
 def doctor_command(options: argparse.Namespace) -> int:
     print(f"reco {reco.__version__}, Python {platform.python_version()}, {platform.platform()}")
-    installed = {found.name.lower().replace("_", "-"): found.version for found in importlib.metadata.distributions() if found.name}
+    installed = {
+        found.name.lower().replace("_", "-"): found.version for found in importlib.metadata.distributions() if found.name
+    }
     print(", ".join(f"{name} {installed[name]}" for name in PACKAGES if name in installed))
     print(f"Kernel cache: {cache.directory()}\ncpu: {places.place('cpu').hardware}")
     print(f"gpu: {places.gpu_problem() or places.place('gpu').hardware}")
@@ -160,7 +177,9 @@ def parser() -> Parser:
             sub.add_argument("--math", choices=MATH_MODES, default="exact")
             about_rules = "first-comer is a teaching rule that depends on thread order"
             sub.add_argument("--association", choices=reco.ASSOCIATION_RULES, default="total-order", help=about_rules)
-            sub.add_argument("--set", type=setting, action="append", default=[], metavar="NAME=VALUE", help="such as doublets.min_pt=0.5")
+            sub.add_argument(
+                "--set", type=setting, action="append", default=[], metavar="NAME=VALUE", help="such as doublets.min_pt=0.5"
+            )
         return sub
 
     run = command(run_command, "run", "Reconstruct events.", "auto")

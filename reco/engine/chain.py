@@ -116,7 +116,9 @@ class Chain:
             dataclasses.replace(p, kernels=[kernel if k in old else k for k in p.kernels]) for p in self.processors
         )
         gone = {k.name for k in old}
-        changed._aliases = {a: kernel.name if n in gone else n for a, n in self._aliases.items()} | dict.fromkeys(gone, kernel.name)
+        changed._aliases = {a: kernel.name if n in gone else n for a, n in self._aliases.items()} | dict.fromkeys(
+            gone, kernel.name
+        )
         return changed
 
     def insert(self, *kernels: Kernel, after: str | None = None, before: str | None = None) -> Chain:

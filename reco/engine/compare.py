@@ -145,4 +145,6 @@ def compare(
     if len(chains[0].steps) != len(chains[1].steps):
         raise RecoError("Two chains can only be compared step for step, so they need equally many kernels.")
     modes = math if isinstance(math, tuple | list) and len(math) == 2 else (math, math)
-    return Comparison(*(one.with_settings(math=mode).start(event, on) for one, mode, on in zip(chains, modes, (left, right), strict=True)))  # type: ignore[arg-type]
+    return Comparison(
+        *(one.with_settings(math=mode).start(event, on) for one, mode, on in zip(chains, modes, (left, right), strict=True))
+    )  # type: ignore[arg-type]

@@ -71,7 +71,10 @@ class Inquiry:
         self._helpers: dict[Any, Any] = {}
         for parameter, argument in zip(step.kernel.parameters, step.arguments, strict=True):
             if argument.before:
-                view = TableView(Parameter(parameter.name, parameter.table, Access.READ), HOST.adopt(parameter.table, run.store.on_host(argument.before)))
+                view = TableView(
+                    Parameter(parameter.name, parameter.table, Access.READ),
+                    HOST.adopt(parameter.table, run.store.on_host(argument.before)),
+                )
                 for name, declared in parameter.table.table_columns.items() if issubclass(parameter.table, Settings) else ():
                     cut = Cut(f"{step.processor}.{name}", np.nan, getattr(view, name), declared.unit)
                     setattr(view, name, Threshold(cut, self.seen))

@@ -79,7 +79,17 @@ def _by_column(kernel: str, table: type[Table], left: Columns, right: Columns) -
         rounding = floats and lengths[0] == lengths[1] and _within_rounding(one, other)
         ulps = flat_rows(ulp_distance(one[rows], other[rows])).max(axis=1, initial=0) if floats else None
         kind = ORDER if reordered else ROUNDING if rounding else DECISION
-        yield Difference(kernel, table.table_name, name, kind, np.append(rows, np.arange(*sorted(lengths))), one[rows], other[rows], ulps, lengths)
+        yield Difference(
+            kernel,
+            table.table_name,
+            name,
+            kind,
+            np.append(rows, np.arange(*sorted(lengths))),
+            one[rows],
+            other[rows],
+            ulps,
+            lengths,
+        )
 
 
 def _sorted_rows(columns: Columns) -> np.ndarray:

@@ -40,7 +40,11 @@ class Watcher:
     """Runs threads on private copies of a step's tables. `unwritten` marks what earlier kernels left out."""
 
     def __init__(
-        self, step: Step, store: Store, note: Callable[[Touch], None], unwritten: Mapping[tuple[Version, str], np.ndarray] | None = None
+        self,
+        step: Step,
+        store: Store,
+        note: Callable[[Touch], None],
+        unwritten: Mapping[tuple[Version, str], np.ndarray] | None = None,
     ) -> None:
         if step.kernel.only_on:
             raise RecoError(f"{step.name} works on whole arrays, so it has no threads to replay.")
@@ -90,7 +94,9 @@ class WatchedArray(primitives.Array):
         if is_engine_code(frame.f_code.co_filename) and frame.f_code.co_name.startswith("atomic_"):
             action, frame = frame.f_code.co_name + " (old value)" * (action == "read"), frame.f_back
         if self.watcher.thread >= 0:
-            self.watcher.note(Touch(self.watcher.thread, action, self.name, index, value, unwritten, frame.f_code.co_filename, frame.f_lineno))
+            self.watcher.note(
+                Touch(self.watcher.thread, action, self.name, index, value, unwritten, frame.f_code.co_filename, frame.f_lineno)
+            )
 
 
 class Trace(NamedTuple):

@@ -160,10 +160,14 @@ class Run:
         """Go on with a variant of the chain, such as one with a kernel of your own. It runs again as far as it was."""
         upcoming = [step.name for step in self.chain.steps[self.position :]]
         position = next((step.index for step in chain.steps if step.name in upcoming), len(chain.steps)) if self.position else 0
-        movable = [(step, place.name) for step, place in zip(self.chain.steps, self.places, strict=True) if not step.kernel.only_on]
+        movable = [
+            (step, place.name) for step, place in zip(self.chain.steps, self.places, strict=True) if not step.kernel.only_on
+        ]
         names = {name for step in chain.steps if not step.kernel.only_on for name in (step.processor, step.name)}
         rules = {step.processor: place for step, place in movable} | {step.label: place for step, place in movable}
-        self._begin(chain, {"*": movable[0][1] if movable else "auto"} | {n: p for n, p in rules.items() if n.removesuffix("#1") in names})
+        self._begin(
+            chain, {"*": movable[0][1] if movable else "auto"} | {n: p for n, p in rules.items() if n.removesuffix("#1") in names}
+        )
         return self.go_to(position)
 
     def replay(self, thread: int, kernel: str | None = None, *, debug: bool = False) -> Trace:

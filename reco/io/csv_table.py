@@ -25,7 +25,7 @@ class CsvTable:
     """`wanted` maps each column to int or float. Other columns, empty rows, comments and a title are passed over."""
 
     def __init__(self, path: Path, wanted: Mapping[str, type], optional: Collection[str] = ()) -> None:
-        self.path = path
+        self.path, self.columns = path, dict[str, np.ndarray]()
         text = self._text()
         self._header_line, separator, names = self._header(text, [name for name in wanted if name not in optional])
         if twice := [name for name in wanted if names.count(name) > 1]:
@@ -60,7 +60,9 @@ class CsvTable:
         best: tuple[int, int, str, list[str]] = (0, 0, ",", [])
         for number, line in enumerate(text[:100_000].split("\n")[:HEADER_SEARCH_LINES], start=1):
             for separator in SEPARATORS:
-                fields = line.split() if separator == " " else next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+                fields = (
+                    line.split() if separator == " " else next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+                )
                 names = [re.sub(r"[\s-]+", "_", field.strip(" \t\xa0\"'#").lower()) for field in fields]
                 if (found := len(set(names) & set(required))) > best[0]:
                     best = found, number, separator, names
@@ -79,7 +81,11 @@ class CsvTable:
         padding = "\n" * (self._header_line - 1) + separator.join("0" * (width + 1)) + "\n"
         try:
             frame = pd.read_csv(
-                io.StringIO(padding + body), skiprows=self._header_line - 1, header=None, dtype_backend="numpy_nullable", **options
+                io.StringIO(padding + body),
+                skiprows=self._header_line - 1,
+                header=None,
+                dtype_backend="numpy_nullable",
+                **options,
             )
         except pd.errors.ParserError as error:
             raise RecoError(f"{self.path} has {width} columns, but not every row does: {str(error).strip()}") from error

@@ -103,7 +103,9 @@ def write_event(event: SiliconEvent, folder: Path) -> Path:
         tables[folder / "detectors.csv.gz"] = module_table(detector)
     elif read_detector(present) != detector:
         raise RecoError(f"{present} describes another detector or field, which its events need. Choose another folder.")
-    weighted = cells[["ch0", "ch1"]].mul(cells.charge.astype(float), axis=0).assign(charge=cells.charge).groupby(event.cell_hits).sum()
+    weighted = (
+        cells[["ch0", "ch1"]].mul(cells.charge.astype(float), axis=0).assign(charge=cells.charge).groupby(event.cell_hits).sum()
+    )
     module = cells.module.groupby(event.cell_hits).first().to_numpy()
     centre = (weighted[["ch0", "ch1"]].to_numpy() / weighted[["charge"]].to_numpy() + 0.5) * detector.pitch[module]
     position = detector.centres[module] + np.einsum("ni,nij->nj", centre - detector.half_size[module], detector.axes[module, :2])

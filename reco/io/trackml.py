@@ -72,7 +72,9 @@ def read(source: str | os.PathLike, detector: DetectorLike | None = None, field:
 
 
 def _module_rows(hits: CsvTable, detector: Detector) -> np.ndarray:
-    known, wanted = (pd.MultiIndex.from_arrays([table[name] for name in ID_COLUMNS]) for table in (detector.modules, hits.columns))
+    known, wanted = (
+        pd.MultiIndex.from_arrays([table[name] for name in ID_COLUMNS]) for table in (detector.modules, hits.columns)
+    )
     rows = known.get_indexer(wanted)
     hits.require("module_id", rows >= 0, "the detector has no module {} in this volume and layer")
     if hits.columns.keys() >= set("xyz"):  # positions are not used, but they show a detector that numbers modules otherwise

@@ -64,7 +64,11 @@ def why_assigned(run: Run, cluster: int) -> Contest:
     rows = np.searchsorted(candidates["first_hit"], np.flatnonzero(run.columns("candidate_hits")["hit"] == cluster), "right") - 1
     standings, owner = run.columns(Standings), run.columns(Owners)["candidate"][cluster]
     bids = pd.DataFrame(
-        {"hits": candidates["n_hits"][rows], "quality": run.columns("qualities")["quality"][rows], "last_bid": standings["quality"][rows]},
+        {
+            "hits": candidates["n_hits"][rows],
+            "quality": run.columns("qualities")["quality"][rows],
+            "last_bid": standings["quality"][rows],
+        },
         pd.Index(rows, name="candidate"),
     )
     bids["outcome"] = [_outcome(run, int(row), row == owner) for row in rows]

@@ -115,7 +115,9 @@ class Detective:
             weakest = np.int32(self.run.columns("nominations")["best_bid"][path].min() >> 32)
             rival = float((weakest if weakest >= 0 else weakest ^ 0x7FFFFFFF).view(np.float32))
             return Verdict("choose_paths", "better paths hold all its hits", "the weakest rival's score", float(score), rival)
-        missed = next((row, hit) for hit, layer in zip(path, layers, strict=True) for row in layer if row != hit or layer is layers[-1])
+        missed = next(
+            (row, hit) for hit, layer in zip(path, layers, strict=True) for row in layer if row != hit or layer is layers[-1]
+        )
         return Verdict("collect_hits", f"it misses overlap hits, such as {self._named(missed[0])}, or takes wrong ones")
 
     def _named(self, row: int) -> str:

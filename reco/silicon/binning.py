@@ -23,7 +23,9 @@ LEAST_DENSITY = 1e-3  # hits per mm². An empty detector is no reason to believe
 
 class HitModel(Settings):
     length_tolerance = setting(0.08, "The share by which a cluster's length may differ from its track's.", limits=(0, 1e3))
-    merged_width = setting(4, "A cluster this wide may hold several particles, so it may be too long.", "cells", limits=(0, 65536))
+    merged_width = setting(
+        4, "A cluster this wide may hold several particles, so it may be too long.", "cells", limits=(0, 65536)
+    )
     free_share = setting(0.3, "The share of hits that no better track explains, and that chance can use.", limits=(1e-6, 1))
     same_length_share = setting(0.25, "The share of a barrel's hits whose length suits a given track.", limits=(1e-6, 1))
 
@@ -87,7 +89,9 @@ def zone_of(hit: int, hits: Hits, layers: Layers) -> int:
 
 
 @kernel(over=Hits)
-def count_bins(i: int, hits: Hits, layers: Layers, azimuths: Out[Azimuths], bins: Out[PhiBins], occupancy: Out[Occupancy]) -> None:
+def count_bins(
+    i: int, hits: Hits, layers: Layers, azimuths: Out[Azimuths], bins: Out[PhiBins], occupancy: Out[Occupancy]
+) -> None:
     """Find each hit's azimuth, and count the hits in each bin."""
     phi, layer = atan2(hits.y[i], hits.x[i]), hits.layer[i]
     azimuths.phi[i], azimuths.bin[i] = phi, -1

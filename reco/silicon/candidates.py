@@ -81,7 +81,9 @@ def nominate_paths(
 
 
 @kernel(over=Triplets)
-def choose_paths(i: int, triplets: Triplets, doublets: Doublets, paths: Paths, nominations: Nominations, chosen: Out[CandidateNumbers]) -> None:
+def choose_paths(
+    i: int, triplets: Triplets, doublets: Doublets, paths: Paths, nominations: Nominations, chosen: Out[CandidateNumbers]
+) -> None:
     """Keep the paths that won a hit. The winner's row is the lower half of each best bid."""
     for position in range(path_length(i, paths)):
         best = nominations.best_bid[walk(i, position, triplets, doublets, paths)[0]]
@@ -148,7 +150,10 @@ def gather_layer(
     depth = 2.0 * layers.half_depth[hits.layer[hit]] / slant + WINDOW_MARGIN
     for stretch in overlap_window(hit, track, hits, bins, layers):
         for other in stretch:
-            if abs(hits.z[other] - hits.z[hit]) + abs(hits.r[other] - hits.r[hit]) > 2.0 * depth or hits.module[other] == hits.module[hit]:
+            if (
+                abs(hits.z[other] - hits.z[hit]) + abs(hits.r[other] - hits.r[hit]) > 2.0 * depth
+                or hits.module[other] == hits.module[hit]
+            ):
                 continue
             chi2 = offset_from(hit, other, track, slant, hits)[1]
             if chi2 <= cuts.max_overlap_chi2:
@@ -204,4 +209,6 @@ def collect_hits(
     candidates.first_hit[i], candidates.n_hits[i], candidates.score[i] = room.start[i], row - room.start[i], score
 
 
-CANDIDATES = Processor("candidates", [nominate_paths, choose_paths, Scan(CandidateNumbers), make_room, Scan(CandidateRoom), collect_hits], __doc__)
+CANDIDATES = Processor(
+    "candidates", [nominate_paths, choose_paths, Scan(CandidateNumbers), make_room, Scan(CandidateRoom), collect_hits], __doc__
+)

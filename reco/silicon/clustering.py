@@ -15,7 +15,9 @@ from reco.silicon.sorting import Cells, ModuleCells, SortedCells, address_of
 
 
 class Neighbourhood(Settings):
-    reach0 = setting(1, "Cells touch if their ch0 differ by at most this, and their ch1 by at most reach1.", "cells", limits=(0, 64))
+    reach0 = setting(
+        1, "Cells touch if their ch0 differ by at most this, and their ch1 by at most reach1.", "cells", limits=(0, 64)
+    )
     reach1 = setting(1, "The same along ch1. With both at 1, a cell has eight neighbours.", "cells", limits=(0, 64))
 
 

@@ -54,7 +54,9 @@ def is_doublet(inner: int, outer: int, skips: int, hits: BinnedHits, cuts: Doubl
     return 1.0 / abs(beam_q_over_pt(inner, outer, hits)) >= (cuts.min_skipping_pt if skips else cuts.min_pt)
 
 
-def partners(i: int, pair: int, hits: BinnedHits, bins: PhiBins, layers: Layers, pairs: LayerPairs, cuts: DoubletCuts) -> tuple[range, range]:
+def partners(
+    i: int, pair: int, hits: BinnedHits, bins: PhiBins, layers: Layers, pairs: LayerPairs, cuts: DoubletCuts
+) -> tuple[range, range]:
     """The hits of the pair's outer layer that lie within the turn of the softest track."""
     layer = pairs.outer[pair]
     furthest = layers.across[layer] + layers.half_depth[layer]
@@ -77,12 +79,11 @@ def count_doublets(
     i: int, hits: BinnedHits, bins: PhiBins, layers: Layers, pairs: LayerPairs, cuts: DoubletCuts, ranges: Out[HitDoublets]
 ) -> None:
     """Count the doublets that start at each hit."""
-    count = 0
     for pair in pairs_from(hits.layer[i], layers):
         for stretch in partners(i, pair, hits, bins, layers, pairs, cuts):
             for j in stretch:
-                count += is_doublet(i, j, pairs.skips[pair], hits, cuts)
-    ranges.count[i] = count
+                if is_doublet(i, j, pairs.skips[pair], hits, cuts):
+                    ranges.count[i] += 1
 
 
 @kernel(over=BinnedHits)

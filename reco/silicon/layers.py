@@ -66,7 +66,11 @@ def derive_layout(groups: np.ndarray, outline: np.ndarray, normals: np.ndarray) 
     crossed = _crossing_order(layers)
     direct, skipping = (_pairs(crossed, distance) for distance in (1, 2))
     inner, outer = np.array(sorted(direct | skipping), int).reshape(-1, 2).T
-    pairs = {"inner": inner, "outer": outer, "skips": np.array([pair not in direct for pair in zip(inner, outer, strict=True)], int)}
+    pairs = {
+        "inner": inner,
+        "outer": outer,
+        "skips": np.array([pair not in direct for pair in zip(inner, outer, strict=True)], int),
+    }
     layers["pairs"] = np.bincount(inner, minlength=len(disk))
     layers["first_pair"] = np.cumsum(layers["pairs"]) - layers["pairs"]
     return Layout(layers, pairs, module_layers, int((crossed >= 0).sum(axis=1).max()))

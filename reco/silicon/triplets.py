@@ -125,7 +125,13 @@ def may_line_up(i: int, j: int, sharpness: float, doublets: Doublets, cuts: Trip
 
 @kernel(over=Doublets)
 def count_triplets(
-    i: int, doublets: Doublets, ranges: HitDoublets, hits: BinnedHits, layers: Layers, cuts: TripletCuts, counts: Out[DoubletTriplets]
+    i: int,
+    doublets: Doublets,
+    ranges: HitDoublets,
+    hits: BinnedHits,
+    layers: Layers,
+    cuts: TripletCuts,
+    counts: Out[DoubletTriplets],
 ) -> None:
     """Count the doublets that continue each doublet."""
     if ranges.count[doublets.outer[i]] == 0:
@@ -133,7 +139,9 @@ def count_triplets(
     strength, sharpness = outlook(i, doublets, hits, layers)
     for j in continuations(i, doublets, ranges):
         if may_line_up(i, j, sharpness, doublets, cuts):
-            counts.count[i] += is_triplet(measure_bend(doublets.inner[i], doublets.outer[i], doublets.outer[j], strength, hits), cuts)
+            counts.count[i] += is_triplet(
+                measure_bend(doublets.inner[i], doublets.outer[i], doublets.outer[j], strength, hits), cuts
+            )
 
 
 def holes(inner: int, outer: int, hits: BinnedHits, layers: Layers) -> tuple[int, int, int]:

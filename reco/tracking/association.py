@@ -27,7 +27,9 @@ class AssociationRules(Settings):
     min_quality = setting(0.0, "A candidate of lower quality gives up.", limits=(-1e38, 1e38))
     min_layers = setting(3, "So does one that has hits on fewer layers left.", limits=(1, 1000))
     max_lost_share = setting(0.45, "So does one that has lost a larger share of its hits.", limits=(0, 1))
-    lost_hit_cost = setting(4.0, "What a candidate's quality loses with each hit, beside that hit's share of it.", limits=(0, 1e9))
+    lost_hit_cost = setting(
+        4.0, "What a candidate's quality loses with each hit, beside that hit's share of it.", limits=(0, 1e9)
+    )
 
 
 class Qualities(Table, rows=Candidates, cleared=False):
@@ -140,7 +142,9 @@ def claim_hits(
             atomic_max(claims.best_bid, listed.hit[k], standings.bid[i])
 
 
-def take_won_hits(i: int, candidates: Candidates, listed: CandidateHits, claims: Claims, standings: Standings, owners: Owners) -> None:
+def take_won_hits(
+    i: int, candidates: Candidates, listed: CandidateHits, claims: Claims, standings: Standings, owners: Owners
+) -> None:
     standings.status[i] = ACCEPTED
     for k in rows_of(i, candidates):
         if claims.best_bid[listed.hit[k]] == standings.bid[i]:  # no two bids are equal, so one thread writes

@@ -7,7 +7,7 @@ from reco.engine.primitives import local
 from reco.engine.steps import Processor
 from reco.engine.table import ListOf, Out, Settings, Table, column, setting
 from reco.parallel.maths import asinh, wrap_angle
-from reco.tracking.association import Qualities, TrackHits, TrackLists, UNUSABLE
+from reco.tracking.association import UNUSABLE, Qualities, TrackHits, TrackLists
 from reco.tracking.hits import CandidateHits, Candidates, Hits
 from reco.tracking.kalman import COT, FAILED, PHI, Q_OVER_PT, BeamPipe, D, Z, fit_helix
 
@@ -85,4 +85,6 @@ def fit_tracks(i: int, lists: TrackLists, listed: TrackHits, hits: Hits, pipe: B
 
 
 FIT = Processor("fit", [fit_candidates], "Fit every candidate with the Kalman filter, so that association knows its quality.")
-REFIT = Processor("refit", [fit_tracks], "Fit each track again on the hits that it kept: five parameters, covariance and chi-square.")
+REFIT = Processor(
+    "refit", [fit_tracks], "Fit each track again on the hits that it kept: five parameters, covariance and chi-square."
+)

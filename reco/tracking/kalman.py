@@ -95,20 +95,20 @@ def move_pivot(dx: float, dy: float, dz: float, field: float, state: Local, cova
     turn = atan2(sin_turn, cos_turn)
     straight = ahead / to_centre  # sin(turn) / bend
     arc = straight * turn / sin_turn if abs(sin_turn) > 1e-4 else straight
-    state[D] = (bend * (square(ahead) + square(left)) - 2.0 * left) / (1.0 + to_centre)
-    state[Z] += cot * arc - dz
-    state[PHI] = wrap_angle(state[PHI] + turn)
+    old_d, new_d = state[D], (bend * (square(ahead) + square(left)) - 2.0 * left) / (1.0 + to_centre)
+    state[D], state[Z], state[PHI] = new_d, state[Z] + (cot * arc - dz), wrap_angle(state[PHI] + turn)
 
     sagitta = square(straight) / (1.0 + cos_turn)  # (1 - cos(turn)) / bend²
     lag = turn * square(arc) * (1 / 6 - square(turn) * (1 / 120))  # (turn - sin(turn)) / bend²
-    per_q = curvature(1.0, field)
-    for _ in range(2):  # the Jacobian from the left, and then from the right
+    per_q, per_centre, lever = curvature(1.0, field), 1.0 / to_centre, 1.0 + bend * old_d
+    arc_per_phi, arc_per_bend = (old_d * cos_turn - new_d - bend * sagitta) * per_centre, -lag - new_d * straight * per_centre
+    for _ in range(2):  # the Jacobian from the left, and after transposing from the right
         for k in range(5):
-            d, z, phi = covariance[D, k], covariance[Z, k], covariance[PHI, k]
-            k_cot, k_bend = covariance[COT, k], per_q * covariance[Q_OVER_PT, k]
-            covariance[D, k] = cos_turn * d + straight * phi + sagitta * k_bend
-            covariance[Z, k] = z + arc * k_cot - cot * (sin_turn * d + bend * sagitta * phi + lag * k_bend)
-            covariance[PHI, k] = (cos_turn * phi - bend * sin_turn * d + straight * k_bend) / to_centre
+            d, phi, k_bend = covariance[D, k], covariance[PHI, k], per_q * covariance[Q_OVER_PT, k]
+            k_arc = arc_per_phi * phi + arc_per_bend * k_bend - sin_turn * per_centre * d
+            covariance[D, k] = cos_turn * d + lever * straight * phi + sagitta * k_bend
+            covariance[Z, k] += arc * covariance[COT, k] + cot * k_arc
+            covariance[PHI, k] = (lever * cos_turn * phi - bend * sin_turn * d + straight * k_bend) * per_centre
         for row in range(5):
             for other in range(row):
                 covariance[other, row], covariance[row, other] = covariance[row, other], covariance[other, row]
@@ -169,7 +169,9 @@ def middle_hit(hits: Hits, listed: Column, first: int, last: int) -> int:
     best, farthest = inner, 0.0
     for k in range(first + 1, last):
         x, y = hits.x[listed[k]], hits.y[listed[k]]
-        distance = min(square(x - hits.x[inner]) + square(y - hits.y[inner]), square(x - hits.x[outer]) + square(y - hits.y[outer]))
+        distance = min(
+            square(x - hits.x[inner]) + square(y - hits.y[inner]), square(x - hits.x[outer]) + square(y - hits.y[outer])
+        )
         if distance > farthest:
             best, farthest = listed[k], distance
     return best

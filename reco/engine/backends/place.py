@@ -91,7 +91,14 @@ class Programs:
         wanted = {self.key(kernel, math): kernel for kernel in kernels if kernel.compiled}
         missing = [key for key in wanted if key not in self._loaded and not cache.holds(key)]
         if missing:
-            with tqdm(missing, "Compiling for " + self.compiler.replace("checked", "cpu"), unit="kernel", leave=False, delay=0.5, mininterval=1) as bar:
+            with tqdm(
+                missing,
+                "Compiling for " + self.compiler.replace("checked", "cpu"),
+                unit="kernel",
+                leave=False,
+                delay=0.5,
+                mininterval=1,
+            ) as bar:
                 for key in bar:
                     with explained_compile_errors(wanted[key]):
                         cache.store(key, self.build(wanted[key], math, key))

@@ -37,7 +37,9 @@ def in_python(function: Any, stand_ins: dict[Any, Any] | None = None) -> Any:
     return Translation(function, Target("python", "exact"), stand_ins=stand_ins).function
 
 
-def run_threads(kernel: Kernel, threads: Iterable[int], tables: Sequence[TableView], stand_ins: dict[Any, Any] | None = None) -> None:
+def run_threads(
+    kernel: Kernel, threads: Iterable[int], tables: Sequence[TableView], stand_ins: dict[Any, Any] | None = None
+) -> None:
     function = in_python(kernel.function, stand_ins)
     with np.errstate(all="ignore"):
         for thread in threads:

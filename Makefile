@@ -1,0 +1,25 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# The CUDA extra that the driver supports. Without a GPU the tests still get the compiler, to compile every kernel for CUDA.
+CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: *\([0-9]*\).*/\1/p')
+GPU_EXTRA := $(if $(CUDA),$(if $(filter 12,$(CUDA)),cuda12,cuda13),cuda-compiler)
+
+.PHONY: env lab test lint
+
+env: .venv/.ready
+
+.venv/.ready: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable '.[test,$(GPU_EXTRA)]'
+	touch $@
+
+lab: env
+	$(BIN)/reco lab $(LAB_OPTIONS)
+
+lint: env
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test: lint
+	$(BIN)/pytest

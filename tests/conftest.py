@@ -1,0 +1,54 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import reco
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+GPU = pytest.param("gpu", marks=pytest.mark.skipif(reco.device() != "gpu", reason="this machine has no GPU"))
+
+
+@pytest.fixture(scope="session", params=["cpu", "emulated", GPU])
+def on(request):
+    return request.param
+
+
+@pytest.fixture(scope="session", params=["emulated", GPU])
+def device(request):
+    return request.param
+
+
+@pytest.fixture(scope="session", params=[GPU])
+def gpu(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def event():
+    return reco.simulate("silicon", collisions=10, seed=3)
+
+
+@pytest.fixture(scope="session")
+def chain(event):
+    return reco.chain(event.detector)
+
+
+@pytest.fixture(scope="session")
+def finished(chain, event):
+    """Shared, so only for looking at."""
+    return chain.start(event, "cpu").finish()
+
+
+@pytest.fixture(scope="session")
+def data():
+    def find(name):
+        path = Path(os.environ.get("RECO_DATA", "no-data")) / name
+        if not path.parent.is_dir():
+            pytest.skip(f"set RECO_DATA to a folder with the public data set {path.parent.name}")
+        return path
+
+    return find

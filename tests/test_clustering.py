@@ -1,0 +1,107 @@
+import awkward as ak
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+
+import reco
+
+
+def scipy_labels(module, ch0, ch1, reach=(1, 1)):
+    points = np.stack([10.0 * np.asarray(module), np.divide(ch0, reach[0] + 0.5), np.divide(ch1, reach[1] + 0.5)], axis=1)
+    pairs = KDTree(points).query_pairs(1.0, p=np.inf, output_type="ndarray")
+    return connected_components(coo_array((np.ones(len(pairs)), pairs.T), shape=(len(points),) * 2), directed=False)[1]
+
+
+def same_partition(one, other):
+    return len(set(zip(one.tolist(), other.tolist(), strict=True))) == len(set(one.tolist())) == len(set(other.tolist()))
+
+
+CELLS = st.lists(
+    st.tuples(st.integers(0, 2), st.integers(0, 12), st.integers(0, 12), st.integers(1, 9)), min_size=1, max_size=150
+)
+
+
+@given(cells=CELLS, reach=st.tuples(st.integers(0, 2), st.integers(0, 3)))
+def test_clusters_are_scipys_components_with_numpys_centroids(cells, reach, on):
+    module, ch0, ch1, charge = np.array(cells).T
+    labels, clusters = reco.cluster(ch0, ch1, charge, module, reach=reach, on=on)
+    assert same_partition(labels, scipy_labels(module, ch0, ch1, reach))
+    largest = {cell[:3]: cell[3] for cell in sorted(cells)}
+    label_of = {cell[:3]: label for cell, label in zip(cells, labels, strict=True)}
+    for label, found in enumerate(clusters.tolist()):
+        own = np.array([(*address, q) for address, q in largest.items() if label_of[address] == label])
+        assert (found["module"], found["size"], found["charge"]) == (own[0, 0], len(own), own[:, 3].sum())
+        assert [found["ch0"], found["ch1"]] == pytest.approx(np.average(own[:, 1:3], 0, own[:, 3]), abs=1e-5)
+
+
+def spiral(turns):
+    steps = [step for turn in range(turns) for step in [1j**turn] * (2 * turn + 2)]
+    path = np.cumsum(steps).round() + (2 * turns + 2) * (1 + 1j)
+    return path.real.astype(int), path.imag.astype(int)
+
+
+SHAPES = {
+    "flood": (np.indices((200, 250)).reshape(2, -1), 1),
+    "separate": (2 * np.indices((100, 100)).reshape(2, -1), 10_000),
+    "spiral": (spiral(150), 1),
+    "far corners": (([0, 0, 1, 65535, 65534], [0, 65535, 0, 65535, 65534]), 3),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_hard_shapes_in_shuffled_order(shape, on):
+    cells, expected = SHAPES[shape]
+    ch0, ch1 = np.random.default_rng(1).permutation(np.array(cells), axis=1)
+    clusters = reco.cluster(ch0, ch1, on=on).clusters
+    assert (len(clusters), ak.sum(clusters["size"])) == (expected, len(ch0))
+
+
+def test_awkward_input_and_huge_module_numbers():
+    modules = [2**62 + 1, 2**62, 2**62 + 1]
+    labels, clusters = reco.cluster(ak.Array([1, 1, 2]), ak.Array([1, 1, 1]), module=ak.Array(modules), on="cpu")
+    assert labels.tolist() == [1, 0, 1] and clusters.module.tolist() == [2**62, 2**62 + 1]
+
+
+def test_cupy_input(gpu):
+    import cupy
+
+    labels, clusters = reco.cluster(cupy.array([1, 9, 2]), cupy.array([1, 1, 1]), on=gpu)
+    assert isinstance(labels, cupy.ndarray) and labels.tolist() == [0, 1, 0] and len(clusters) == 2
+
+
+def test_no_cells(on):
+    labels, clusters = reco.cluster([], [], on=on)
+    assert len(labels) == len(clusters) == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (([1, -1], [1, 1]), "ch0 of cells cannot hold -1, in row 1"),
+        (([1, 70_000], [1, 1]), "cannot hold 70000"),
+        (([1, 2], [1]), "ch1 has 1 values where 2 are needed"),
+        (([1], [1], [np.nan]), "charge must be finite"),
+        (([1], [1], [-2.0]), "charge, row 0"),
+        ((["a"], [1]), "flat array of numbers"),
+    ],
+)
+def test_bad_input(arguments, message):
+    with pytest.raises(reco.RecoError, match=message):
+        reco.cluster(*arguments, on="cpu")
+
+
+def test_trackml_has_scipys_partition(data, on):
+    event = reco.read(data("trackml/event000021000"))
+    cells = {name: np.asarray(event.cells[name]) for name in ("module", "ch0", "ch1")}
+    run = reco.chain(event.detector).start(event, on).until("clustering")
+    assert len(run["clusters"]) == 125_266
+    assert same_partition(run.columns("cell_clusters")["cluster"], scipy_labels(**cells))
+
+
+def test_timepix_frames(data):
+    frames = [np.loadtxt(data(f"timepix/data00{k}.txt")).T for k in (0, 1)]
+    assert [len(reco.cluster(*frame, on="cpu").clusters) for frame in frames] == [34, 42]
