@@ -1,6 +1,8 @@
 """A reconstruction lab: clustering, track finding and fitting from one source, with the same bits on CPU and GPU."""
 
+import importlib
 from collections.abc import Mapping
+from types import ModuleType
 
 from reco.alone import associate, cluster, fit
 from reco.engine.chain import Chain
@@ -17,6 +19,13 @@ from reco.tracking.first_comer import claim_hits_first_comer
 __version__ = "0.1.0"
 __all__ = ["RecoError", "associate", "chain", "check", "cluster", "compare", "device", "fit", "read", "simulate"]
 ASSOCIATION_RULES = ("total-order", "first-comer")
+
+
+def __getattr__(name: str) -> ModuleType:
+    """These parts load when first used, so that a script does not pay for widgets and plots."""
+    if name in ("course", "kernels", "lab", "plot", "qa", "tables"):
+        return importlib.import_module(f"reco.{name}")
+    raise AttributeError(f"module 'reco' has no attribute {name!r}")
 
 
 def chain(

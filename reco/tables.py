@@ -1,9 +1,14 @@
 """The silicon chain's tables, for naming them in a kernel of your own. docs/reference.md lists their columns."""
+# ruff: noqa: F401
 
-
-__all__ = [
-    *("Modules", "Layers", "LayerPairs", "Cells", "ModuleCells", "SortedCells", "Links", "Roots", "CellClusters", "Clusters"),
-    *("Hits", "PhiBins", "BinnedHits", "HitDoublets", "Doublets", "DoubletTriplets", "Triplets", "Paths"),
-    *("Candidates", "CandidateHits", "Qualities", "Standings", "Claims", "Owners"),
-    *("TrackLists", "TrackHits", "Assignments", "Tracks"),
-]
+from reco.silicon.automaton import Paths
+from reco.silicon.binning import BinnedHits, PhiBins
+from reco.silicon.clustering import CellClusters, Clusters, Links, Roots
+from reco.silicon.doublets import Doublets, HitDoublets
+from reco.silicon.hits import Modules
+from reco.silicon.layers import LayerPairs, Layers
+from reco.silicon.sorting import Cells, ModuleCells, SortedCells
+from reco.silicon.triplets import DoubletTriplets, Triplets
+from reco.tracking.association import Assignments, Claims, Owners, Qualities, Standings, TrackHits, TrackLists
+from reco.tracking.fit import Tracks
+from reco.tracking.hits import CandidateHits, Candidates, Hits

@@ -31,14 +31,14 @@ def shift(i: int, numbers: Numbers, results: rk.Out[Results]) -> None:
 @needs_cuda_compiler
 @pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
 def test_every_kernel_compiles_for_cuda_without_float64_or_approximations(kernel):
-    ptx = cuda_compiler.ptx(kernel, "exact", (9, 0))
-    assert ".entry" in ptx
+    ptx, registers = cuda_compiler.inspected(kernel, "exact", (9, 0))
+    assert ".entry" in ptx and 0 < registers < 255
     assert not [word for word in (".f64", "fma.", ".approx", ".ftz") if word in ptx]
 
 
 @needs_cuda_compiler
 def test_fast_maths_contracts():
-    assert "fma." in cuda_compiler.ptx(next(k for k in KERNELS if k.name == "locate_hits"), "fast", (8, 0))
+    assert "fma." in cuda_compiler.inspected(next(k for k in KERNELS if k.name == "locate_hits"), "fast", (8, 0))[0]
 
 
 def test_cpu_code_counts_no_references():

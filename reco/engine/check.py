@@ -26,7 +26,7 @@ from reco.engine.table import Columns
 
 OTHER_ORDERS = ("emulated:1", "emulated:2", "emulated:3")
 OTHER_POISON = 0x5A
-BLOCK = 32  # neighbouring threads are traced together, since they are the likeliest to collide
+NEIGHBOURS = 32  # threads that are traced together, since they are the likeliest to collide
 EXACT_LIBRARY = {"sqrt", "fabs", "abs", "absolute", "floor", "ceil", "trunc", "copysign", "isnan", "isinf", "isfinite"}
 
 
@@ -61,7 +61,7 @@ class Tracer:
     def __init__(self, step: Step) -> None:
         pairs = zip(step.kernel.parameters, step.arguments, strict=True)
         self.shared = {p.name for p, argument in pairs if argument.after and not p.table.table_unordered}
-        self.last: dict[tuple[str, Any], tuple[Touch | None, Touch | None]] = {}  # each entry's plain write, and other touch
+        self.last: dict[tuple, tuple[Touch | None, Touch | None]] = {}  # each entry's plain write, and other touch
         self.unwritten: dict[tuple[str, int], Touch] = {}
         self.races: dict[str, tuple[Touch, Touch]] = {}
         self.suspects: dict[str, Touch] = {}  # the line to show if a column proves to depend on thread order
@@ -69,21 +69,32 @@ class Tracer:
     def __call__(self, touch: Touch) -> None:
         if touch.unwritten:
             self.unwritten.setdefault((touch.file, touch.line), touch)
-        if touch.column.partition(".")[0] not in self.shared:
+        in_block = touch.column.startswith("shared")
+        if not in_block and touch.column.partition(".")[0] not in self.shared:
             return
-        write, other = self.last.get((touch.column, touch.index), (None, None))
+        entry = touch.column, touch.index, in_block and touch.thread
+        write, other = self.last.get(entry, (None, None))
         rivals = [write, other] if touch.action == "write" else [write]
         for rival in rivals:
-            if rival and rival.thread != touch.thread and not (rival.action == touch.action and rival.value == touch.value):
+            if rival and _unordered(rival, touch) and not (rival.action == touch.action and rival.value == touch.value):
                 self.races.setdefault(touch.column, (rival, touch))
-        if touch.action in ("atomic_add", "atomic_cas") and other and other.thread != touch.thread:
+        if touch.action in ("atomic_add", "atomic_cas") and other and _unordered(other, touch):
             self.suspects.setdefault("atomic", touch)
         if touch.action != "read":
             self.suspects.setdefault(touch.column, touch)
         if touch.action == "write":
-            self.last[touch.column, touch.index] = touch, other
-        elif other is None:
-            self.last[touch.column, touch.index] = write, touch
+            self.last[entry] = touch, other
+        elif other is None or (other.thread == touch.thread and other.phase != touch.phase):
+            self.last[entry] = write, touch
+
+
+def _unordered(one: Touch, other: Touch) -> bool:
+    """Whether either may happen first: in two rows' threads, or in one block with no barrier in between."""
+    return one.thread != other.thread or (one.lane != other.lane and one.phase == other.phase)
+
+
+def _who(touch: Touch, step: Step) -> str:
+    return f"thread {touch.lane} of block {touch.thread}" if step.kernel.block_threads else f"thread {touch.thread}"
 
 
 def _where(touch: Touch | None) -> str:
@@ -116,8 +127,9 @@ class Checker:
 
     def _threads(self, step: Step) -> Iterable[int]:
         threads, deadline, done = self.run.store.rows(step.threads), time.perf_counter() + self.seconds, 0
-        for block in np.random.default_rng(0).permutation(-(-threads // BLOCK)).tolist():
-            yield from (some := range(block * BLOCK, min(threads, (block + 1) * BLOCK)))
+        together = 1 if step.kernel.block_threads else NEIGHBOURS
+        for group in np.random.default_rng(0).permutation(-(-threads // together)).tolist():
+            yield from (some := range(group * together, min(threads, (group + 1) * together)))
             if (done := done + len(some)) < threads and time.perf_counter() > deadline:
                 break
         self.traced[step.name] = done, threads
@@ -144,12 +156,13 @@ class Checker:
         yield from arithmetic_problems(step.kernel)
         yield from self.left_unwritten(step)
         tracer = Tracer(step)
-        Watcher(step, self.run.store, tracer, self.unwritten).run(self._threads(step))
+        Watcher(step, self.run.store, tracer, self.unwritten).run_rows(self._threads(step))
         for touch in tracer.unwritten.values():
-            message = f"thread {touch.thread} reads {touch.column}[{touch.index}], which nothing has written."
+            message = f"{_who(touch, step)} reads {touch.column}[{touch.index}], which nothing has written."
             yield Problem("unwritten memory", step.name, message, _where(touch))
         for one, other in tracer.races.values():
-            message = f"a race: threads {one.thread} ({one.action}) and {other.thread} ({other.action}) both use {one.column}[{one.index}]."
+            rivals = f"{_who(one, step)} ({one.action}) and {_who(other, step)} ({other.action})"
+            message = f"a race: {rivals} both use {one.column}[{one.index}]."
             yield Problem("thread order", step.name, message, _where(other if other.action == "write" else one))
         if tracer.races:
             return
@@ -157,10 +170,11 @@ class Checker:
             for version, columns in self._again(step, places.place(order)).items():
                 for found in differences(step.name, version.table, self.run.store.on_host(version), columns)[:1]:
                     name = next(p.name for p, a in zip(step.kernel.parameters, step.arguments, strict=True) if a.after is version)
-                    touch = tracer.suspects.get(f"{name}.{found.column}")
-                    touch = touch if touch and touch.action.startswith("atomic_add") else tracer.suspects.get("atomic", touch)
+                    suspect = tracer.suspects.get(f"{name}.{found.column}")
+                    if not (suspect and suspect.action.startswith("atomic_add")):
+                        suspect = tracer.suspects.get("atomic", suspect)
                     message = f"{len(found.rows):,} row(s) of {found.table}.{found.column} change with the order of threads."
-                    yield Problem("thread order", step.name, message, _where(touch))
+                    yield Problem("thread order", step.name, message, _where(suspect))
                     return
 
 

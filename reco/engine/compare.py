@@ -116,15 +116,15 @@ class Comparison:
         )
         return left, right
 
-    def __repr__(self) -> str:
-        lines = ["Left:  {}\nRight: {}".format(*self.sides)]
+    @property
+    def summary(self) -> list[str]:
         if self.identical:
-            lines.append(f"Identical after each of {len(self.left.chain.steps)} kernels. Digest {self.left.digest()}.")
-            return "\n".join(lines)
-        lines.append(f"First difference: {self.first}.")
-        if self.left.chain.labels:
-            lines.append(f"Clusters assigned to different tracks: {len(self.moved_clusters):,} ({100 * self.moved_share:.3g}%).")
-        return "\n".join(lines)
+            return [f"Identical after each of {len(self.left.chain.steps)} kernels. Digest {self.left.digest()}."]
+        moved = f"Clusters assigned to different tracks: {len(self.moved_clusters):,} ({100 * self.moved_share:.3g}%)."
+        return [f"First difference: {self.first}."] + [moved] * bool(self.left.chain.labels)
+
+    def __repr__(self) -> str:
+        return "\n".join(["Left:  {}\nRight: {}".format(*self.sides), *self.summary])
 
 
 def compare(

@@ -16,7 +16,7 @@ from reco.engine.backends.python import TableView, in_python
 from reco.engine.kernel import Parameter
 from reco.engine.memory import HOST
 from reco.engine.run import Run
-from reco.engine.steps import Step
+from reco.engine.steps import Step, Version
 from reco.engine.table import Access, Settings
 
 
@@ -45,21 +45,21 @@ class Threshold:
         return -self.cut.threshold
 
 
-def _define(name: str, operation: Callable[[Any, Any], Any], compares: bool) -> None:
+def _define(name: str, compares: bool = False, reflected: bool = False) -> None:
     def method(self: Threshold, other: Any) -> Any:
         other = other.cut.threshold if isinstance(other, Threshold) else other
         if compares:
             self.seen.append(self.cut._replace(value=float(other), threshold=float(self.cut.threshold)))
-        return operation(self.cut.threshold, other)
+        return getattr(operator, name)(*((other, self.cut.threshold) if reflected else (self.cut.threshold, other)))
 
-    setattr(Threshold, f"__{name}__", method)
+    setattr(Threshold, f"__{'r' * reflected}{name}__", method)
 
 
 for _name in ("lt", "le", "gt", "ge"):
-    _define(_name, getattr(operator, _name), compares=True)
+    _define(_name, compares=True)
 for _name in ("add", "sub", "mul", "truediv"):
-    _define(_name, getattr(operator, _name), compares=False)
-    _define(f"r{_name}", lambda a, b, forward=getattr(operator, _name): forward(b, a), compares=False)  # type: ignore[misc]
+    _define(_name)
+    _define(_name, reflected=True)
 
 
 class Inquiry:
@@ -71,14 +71,15 @@ class Inquiry:
         self._helpers: dict[Any, Any] = {}
         for parameter, argument in zip(step.kernel.parameters, step.arguments, strict=True):
             if argument.before:
-                view = TableView(
-                    Parameter(parameter.name, parameter.table, Access.READ),
-                    HOST.adopt(parameter.table, run.store.on_host(argument.before)),
-                )
+                view = self.view(run, argument.before)
                 for name, declared in parameter.table.table_columns.items() if issubclass(parameter.table, Settings) else ():
                     cut = Cut(f"{step.processor}.{name}", np.nan, getattr(view, name), declared.unit)
                     setattr(view, name, Threshold(cut, self.seen))
                 setattr(self.tables, parameter.name, view)
+
+    @staticmethod
+    def view(run: Run, version: Version) -> Any:
+        return TableView(Parameter(version.name, version.table, Access.READ), HOST.adopt(version.table, run.store.on_host(version)))
 
     def ask(self, helper: Callable[..., Any], *arguments: Any) -> Any:
         """Call a helper. Further arguments are this step's tables, by the helper's own names for them."""

@@ -37,13 +37,17 @@ class Difference:
         return None if self.ulps is None else int(self.ulps.max(initial=0))
 
     def __repr__(self) -> str:
+        return f"kernel {self.kernel}, table {self.table}, {self.detail} [{self.kind}]"
+
+    @property
+    def detail(self) -> str:
         shown = ", ".join(map(str, self.rows[:5])) + ", ..." * (len(self.rows) > 5)
-        text = f"kernel {self.kernel}, table {self.table}, column {self.column}: {len(self.rows):,} of {max(self.lengths):,} rows ({shown})"
+        text = f"column {self.column}: {len(self.rows):,} of {max(self.lengths):,} rows ({shown})"
         if self.lengths[0] != self.lengths[1]:
             text += ", with {:,} rows against {:,}".format(*self.lengths)
         if self.ulps is not None and len(self.ulps):
             text += f", by up to {self.max_ulps:,} ULP{'s' * (self.max_ulps != 1)}"
-        return f"{text} [{self.kind}]"
+        return text
 
 
 def ulp_distance(left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -18,6 +18,10 @@ class Event:
         self.tables = {table: typed_columns(table, columns) for table, columns in tables.items()}
         self.detector = detector
 
+    def __repr__(self) -> str:
+        counts = (f"{len(next(iter(columns.values()))):,} {table.table_name}" for table, columns in self.tables.items())
+        return f"<event with {', '.join(counts)}>"
+
 
 def on_gpu(values: Any) -> bool:
     return type(values).__module__.partition(".")[0] == "cupy"
@@ -29,7 +33,7 @@ def typed_columns(table: type[Table], given: Mapping[str, Any]) -> dict[str, Any
         where = f"The column {name} of {table.table_name}"
         if name not in given:
             raise RecoError(f"{where} is missing.")
-        values = given[name] if on_gpu(given[name]) else np.asarray(given[name])
+        values: Any = given[name] if on_gpu(given[name]) else np.asarray(given[name])
         if values.ndim == 0 or values.shape[1:] != declared.shape or values.dtype.kind not in "biuf":
             wanted = f"numbers of shape {('rows', *declared.shape)}".replace("'", "")
             raise RecoError(f"{where} must hold {wanted}, not {values.dtype} of shape {values.shape}.")

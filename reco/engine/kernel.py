@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import textwrap
 import typing
 from collections.abc import Callable
 from typing import Annotated, NamedTuple
@@ -22,6 +23,7 @@ class Kernel:
     compiled = True
     only_on: str | None = None  # "cpu" or "gpu", for a step that cannot move
     leading_arguments = 1  # the thread's row
+    block_threads = 0  # for a block kernel, how many threads work on one row
 
     def __init__(self, function: Callable[..., None], over: type[Table]) -> None:
         self.function = function
@@ -34,10 +36,7 @@ class Kernel:
 
     @property
     def source(self) -> str:
-        try:
-            return inspect.getsource(self.function)
-        except OSError:
-            return "# Python did not keep this function's source."
+        return source_of(self.function)
 
     @property
     def built_in(self) -> bool:
@@ -46,6 +45,10 @@ class Kernel:
     def names(self) -> set[str]:
         """Every attribute and global that it or one of its helpers names."""
         return Translation(self.function, Target("python", "exact")).names
+
+    def helpers(self) -> list[Callable[..., object]]:
+        """The functions that it calls, directly or not."""
+        return Translation(self.function, Target("python", "exact")).originals[1:] if self.compiled else []
 
     def tables(self, *accesses: Access) -> list[type[Table]]:
         return [parameter.table for parameter in self.parameters if parameter.access in accesses]
@@ -58,6 +61,24 @@ class Kernel:
 def kernel(*, over: type[Table]) -> Callable[[Callable[..., None]], Kernel]:
     """Make a function a kernel, with one thread for each row of `over`. Its first argument is that row."""
     return lambda function: Kernel(function, over)
+
+
+class BlockKernel(Kernel):
+    leading_arguments = 3
+
+    def __init__(self, function: Callable[..., None], over: type[Table], threads: int) -> None:
+        if not (isinstance(threads, int) and 1 <= threads <= 1024):
+            raise RecoError(f"A block has from 1 to 1024 threads, not {threads!r}.")
+        super().__init__(function, over)
+        self.block_threads = threads
+
+
+def block_kernel(*, over: type[Table], threads: int = 64) -> Callable[[Callable[..., None]], Kernel]:
+    """A block of threads for each row, with `shared` memory and `barrier`. The first arguments are (i, thread, threads).
+
+    Compiled for a CPU, a block is a single thread, so share the work out with `range(thread, n, threads)`.
+    """
+    return lambda function: BlockKernel(function, over, threads)
 
 
 def _scan(i: int, ranges: InOut[Ranges]) -> None:
@@ -79,6 +100,13 @@ class Scan(Kernel):
         super().__init__(_scan, ranges)
         self.name = f"scan_{ranges.table_name}"
         self.parameters = (Parameter("ranges", ranges, Access.INOUT),)
+
+
+def source_of(function: Callable[..., object]) -> str:
+    try:
+        return textwrap.dedent(inspect.getsource(function))
+    except OSError:
+        return "# Python did not keep this function's source."
 
 
 def is_built_in(definition: Callable[..., object]) -> bool:

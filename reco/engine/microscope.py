@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import linecache
 import numbers
 import pdb
 import sys
+import time
 from collections.abc import Callable, Iterable, Mapping
 from html import escape
 from typing import Any, NamedTuple
@@ -15,6 +17,7 @@ import numpy as np
 import pandas as pd
 
 from reco.engine import places, primitives
+from reco.engine.backends.block import Block
 from reco.engine.backends.diagnose import is_engine_code
 from reco.engine.backends.python import TableView, in_python, run_threads
 from reco.engine.errors import RecoError
@@ -34,9 +37,11 @@ class Touch(NamedTuple):
     unwritten: bool  # a read of memory that nothing has written
     file: str
     line: int
+    lane: int  # in a block kernel, `thread` is the block and this the thread in it
+    phase: int  # how many barriers that block has passed
 
 
-class Watcher:
+class Watcher(Block):
     """Runs threads on private copies of a step's tables. `unwritten` marks what earlier kernels left out."""
 
     def __init__(
@@ -48,7 +53,8 @@ class Watcher:
     ) -> None:
         if step.kernel.only_on:
             raise RecoError(f"{step.name} works on whole arrays, so it has no threads to replay.")
-        self.step, self.note, self.thread = step, note, -1
+        super().__init__()
+        self.step, self.note = step, note
         room = {argument.version: APPEND_ROOM for argument in step.arguments if argument.appends}
         buffers = buffers_for(step, store.seen_from_host(step.reads), places.place("python"), room)
         self.tables = []
@@ -61,16 +67,12 @@ class Watcher:
                     missing[f"{parameter.name}.{name}"] = np.ones(values.shape, bool)
             self.tables.append(TableView(parameter, buffer, functools.partial(WatchedArray, watcher=self, missing=missing)))
 
-    def local(self, shape: Any, dtype: Any) -> WatchedArray:
+    def scratch(self, name: str, shape: Any, dtype: Any) -> Any:
         values = primitives.local(shape, dtype).values
-        return WatchedArray("local", values, True, self, {"local": np.ones(values.shape, bool)})
+        return WatchedArray(name, values, True, self, {name: np.ones(values.shape, bool)})
 
-    def run(self, threads: Iterable[int]) -> None:
-        def noted() -> Iterable[int]:
-            for self.thread in threads:  # noqa: B020
-                yield self.thread
-
-        run_threads(self.step.kernel, noted(), self.tables, {primitives.local: self.local})
+    def run_rows(self, rows: Iterable[int]) -> None:
+        run_threads(self.step.kernel, rows, self.tables, self)
 
 
 class WatchedArray(primitives.Array):
@@ -93,10 +95,9 @@ class WatchedArray(primitives.Array):
         frame: Any = sys._getframe(2)
         if is_engine_code(frame.f_code.co_filename) and frame.f_code.co_name.startswith("atomic_"):
             action, frame = frame.f_code.co_name + " (old value)" * (action == "read"), frame.f_back
-        if self.watcher.thread >= 0:
-            self.watcher.note(
-                Touch(self.watcher.thread, action, self.name, index, value, unwritten, frame.f_code.co_filename, frame.f_lineno)
-            )
+        if (watcher := self.watcher).row >= 0:
+            where = frame.f_code.co_filename, frame.f_lineno
+            watcher.note(Touch(watcher.row, action, self.name, index, value, unwritten, *where, watcher.thread, watcher.phase))
 
 
 class Trace(NamedTuple):
@@ -115,9 +116,24 @@ class Trace(NamedTuple):
         return f"<b>Thread {self.thread} of {escape(self.kernel)}</b>{self.touches._repr_html_()}{escape(self.error or '')}"
 
 
-def touches_table(touches: list[Touch]) -> pd.DataFrame:
-    rows = [(t.action, t.column, t.index, t.value, t.line, linecache.getline(t.file, t.line).strip()) for t in touches]
-    return pd.DataFrame(rows, columns=["action", "column", "row", "value", "line", "source"], dtype=object)
+def touches_table(touches: list[Touch], block: bool) -> pd.DataFrame:
+    rows = [(t.lane, t.phase, t.action, t.column, t.index, t.value, t.line, linecache.getline(t.file, t.line).strip()) for t in touches]
+    table = pd.DataFrame(rows, columns=["thread", "barriers", "action", "column", "row", "value", "line", "source"], dtype=object)
+    return table if block else table.drop(columns=["thread", "barriers"])
+
+
+def writer_of(step: Step, store: Store, table: str, row: int, seconds: float = 3.0) -> int | None:
+    """A thread that writes a row of a table, if one is found in time. The thread of the same number is tried first."""
+    arguments = [p.name for p in step.kernel.parameters if p.table.table_name == table]
+    writers, deadline, threads = list[int](), time.perf_counter() + seconds, store.rows(step.threads)
+
+    def note(touch: Touch) -> None:
+        if touch.action != "read" and touch.column.partition(".")[0] in arguments and np.ravel(touch.index)[0] == row:
+            writers.append(touch.thread)
+
+    tried = itertools.chain([row] * (row < threads), range(threads))
+    Watcher(step, store, note).run_rows(itertools.takewhile(lambda _: not writers and time.perf_counter() < deadline, tried))
+    return writers[0] if writers else None
 
 
 def replay_thread(step: Step, store: Store, thread: int, debug: bool) -> Trace:
@@ -127,12 +143,13 @@ def replay_thread(step: Step, store: Store, thread: int, debug: bool) -> Trace:
     touches: list[Touch] = []
     watcher, error = Watcher(step, store, lambda t: touches.append(t) if t.column != "local" or t.unwritten else None), None
     if debug:
-        watcher.thread = int(thread)
+        watcher.row, leading = int(thread), (int(thread), 0, 1)[: step.kernel.leading_arguments]  # pdb gets a block of one thread
+        function = in_python(step.kernel.function, {primitives.shared: primitives.local, primitives.barrier: primitives.ignore})
         with np.errstate(all="ignore"):
-            pdb.Pdb(skip=["reco.engine.*"]).runcall(in_python(step.kernel.function), int(thread), *watcher.tables)
+            pdb.Pdb(skip=["reco.engine.*"]).runcall(function, *leading, *watcher.tables)
     else:
         try:
-            watcher.run([int(thread)])
+            watcher.run_rows([int(thread)])
         except RecoError as failure:
             error = str(failure)
-    return Trace(step.name, int(thread), touches_table(touches), error)
+    return Trace(step.name, int(thread), touches_table(touches, bool(step.kernel.block_threads)), error)

@@ -60,6 +60,20 @@ def checked_local(shape: int | tuple[int, ...], dtype: DTypeLike) -> Any:
     return local(shape, dtype)
 
 
+def shared(shape: int | tuple[int, ...], dtype: DTypeLike) -> Any:
+    """In a block kernel: an uninitialised array of constant shape that the block's threads have in common."""
+    raise TypeError("shared memory belongs to a block, so only a @block_kernel has it")
+
+
+def checked_shared(shape: int | tuple[int, ...], dtype: DTypeLike) -> Any:
+    """What `shared` stands for on `emulated`: poisoned, and with bounds checks."""
+
+
+def barrier() -> None:
+    """In a block kernel: wait until all the block's threads are here."""
+    raise TypeError("a barrier belongs to a block, so only a @block_kernel has one")
+
+
 def append(table: Any) -> int:
     """Add a row to an `Appended` table and give its index. If the table is full the kernel is run again, with room."""
     table._count[0] += 1

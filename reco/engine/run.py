@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from reco.engine import places
+from reco.engine.backends.place import Place
 from reco.engine.errors import RecoError, unknown
 from reco.engine.event import Event, on_gpu
 from reco.engine.launch import launch
@@ -38,8 +40,9 @@ class Run:
     def __init__(self, chain: Chain, event: Event, on: Placement, history: bool) -> None:
         if not isinstance(event, Event):
             raise RecoError(f"A chain runs on an event, from reco.read or reco.simulate, not on a {type(event).__name__}.")
-        self.event, self._history = event, history
+        self.event, self.keeps_history = event, history
         self._observers: list[weakref.WeakMethod] = []
+        self._quiet = False
         self._begin(chain, on if isinstance(on, str) or not isinstance(on, Mapping) else {"*": "auto", **on})
 
     def _begin(self, chain: Chain, on: Placement) -> None:
@@ -59,9 +62,19 @@ class Run:
         """Call a method whenever the run has changed, for as long as its object lives."""
         self._observers.append(weakref.WeakMethod(method))
 
+    @contextlib.contextmanager
+    def quietly(self) -> Iterator[None]:
+        """Tell the observers once, after several changes."""
+        self._quiet = True
+        try:
+            yield
+        finally:
+            self._quiet = False
+            self._changed()
+
     def _changed(self) -> None:
         self._observers = [observer for observer in self._observers if observer()]
-        for observer in self._observers:
+        for observer in () if self._quiet else self._observers:
             if method := observer():
                 method()
 
@@ -77,6 +90,10 @@ class Run:
     @property
     def next(self) -> Step | None:
         return None if self.done else self.chain.steps[self.position]
+
+    @property
+    def ran_on(self) -> list[Place]:
+        return [places.place(launch.place) for launch in self.launches]
 
     @property
     def transfers(self) -> list[Transfer]:
@@ -113,7 +130,7 @@ class Run:
 
     def finish(self) -> Run:
         """Run the remaining kernels."""
-        if not self._history and self.position == 0 and self._is_one_graph():
+        if not self.keeps_history and self.position == 0 and self._is_one_graph():
             return self._finish_as_graph()
         return self.go_to(len(self.chain.steps))
 
@@ -132,7 +149,7 @@ class Run:
 
     def _rewind(self, position: int) -> None:
         if position < self.position:
-            if not self._history:
+            if not self.keeps_history:
                 raise RecoError(NO_HISTORY)
             self.store.forget({version for version in self.store.copies if version.writer >= position})
             del self.launches[position:]
@@ -175,12 +192,15 @@ class Run:
 
         kernel: one that has run, or the next; by default the last that ran. debug: start it in pdb.
         """
+        return replay_thread(self.replayable(kernel), self.store, thread, debug)
+
+    def replayable(self, kernel: str | None) -> Step:
         step = self.chain.find(kernel)[0] if kernel else self.chain.steps[max(self.position - 1, 0)]
         if step.index > self.position:
             raise RecoError(f"The input of {step.name} does not exist yet: run.until({step.name!r}) first.")
-        if not self._history:
+        if not self.keeps_history:
             raise RecoError(NO_HISTORY)
-        return replay_thread(step, self.store, thread, debug)
+        return step
 
     def _execute(self, step: Step) -> None:
         place, store = self.places[step.index], self.store
@@ -190,7 +210,7 @@ class Run:
         if step.total and outcome.total is not None:
             store.sizes[step.total] = outcome.total
         self.launches.append(Launch(step.name, place.name, store.rows(step.threads), outcome.seconds))
-        if not self._history:
+        if not self.keeps_history:
             kept = self.chain.results()
             for version in step.reads + step.writes:
                 if version.writer >= 0 and self.chain.plan.last_use[version] == step.index and version not in kept:

@@ -26,6 +26,10 @@ class Processor:
                 raise RecoError(f"{kernel!r} in the processor {self.name} is not a kernel. Decorate it with @kernel(over=...).")
 
 
+    def __repr__(self) -> str:
+        return f"<processor {self.name}: {', '.join(dict.fromkeys(kernel.name for kernel in self.kernels))}>"
+
+
 @dataclass(frozen=True, eq=False)
 class Size:
     """A row count that several tables may share. Unless it is `fixed`, only a run knows its value."""

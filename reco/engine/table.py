@@ -41,6 +41,10 @@ class Column:
     def __set_name__(self, table: type[Table], name: str) -> None:
         self.table, self.name = table, name
 
+    @property
+    def label(self) -> str:
+        return self.name + f" [{self.unit}]" * bool(self.unit)
+
     # A kernel is handed real columns. These two only tell type checkers how they are used.
     def __getitem__(self, index: Any) -> Any:
         raise RecoError(f"{self.name} is a declaration and holds no data; a run does: run[{self.table.table_name!r}].")
@@ -85,7 +89,16 @@ class Appended:
 RowRule = type["Table"] | Total | type[Appended] | int | None
 
 
-class Table:
+class Declaration(type):
+    """Gives a table's class a repr that lists its columns."""
+
+    def __repr__(cls) -> str:
+        columns = getattr(cls, "table_columns", {}).values()
+        lines = [f"  {c.label}, {c.dtype}{list(c.shape) or ''}: {c.meaning}" for c in columns]
+        return "\n".join([f"Table {cls.__name__}: {cls.__doc__ or ''}".rstrip(": "), *lines])
+
+
+class Table(metaclass=Declaration):
     """Subclass it and list columns. The class's keywords say how the engine treats it.
 
     rows: one row for each thread of the kernel that writes it (the default), as many as another

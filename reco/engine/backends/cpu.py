@@ -71,7 +71,7 @@ class Cpu(Place):
             if failed is not None:
                 raise ThreadFailure(kernel.name, failed, order[: np.argmax(order == failed)] if len(order) else range(failed))
 
-    def launch_shape(self, threads: int) -> str:
+    def launch_shape(self, kernel: Kernel, threads: int) -> str:
         return f"{threads:,} rows in {-(-threads // self._chunk(threads))} chunk(s) on {self.cores} core(s)"
 
     def _order(self, kernel: Kernel, threads: int) -> np.ndarray:
@@ -115,7 +115,7 @@ class Emulated(GuardedCpu):
     def _programs(self, math: str) -> Programs:
         return CPU_PROGRAMS["emulated"]
 
-    def launch_shape(self, threads: int) -> str:
+    def launch_shape(self, kernel: Kernel, threads: int) -> str:
         return f"{threads:,} threads in shuffled order {self.seed}"
 
     def _order(self, kernel: Kernel, threads: int) -> np.ndarray:

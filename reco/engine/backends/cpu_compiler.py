@@ -60,6 +60,7 @@ def compile_kernel(kernel: Kernel, target: Target, key: str) -> tuple[Any, list[
         return functions[-1]
 
     thread = Translation(kernel.function, target, wrap).function
+    cooperative = bool(kernel.block_threads)
     shuffled = target.compiler == "emulated"
     table_types = lowering.table_types(kernel, checked=target.compiler != "cpu")
 
@@ -68,7 +69,10 @@ def compile_kernel(kernel: Kernel, target: Target, key: str) -> tuple[Any, list[
         for position in range(begin, end):
             i = order[position] if shuffled else position
             running[0] = i
-            thread(i, *tables)
+            if cooperative:
+                thread(i, 0, 1, *tables)
+            else:
+                thread(i, *tables)
 
     compiled = _jit(entry, target, key)
     compiled.compile(SIGNATURE)

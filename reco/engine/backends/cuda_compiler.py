@@ -11,6 +11,7 @@ from unittest import mock
 
 import numpy as np
 
+from reco.engine.backends.diagnose import explained_compile_errors
 from reco.engine.backends.translate import Target, Translation
 from reco.engine.kernel import Kernel
 
@@ -53,42 +54,53 @@ def _intermediate_code(kernel: Kernel, math: str, capability: Capability) -> byt
         thread = Translation(kernel.function, target, wrap).function
         table_types = lowering.table_types(kernel, checked=False)
 
-        def reco_entry(words: Any) -> None:
+        def thread_entry(words: Any) -> None:
             threads, tables = lowering.unpack(words, table_types)
             i = cuda.grid(1)
             if i < threads:
                 thread(i, *tables)
 
-        reco_entry.__qualname__ = f"reco_entry_{kernel.name}"
+        def block_entry(words: Any) -> None:
+            rows, tables = lowering.unpack(words, table_types)
+            if cuda.blockIdx.x < rows:
+                thread(np.int64(cuda.blockIdx.x), np.int64(cuda.threadIdx.x), np.int64(cuda.blockDim.x), *tables)
+
+        entry = block_entry if kernel.block_threads else thread_entry
+        entry.__qualname__ = f"reco_entry_{kernel.name}"
         signature = types.none(types.UniTuple(types.int64, lowering.word_offsets(table_types)[-1]))
         options = {"device": False, "abi": "numba", "output": "ltoir", "fastmath": fast, "cc": capability}
-        return cuda.compile(reco_entry, signature, **options)[0]
+        return cuda.compile(entry, signature, **options)[0]
 
 
-def _link(kernel: Kernel, math: str, capability: Capability, as_ptx: bool) -> bytes:
+def _link(code: bytes, math: str, capability: Capability, as_ptx: bool) -> tuple[bytes, str]:
     from cuda.bindings import nvjitlink
 
-    code = _intermediate_code(kernel, math, capability)
     exact = int(math == "exact")
-    options = ["-lto", "-arch=sm_{}{}".format(*capability), *["-ptx"] * as_ptx]
+    options = ["-lto", "-Xptxas=-v", "-arch=sm_{}{}".format(*capability), *["-ptx"] * as_ptx]
     options += [f"-fma={1 - exact}", f"-ftz={1 - exact}", f"-prec-div={exact}", f"-prec-sqrt={exact}"]
     linker = nvjitlink.create(len(options), options)
     try:
-        nvjitlink.add_data(linker, nvjitlink.InputType.LTOIR, code, len(code), kernel.name)
+        nvjitlink.add_data(linker, nvjitlink.InputType.LTOIR, code, len(code), "kernel")
         nvjitlink.complete(linker)
         output = bytearray((nvjitlink.get_linked_ptx_size if as_ptx else nvjitlink.get_linked_cubin_size)(linker))
         (nvjitlink.get_linked_ptx if as_ptx else nvjitlink.get_linked_cubin)(linker, output)
+        log = bytearray(nvjitlink.get_info_log_size(linker))
+        nvjitlink.get_info_log(linker, log)
     finally:
         nvjitlink.destroy(linker)
-    return bytes(output)
+    return bytes(output), log.decode()
 
 
 def cubin(kernel: Kernel, math: str, capability: Capability) -> bytes:
-    return _link(kernel, math, capability, as_ptx=False)
+    return _link(_intermediate_code(kernel, math, capability), math, capability, as_ptx=False)[0]
 
 
-def ptx(kernel: Kernel, math: str, capability: Capability) -> str:
-    return _link(kernel, math, capability, as_ptx=True).decode().rstrip("\0")
+def inspected(kernel: Kernel, math: str, capability: Capability) -> tuple[str, int]:
+    """A kernel's PTX, and the registers that each of its threads takes."""
+    with explained_compile_errors(kernel):
+        code = _intermediate_code(kernel, math, capability)
+    ptx, log = _link(code, math, capability, as_ptx=True)[0], _link(code, math, capability, as_ptx=False)[1]
+    return ptx.decode().rstrip("\0"), int(re.findall(r"[Uu]sed (\d+) registers", log)[0])
 
 
 def entry_name(cubin: bytes) -> str:

@@ -66,7 +66,8 @@ class Gpu(Place):
         self.name = self.memory.name
         properties = cupy.cuda.runtime.getDeviceProperties(device)
         self.hardware = properties["name"].decode()
-        self.programs = GpuPrograms((properties["major"], properties["minor"]))
+        self.capability = properties["major"], properties["minor"]
+        self.programs = GpuPrograms(self.capability)
 
     def prepare(self, kernels: Iterable[Kernel], math: str) -> None:
         with self.memory.current():
@@ -86,12 +87,16 @@ class Gpu(Place):
             self.enqueue_scan(ranges.rows, halt, ranges.count.data.ptr, count, sums, start, total)
             return int(scratch[1])
 
-    def launch_shape(self, threads: int) -> str:
-        return f"{-(-threads // BLOCK_THREADS):,} blocks of {BLOCK_THREADS} threads"
+    def registers(self, kernel: Kernel, math: str) -> int | None:
+        with self.memory.current():
+            return self.programs.get(kernel, math).num_regs
+
+    def launch_shape(self, kernel: Kernel, threads: int) -> str:
+        return "{:,} blocks of {} threads".format(*_grid(kernel, threads))
 
     def enqueue(self, kernel: Kernel, math: str, threads: int, words: list[int]) -> None:
-        blocks = max(1, -(-threads // BLOCK_THREADS))
-        self.programs.get(kernel, math)((blocks,), (BLOCK_THREADS,), tuple(map(np.int64, words)))
+        blocks, block_threads = _grid(kernel, threads)
+        self.programs.get(kernel, math)((max(blocks, 1),), (block_threads,), tuple(map(np.int64, words)))
 
     def enqueue_scan(self, capacity: int, halt: int, rows: int, count: int, sums: int, start: int, total: int) -> None:
         self.enqueue_support("sum_stretches", capacity, 1, halt, rows, count, sums)
@@ -105,6 +110,10 @@ class Gpu(Place):
     def support(self) -> dict[str, Any]:
         module = cupy.RawModule(code=Path(__file__).with_name("support.cu").read_text(encoding="utf-8"))
         return {name: module.get_function(name) for name in ("sum_stretches", "scan_stretches", "clear_and_guard")}
+
+
+def _grid(kernel: Kernel, rows: int) -> tuple[int, int]:
+    return (rows, kernel.block_threads) if kernel.block_threads else (-(-rows // BLOCK_THREADS), BLOCK_THREADS)
 
 
 def wait(what: str) -> None:

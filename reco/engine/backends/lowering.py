@@ -25,7 +25,7 @@ from reco.engine.table import Access, Appended, Settings, Table, layout
 I32, I64, F32 = ir.IntType(32), ir.IntType(64), ir.FloatType()
 ROW_COUNT, CAPACITY, FIRST_COLUMN = 0, 1, 2  # a table's words
 HALT_FLAG, THREAD_COUNT, FIRST_TABLE = 0, 1, 2  # a launch's words
-GLOBAL_MEMORY = 1  # CUDA's address space
+GLOBAL_MEMORY, SHARED_MEMORY = 1, 3  # CUDA's address spaces
 
 
 class TableType(types.Type):
@@ -226,7 +226,7 @@ def _register_atomic(function: Any, operation: str) -> None:
         return context.cast(builder, old, array.dtype, array.value)
 
 
-def _register_local(function: Any, checked: bool) -> None:
+def _register_local(function: Any, checked: bool, shared: bool = False) -> None:
     def dimensions(shape: Any) -> list[Any]:
         return list(shape) if isinstance(shape, types.BaseTuple) else [shape]
 
@@ -240,7 +240,13 @@ def _register_local(function: Any, checked: bool) -> None:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         array, sizes = signature.return_type, [size.literal_value for size in dimensions(signature.args[0])]
         element = context.get_data_type(array.dtype)
-        block = cgutils.alloca_once(builder, ir.ArrayType(element, math.prod(sizes)), zfill=False)
+        whole = ir.ArrayType(element, math.prod(sizes))
+        if shared and _on_gpu(builder):
+            block = ir.GlobalVariable(builder.module, whole, builder.module.get_unique_name("reco_shared"), SHARED_MEMORY)
+            block.linkage, block.initializer, block.align = "internal", ir.Constant(whole, ir.Undefined), 8
+            block = builder.addrspacecast(block, whole.as_pointer())
+        else:  # on a CPU a block is one thread, so what it shares is simply its own
+            block = cgutils.alloca_once(builder, whole, zfill=False)
         if checked:
             cgutils.memset(builder, block, I64(math.prod(sizes) * array.dtype.bitwidth // 8), primitives.POISON_BYTE)
         return _array(context, builder, array, builder.bitcast(block, element.as_pointer()), I64(sizes[0]))
@@ -273,6 +279,13 @@ def _to_int(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.fptosi(builder.select(builder.fcmp_ordered("==", value, value), value, value.type(0.0)), I64)
 
 
+@primitive(primitives.barrier, types.none)
+def _barrier(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    if _on_gpu(builder):
+        builder.call(cgutils.get_or_insert_function(builder.module, ir.FunctionType(ir.VoidType(), []), "llvm.nvvm.barrier0"), [])
+    return context.get_dummy_value()
+
+
 def _register_llvm(function: Any, name: str, typer: Callable[..., Any]) -> None:
     @primitive(function, typer)
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -287,6 +300,8 @@ _register_atomic(primitives.atomic_min, "min")
 _register_atomic(primitives.atomic_cas, "cas")
 _register_local(primitives.local, checked=False)
 _register_local(primitives.checked_local, checked=True)
+_register_local(primitives.shared, checked=False, shared=True)
+_register_local(primitives.checked_shared, checked=True, shared=True)
 _register_extreme(primitives.minimum, "<")
 _register_extreme(primitives.maximum, ">")
 _register_llvm(primitives.sqrt, "llvm.sqrt", lambda x: x(x) if x == types.float64 else types.float32(types.float32))

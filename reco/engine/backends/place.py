@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from reco.engine import primitives
 from reco.engine.backends import cache
 from reco.engine.backends.diagnose import explained_compile_errors
 from reco.engine.backends.translate import Target, Translation
+from reco.engine.errors import RecoError
 from reco.engine.kernel import Kernel
 from reco.engine.memory import HOST, Buffer, Memory
 from reco.engine.table import layout
@@ -23,6 +25,7 @@ class Place:
     name: str
     hardware: str
     memory: Memory = HOST
+    capability: tuple[int, int] | None = None  # a GPU's
     poison: int | None = None  # the byte that it fills memory with, if a kernel promises to write it all
 
     @functools.cached_property
@@ -43,7 +46,10 @@ class Place:
         columns["start"][:] = ends - columns["count"]
         return int(ends[-1]) if ranges.rows else 0
 
-    def launch_shape(self, threads: int) -> str:
+    def registers(self, kernel: Kernel, math: str) -> int | None:
+        return None
+
+    def launch_shape(self, kernel: Kernel, threads: int) -> str:
         return f"{threads:,} threads, one after the other"
 
     def __repr__(self) -> str:
@@ -83,8 +89,10 @@ class Programs:
         if math not in known or not known[math][0].is_current():
             target = Target(self.compiler, math)
             translation = Translation(kernel.function, target)
+            if not kernel.block_threads and translation.uses & {primitives.shared, primitives.checked_shared, primitives.barrier}:
+                raise RecoError(f"{kernel.name} uses shared memory or a barrier, so it must be a @block_kernel.")
             tables = [(layout(parameter.table), parameter.access.name) for parameter in kernel.parameters]
-            known[math] = translation, cache.key(translation.fingerprint, tables, target, self.hardware())
+            known[math] = translation, cache.key(translation.fingerprint, tables, kernel.block_threads, target, self.hardware())
         return known[math][1]
 
     def prepare(self, kernels: Iterable[Kernel], math: str) -> None:

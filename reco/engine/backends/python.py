@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from reco.engine import primitives
+from reco.engine.backends.block import Block
 from reco.engine.backends.diagnose import failure
 from reco.engine.backends.place import Place
 from reco.engine.backends.translate import Target, Translation
@@ -37,18 +39,21 @@ def in_python(function: Any, stand_ins: dict[Any, Any] | None = None) -> Any:
     return Translation(function, Target("python", "exact"), stand_ins=stand_ins).function
 
 
-def run_threads(
-    kernel: Kernel, threads: Iterable[int], tables: Sequence[TableView], stand_ins: dict[Any, Any] | None = None
-) -> None:
+def run_threads(kernel: Kernel, threads: Iterable[int], tables: Sequence[TableView], block: Block | None = None) -> None:
+    block = block or Block()
+    stand_ins: dict[Any, Any] = {primitives.local: block.local}
+    if kernel.block_threads:
+        stand_ins |= {primitives.shared: block.shared, primitives.barrier: block.barrier}
     function = in_python(kernel.function, stand_ins)
     with np.errstate(all="ignore"):
         for thread in threads:
             try:
-                function(thread, *tables)
+                block.run(function, thread, kernel.block_threads, tables)
             except bdb.BdbQuit:
                 raise
             except Exception as error:
-                raise failure(f"The kernel {kernel.name} failed in thread {thread}", error) from error
+                what = f"block {thread}, thread {block.thread}" if kernel.block_threads else f"thread {thread}"
+                raise failure(f"The kernel {kernel.name} failed in {what}", error) from error
 
 
 class Python(Place):

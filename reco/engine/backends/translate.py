@@ -26,6 +26,7 @@ PORTABLE: dict[Any, Any] = {
     float: primitives.to_float,
     math.sqrt: primitives.sqrt,
 }
+CHECKED: dict[Any, Any] = {primitives.local: primitives.checked_local, primitives.shared: primitives.checked_shared}
 ONLY_IN_PYTHON = ("print", "breakpoint")
 LIBRARIES = ("builtins", "math", "numpy", "numba", "pdb")  # their functions are the compiler's business
 
@@ -51,8 +52,13 @@ class Translation:
         self._target, self._wrap, self._stand_ins = target, wrap, stand_ins or {}
         self._done: dict[Any, tuple[Any, str] | None] = {}
         self._looked_up: list[tuple[dict[str, Any], str, Any]] = []
+        self.uses: set[Any] = set()  # the primitives and library functions that they call
         self.names: set[str] = set()  # every global and attribute that the function or a helper names
         self.function, self.fingerprint = self._function(function)
+
+    @property
+    def originals(self) -> list[Any]:
+        return list(self._done)
 
     def is_current(self) -> bool:
         """False once a helper or constant has been redefined, as happens in notebooks."""
@@ -110,6 +116,7 @@ class Translation:
                 return value
             if home == primitives.__name__ or (home.partition(".")[0] in LIBRARIES and not hasattr(value, "py_func")):
                 described.append((name, home, value.__name__))
+                self.uses.add(value)
                 return value
             if isinstance(value := getattr(value, "py_func", value), types.FunctionType):
                 copy, fingerprint = self._function(value)
@@ -124,8 +131,8 @@ class Translation:
         )
 
     def _substitute(self, function: Any) -> Any:
-        if function is primitives.local and self._target.compiler in ("checked", "emulated"):
-            return primitives.checked_local
+        if self._target.compiler in ("checked", "emulated"):
+            function = CHECKED.get(function, function)
         if self._target.math == "fast" and self._target.compiler != "python":
             function = getattr(function, "in_fast_math", function)
         return PORTABLE.get(function, function)

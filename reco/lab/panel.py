@@ -1,0 +1,166 @@
+"""What all panels share. A panel holds no state of the run: it watches the run, so clicks and Python stay in step."""
+
+from __future__ import annotations
+
+import contextlib
+import weakref
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import anywidget
+import ipywidgets as widgets
+import traitlets
+
+from reco.engine.errors import RecoError
+from reco.engine.run import NO_HISTORY, Run
+from reco.engine.steps import Step
+from reco.lab import markup
+
+
+class Html(anywidget.AnyWidget):
+    """HTML in which a click on an element with the id `act-NAME-NUMBER` calls `clicked(NAME, NUMBER)`."""
+
+    _css = Path(__file__).with_name("lab.css").read_text(encoding="utf-8")
+    _esm = """export default { render({ model, el }) {
+        const show = () => (el.innerHTML = model.get("value"));
+        el.classList.add("reco-html");
+        el.addEventListener("click", (event) => {
+            const target = event.target.closest("[id^='act-']");
+            if (target) model.send({ id: target.id });
+        });
+        model.on("change:value", show);
+        show();
+    } };"""
+    value = traitlets.Unicode().tag(sync=True)
+
+    def __init__(self, clicked: Callable[[str, int], None] = lambda *_: None) -> None:
+        super().__init__()
+        self.on_msg(lambda _, content, __: clicked(content["id"].split("-")[1], int(content["id"].split("-")[2])))
+
+
+class Focus(traitlets.HasTraits):
+    """What the panels of one run point at."""
+
+    selected: Any = traitlets.Tuple()  # ("hit", row) or ("track", row), and the table's version when it was chosen
+    lit: Any = traitlets.Any()  # a scene from the differences panel
+
+
+_focuses: weakref.WeakKeyDictionary[Run, Focus] = weakref.WeakKeyDictionary()
+
+
+def focus_of(run: Run) -> Focus:
+    return _focuses.setdefault(run, Focus())
+
+
+class Panel(widgets.VBox):
+    active = traitlets.Bool(True, help="False while it is in a hidden tab, where it does not redraw.")
+
+    def __init__(self, active: bool) -> None:
+        super().__init__(active=active)
+        self.add_class("reco")
+        self.message, self._drawing, self._stale = Html(), False, False
+        self.observe(lambda _: self._stale and self.refresh(), "active")
+
+    @property
+    def error(self) -> bool:
+        return "reco-error" in self.message.value
+
+    def draw(self) -> None:
+        raise NotImplementedError
+
+    def refresh(self, *_: Any) -> None:
+        self._stale = not self.active
+        if self.active and not self._drawing:
+            self._drawing = True  # setting a control's value while drawing is not a click
+            try:
+                with self.showing_errors():
+                    self.draw()
+            finally:
+                self._drawing = False
+
+    @contextlib.contextmanager
+    def showing_errors(self, busy: str = "") -> Iterator[None]:
+        """A widget's callback has no cell to raise in."""
+        self.message.value = markup.paragraph(busy, "muted") if busy else ""
+        try:
+            yield
+            self.message.value = self.message.value if self.error else ""
+        except Exception as error:
+            self.message.value = markup.paragraph(error if isinstance(error, RecoError) else repr(error), "error")
+
+    def button(self, label: str, action: Callable[[], Any], tip: str, icon: str = "", busy: str = "") -> widgets.Button:
+        def clicked(_: Any) -> None:
+            with self.showing_errors(busy):
+                action()
+
+        made = widgets.Button(description=label, tooltip=tip, icon=icon, layout={"width": "auto"})
+        made.on_click(clicked)
+        return made
+
+    def on_change(self, control: Any, action: Callable[[Any], Any]) -> Any:
+        def changed(change: Any) -> None:
+            if not self._drawing:
+                with self.showing_errors():
+                    action(change.new)
+
+        control.observe(changed, "value")
+        return control
+
+    def bound(self, name: str, control: Any) -> Any:
+        """Ties a control to the panel's attribute of that name. Either redraws."""
+        traitlets.link((self, name), (control, "value"))
+        self.observe(self.refresh, name)
+        return control
+
+    def __repr__(self) -> str:
+        return f"<reco.lab.{type(self).__name__}: a widget, which needs a running notebook>"
+
+
+class RunPanel(Panel):
+    def __init__(self, run: Run, active: bool = True) -> None:
+        if not isinstance(run, Run):
+            raise RecoError(f"{type(self).__name__} shows a run, from chain.start(event), not a {type(run).__name__}.")
+        super().__init__(active)
+        self.run, self.focus = run, focus_of(run)
+        run.observe(self.refresh)
+
+    def need_history(self) -> None:
+        if not self.run.keeps_history:
+            raise RecoError(NO_HISTORY)
+
+    @property
+    def current(self) -> Step:
+        """The kernel under the cursor: the last that ran, or else the first."""
+        return self.run.chain.steps[max(self.run.position - 1, 0)]
+
+    def select(self, *, hit: int | None = None, track: int | None = None) -> None:
+        """As a click in the display does. With neither, nothing is selected."""
+        if hit is None and track is None:
+            self.focus.selected = ()
+            return
+        kind, table, row = ("hit", "clusters", hit) if track is None else ("track", "tracks", track)
+        version = self.run.version(table)
+        if row not in range(self.run.store.rows(version.size)):
+            raise RecoError(f"There is no {kind} {row}: the event has {self.run.store.rows(version.size):,}, numbered from 0.")
+        self.focus.selected = kind, int(row), weakref.ref(next(iter(self.run.store.copies[version].values())))
+
+    @property
+    def selected(self) -> tuple[str, int] | None:
+        """("hit", row) or ("track", row). It lapses when its table is undone, since rows may then mean other things."""
+        kind, row, buffer = self.focus.selected or (None, None, None)
+        table = "clusters" if kind == "hit" else "tracks"
+        alive = kind and table in self.run and buffer() in self.run.store.copies[self.run.version(table)].values()
+        return (kind, row) if alive else None
+
+
+def row(*children: Any) -> widgets.HBox:
+    return widgets.HBox(children).add_class("reco-row")
+
+
+def dropdown(options: Any, label: str = "") -> widgets.Dropdown:
+    return widgets.Dropdown(options=options, description=label, layout={"width": "auto"})
+
+
+def number(label: str, kind: Any = widgets.IntText, **options: Any) -> Any:
+    return kind(description=label, layout={"width": f"{75 + 7 * len(label)}px"}, **options)

@@ -1,0 +1,88 @@
+"""The selected hit or track: its row, residuals, truth and contest. And why a true particle was lost."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import traitlets
+
+from reco import plot, qa
+from reco.engine.run import Run
+from reco.lab import markup
+from reco.lab.panel import Html, RunPanel, dropdown, row
+from reco.qa.matching import FEWEST_HITS, MAX_ETA, SOFT_PT
+from reco.qa.why_lost import Detective
+
+MOST_LOST = 50
+TRUTH_COLUMNS = ["particle_id", "pt", "eta", "phi", "q", "vz", "hits"]
+
+
+class Why(RunPanel):
+    particle = traitlets.Int(0, help="The id of a true particle to explain, or 0.")
+
+    def __init__(self, run: Run, *, active: bool = True) -> None:
+        super().__init__(run, active)
+        self.need_history()
+        self._detective: tuple[Any, Detective] | None = None
+        # As text, since a browser would round a 64-bit id.
+        self.lost_box = self.on_change(dropdown([], "lost particle"), lambda chosen: setattr(self, "particle", int(chosen or 0)))
+        self.selection, self.verdict = Html(), Html()
+        self.children = self.message, self.selection, row(self.lost_box), self.verdict
+        self.observe(self.refresh, "particle")
+        self.focus.observe(self.refresh, "selected")
+        self.refresh()
+
+    @property
+    def detective(self) -> Detective | None:
+        """None until the run is finished, and for an event without truth."""
+        if not (self.run.done and "tracks" in self.run and getattr(self.run.event, "truth", None)):
+            self._detective = None
+        elif not self._detective or self._detective[0] is not self.run.launches[-1]:
+            self._detective = self.run.launches[-1], Detective(self.run)
+        return self._detective[1] if self._detective else None
+
+    def draw(self) -> None:
+        self.selection.value = markup.paragraph("Click a hit or a track in the display.", "muted")
+        if self.selected:
+            kind, chosen = self.selected
+            self.selection.value = (self._hit if kind == "hit" else self._track)(chosen)
+        self.lost_box.disabled = not (detective := self.detective)
+        if not detective:
+            need = "This event has no truth" if self.run.done else "Run all first"
+            self.verdict.value = markup.paragraph(f"{need}, to see which cut lost a particle.", "muted")
+            return
+        lost = detective.matches.particles.query(f"track < 0 and hits >= {FEWEST_HITS} and pt > {SOFT_PT} and abs(eta) < {MAX_ETA}")
+        options = {f"pT {p.pt:.2f} GeV, η {p.eta:.2f}, {p.hits} hits (id {p.Index})": str(p.Index) for p in lost.nlargest(MOST_LOST, "pt").itertuples()}
+        if self.particle and str(self.particle) not in options.values():
+            options[f"id {self.particle}"] = str(self.particle)
+        self.lost_box.options = {f"{len(lost):,} above {SOFT_PT} GeV; choose among the stiffest": "0"} | options
+        self.lost_box.value = str(self.particle)
+        self.verdict.value = markup.paragraph(detective.why_lost(self.particle)) if self.particle else ""
+
+    def _truth(self, labelled: Any) -> str:
+        assert self.detective
+        particles = self.detective.matches.particles
+        shares = labelled.groupby("particle_id").size().sort_values(ascending=False)
+        known = particles.loc[shares.index[shares.index.isin(particles.index)]].assign(here=shares).reset_index()
+        noise = markup.paragraph(f"Noise: {shares[0]} hit(s).") if 0 in shares else ""
+        body = (markup.frame(known[[*TRUTH_COLUMNS, "here"]]) if len(known) else "") + noise
+        return markup.heading("Truth") + (body or markup.paragraph("Only pixel hits are labelled.", "muted"))
+
+    def _hit(self, hit: int) -> str:
+        parts = [markup.heading(f"Cluster and hit {hit}")]
+        parts += [markup.table_rows(self.run, name, range(hit, hit + 1)) for name in ("clusters", "hits") if name in self.run]
+        if self.detective:
+            parts.append(self._truth(self.detective.matches.hits.query(f"cluster == {hit}")))
+        if not self.run.done:
+            return "".join(parts) + markup.paragraph("Run all to see its truth, and who bids for it.", "muted")
+        contest = qa.why_assigned(self.run, hit)
+        parts += [markup.heading("Who got it"), markup.paragraph(f"{contest.decision[0].upper()}{contest.decision[1:]}.")]
+        return "".join(parts) + (markup.frame(contest.bids.reset_index()) if len(contest.bids) else "")
+
+    def _track(self, track: int) -> str:
+        parts = [markup.heading(f"Track {track}"), markup.table_rows(self.run, "tracks", range(track, track + 1))]
+        if self.detective:
+            parts.append(self._truth(self.detective.matches.hits.query(f"track == {track}")))
+        residuals = markup.frame(qa.filter_steps(self.run, track).round(4))
+        parts += [markup.heading("Residuals"), plot.kalman(self.run, track, (5.2, 2)).svg()]
+        return "".join(parts) + f"<details><summary>As a table, in mm</summary>{residuals}</details>"

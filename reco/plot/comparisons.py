@@ -1,0 +1,118 @@
+"""Pictures of a comparison, live or recorded, and the report that holds them all."""
+
+from __future__ import annotations
+
+import os
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.lines import Line2D
+
+from reco.engine.compare import Comparison
+from reco.engine.differences import DECISION, MEANINGS, ORDER, ROUNDING
+from reco.engine.errors import RecoError, unknown
+from reco.io.output import whole_file
+from reco.plot.events import draw
+from reco.plot.recording import TRACK_COLUMNS, Recording, record
+from reco.plot.style import BLUE, GREY, INK, ORANGE, RED, SKY, Picture, picture
+from reco.qa.histograms import axis_for
+
+Compared = Comparison | Recording
+SYMBOLS = {ORDER: ("o", SKY, "only row order"), ROUNDING: ("^", ORANGE, "only rounding"), DECISION: ("s", RED, "a decision")}
+UNITS = {"pt": " [GeV]", "phi": " [rad]", "d0": " [mm]", "z0": " [mm]"}
+
+
+def difference_map(comparison: Compared, chosen: int | None = None) -> Picture:
+    """Kernels against tables. A filled symbol is a difference that the kernel causes; a hollow one it only inherits."""
+    recording = record(comparison)
+    kernels, tables = (list(dict.fromkeys(finding[key] for finding in recording.findings)) for key in ("kernel", "table"))
+    with picture(max(5.2, 2.2 + 0.14 * len(tables)), 1.85 + 0.14 * len(kernels)) as (figure, axes):
+        for index, finding in enumerate(recording.findings):
+            (marker, colour, _), where = SYMBOLS[finding["kind"]], (tables.index(finding["table"]), kernels.index(finding["kernel"]))
+            fill = colour if finding["cause"] else "none"
+            axes.plot(*where, marker, color=colour, markerfacecolor=fill, markersize=7.5, gid=f"act-finding-{index}")
+            if index == chosen:
+                axes.axhspan(where[1] - 0.5, where[1] + 0.5, color=GREY, alpha=0.25, linewidth=0, zorder=0)
+        axes.set_xticks(range(len(tables)), tables, rotation=50, ha="right", rotation_mode="anchor", fontsize=7.5)
+        axes.set_yticks(range(len(kernels)), kernels, fontsize=7.5)
+        axes.set(xlim=(-0.6, len(tables) - 0.4), ylim=(len(kernels) - 0.4, -0.6))
+        axes.grid(color=GREY, alpha=0.2)
+        key = [Line2D([], [], marker=marker, color=colour, linestyle="", label=text) for marker, colour, text in SYMBOLS.values()]
+        key += [Line2D([], [], marker="s", color=INK, markerfacecolor=fill, linestyle="", label=text) for fill, text in ((INK, "causes it"), ("none", "inherits it"))]
+        figure.legend(handles=key, loc="outside upper center", ncols=5, fontsize=7.5, handletextpad=0, columnspacing=0.5)
+        figure.supxlabel(f"The other {recording.kernels - len(kernels)} kernels leave the same bytes on both sides.", fontsize=7.5)
+    return figure
+
+
+def ulps(comparison: Compared, finding: int | None = None) -> Picture:
+    """How far floats lie apart, in one of the recording's findings or in all that kernels cause themselves."""
+    findings = record(comparison).findings
+    chosen = [found for found in findings if found["cause"]] if finding is None else [findings[finding]]
+    counts = np.sum([found["ulps"] for found in chosen] or [[0]], axis=0)
+    shown = max(len(np.trim_zeros(counts, "b")), 6)
+    with picture(5.2, 1.9) as (figure, axes):
+        axes.bar(np.arange(len(counts)), counts, color=ORANGE, align="edge", width=0.92)
+        ticks = range(0, shown + 1, -(-shown // 6))
+        axes.set_xticks(ticks, [f"{2**k:,}" if k < 20 else f"{2**k:.0e}" for k in ticks])
+        axes.set(xlim=(0, shown), xlabel="distance [ULPs]: 1 is the next float", ylabel="rows")
+    return figure
+
+
+def overlay(comparison: Compared, column: str = "pt") -> Picture:
+    """A column of the tracks on both sides, and their ratio."""
+    import hist
+    import mplhep
+
+    if column not in TRACK_COLUMNS:
+        raise unknown("track column", column, TRACK_COLUMNS)
+    if not (tracks := record(comparison).tracks):
+        raise RecoError("This chain makes no tracks.")
+    sides: list[Any] = [np.array(side[column], int if column == "n_hits" else float) for side in tracks]
+    axis = axis_for(np.concatenate(sides), column, column + UNITS.get(column, ""), 30)
+    left, right = (hist.Hist(axis).fill(values) for values in sides)
+    with picture(5.2, 3, 2, 1, sharex=True, height_ratios=(2.2, 1)) as (figure, (counts, ratio)):
+        mplhep.histplot(left, ax=counts, histtype="fill", color=BLUE, alpha=0.5, label=f"left: {len(sides[0]):,} tracks", flow="none")
+        mplhep.histplot(right, ax=counts, yerr=False, color=ORANGE, label=f"right: {len(sides[1]):,} tracks", flow="none")
+        counts.set(xlabel="", ylabel="tracks")
+        counts.legend(loc=(0, 1.0), ncols=2)
+        filled = left.values() > 0
+        ratio.axhline(1, color=GREY, linewidth=0.7)
+        ratio.plot(axis.centers[filled], right.values()[filled] / left.values()[filled], "o", color=INK, markersize=3)
+        ratio.set(xlabel=axis.label, ylabel="right / left")
+    return figure
+
+
+def differing_tracks(comparison: Compared) -> Picture:
+    with picture(5.6, 5.6) as (figure, axes):
+        draw(axes, record(comparison).scene(), "xy")
+    return figure
+
+
+def summary_html(recording: Recording) -> str:
+    sides = f"<b>Left:</b> {escape(recording.sides[0])}<br><b>Right:</b> {escape(recording.sides[1])}"
+    return f"<p>{sides}</p><p>{'<br>'.join(map(escape, recording.summary))}</p>"
+
+
+def finding_html(finding: dict[str, Any]) -> str:
+    role = "causes" if finding["cause"] else "only inherits"
+    title = f"<b>{escape(finding['kernel'])}</b> {role} a difference in <b>{escape(finding['table'])}</b>: {MEANINGS[finding['kind']]}."
+    return f"<p>{title}</p><ul>{''.join(f'<li>{escape(detail)}</li>' for detail in finding['details'])}</ul>"
+
+
+def report(comparison: Compared, path: str | os.PathLike) -> Path:
+    """Write one HTML file that needs nothing else, not even a script."""
+    recording = record(comparison)
+    parts = [f"<h1>Comparison of {escape(recording.event)}</h1>", summary_html(recording)]
+    parts += ["<h2>Where they part</h2>", difference_map(recording).svg()]
+    if any(any(finding["ulps"]) for finding in recording.findings):
+        parts.append(ulps(recording).svg())
+    if recording.tracks:
+        parts += ["<h2>Tracks</h2>", differing_tracks(recording).svg(), *(overlay(recording, name).svg() for name in ("pt", "eta", "chi2"))]
+    parts += ["<h2>Each difference</h2>", *map(finding_html, recording.findings)]
+    style = ":root{color-scheme:light dark}body{font:15px/1.4 system-ui,sans-serif;max-width:1050px;margin:2em auto;padding:0 1em}"
+    with whole_file(Path(path)) as partial:
+        head = f'<!doctype html><meta charset="utf-8"><title>reco comparison</title><style>{style}</style>'
+        partial.write_text("\n".join([head, *parts]), encoding="utf-8")
+    return Path(path)

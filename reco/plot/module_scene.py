@@ -1,0 +1,69 @@
+"""One module's cells, coloured by what clustering knows of them so far."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from reco.engine.errors import RecoError
+from reco.engine.run import Run
+from reco.engine.table import Columns
+from reco.parallel.union_find import roots
+from reco.plot.scene import Mark, Scene, broken
+from reco.plot.style import CYCLE, GREY, INK
+
+MOST_CELLS = 3000
+WINDOW = (80, 60)  # what is in view at first, in ch1 and ch0
+MARGIN = 4  # cells
+SQUARE = 0.46 * np.array([[-1, -1, 0], [1, -1, 0], [1, 1, 0], [-1, 1, 0], [-1, -1, 0]])
+
+
+def _busiest_window(cells: Columns, rows: np.ndarray) -> tuple[int, int, int]:
+    """The module, and the corner of the window on it, where most clusters begin: at a cell with no earlier neighbour."""
+    module, ch0, ch1 = (cells[name][rows].astype(np.int64) for name in ("module", "ch0", "ch1"))
+    address = np.unique(module << 40 | ch0 << 20 | ch1)
+    earlier = [address - step for step in (1, 2**20 - 1, 2**20, 2**20 + 1)]
+    first = address[~np.any([address[np.searchsorted(address, cell)] == cell for cell in earlier], axis=0)]
+    windows = np.stack([first >> 40, (first & 0xFFFFF) // WINDOW[0] * WINDOW[0], (first >> 20 & 0xFFFFF) // WINDOW[1] * WINDOW[1]])
+    found, counts = np.unique(windows, axis=1, return_counts=True)
+    return tuple(found[:, counts.argmax()].tolist()) if len(rows) else (0, 0, 0)
+
+
+def busiest_module(run: Run) -> int:
+    cells, detector = run.columns("cells"), run.event.detector
+    fullest = np.argsort(np.bincount(cells["module"], minlength=len(detector)) * detector.is_pixel, kind="stable")[-100:]
+    return _busiest_window(cells, np.flatnonzero(np.isin(cells["module"], fullest)))[0]
+
+
+def _groups(run: Run, rows: np.ndarray) -> np.ndarray | None:
+    """For some input cells, a number that is the same within a cluster."""
+    if "cell_clusters" in run:
+        return run.columns("cell_clusters")["cluster"][rows]
+    if "links" not in run:
+        return None
+    root = np.full(len(run.columns("cells")["module"]), -1)
+    root[run.columns("sorted_cells")["cell"]] = roots(run.columns("links")["parent"])
+    return root[rows]
+
+
+def module_scene(run: Run, module: int | None = None) -> Scene:
+    """ch1 runs to the right and ch0 upwards. The view starts where most clusters lie."""
+    module = busiest_module(run) if module is None else module
+    if not 0 <= module < len(run.event.detector):
+        raise RecoError(f"Modules are numbered from 0 to {len(run.event.detector) - 1}, so there is no module {module}.")
+    cells = run.columns("cells")
+    rows = np.flatnonzero(cells["module"] == module)
+    note = f"module {module}: {len(rows):,} cells" + f" (the first {MOST_CELLS:,} drawn)" * (len(rows) > MOST_CELLS)
+    rows = rows[:MOST_CELLS]
+    xyz = np.stack([cells["ch1"][rows], cells["ch0"][rows], 0 * rows], axis=1).astype(float)
+    if (groups := _groups(run, rows)) is None:
+        marks = [Mark("cells", "cells", broken(xyz[:, None] + SQUARE), GREY)]
+    else:
+        colours = np.unique(groups, return_inverse=True)[1] % len(CYCLE)
+        marks = [Mark("", "cells", broken(xyz[colours == k, None] + SQUARE), colour) for k, colour in enumerate(CYCLE)]
+        note += f" in {len(set(groups.tolist()) - {-1}):,} clusters, told apart by colour"
+    if "clusters" in run:
+        clusters = run.columns("clusters")
+        own = np.flatnonzero(clusters["module"] == module)[:MOST_CELLS]
+        marks.append(Mark("cluster centres", "points", np.stack([clusters["ch1"][own], clusters["ch0"][own], 0 * own], 1), INK, 5, "hit", own))
+    _, left, bottom = _busiest_window(cells, rows)
+    return Scene(marks, note, (left - MARGIN, left + WINDOW[0] + MARGIN, bottom - MARGIN, bottom + WINDOW[1] + MARGIN))

@@ -1,0 +1,126 @@
+"""All that the views of a comparison show, as plain data. It can be saved, and opened on a machine without that GPU."""
+
+from __future__ import annotations
+
+import dataclasses
+import gzip
+import json
+import os
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from reco.engine.compare import Comparison, Finding
+from reco.engine.differences import regrouped
+from reco.engine.errors import RecoError
+from reco.engine.run import Run
+from reco.engine.table import canonical_bits
+from reco.io.output import whole_file
+from reco.io.resources import shipped
+from reco.plot.scene import MOST_LINES, MOST_POINTS, Mark, Scene, extent, helices, hit_mark, outline, thinned
+from reco.plot.style import BLUE, GREY, ORANGE, RED
+
+FORMAT_VERSION = 1
+ULP_BINS = 33  # bin k counts distances from 2**k up to 2**(k + 1); the last takes all above
+TRACK_COLUMNS = ("pt", "eta", "phi", "d0", "z0", "chi2", "n_hits")
+
+
+@dataclasses.dataclass(frozen=True)
+class Recording:
+    event: str
+    sides: list[str]
+    summary: list[str]
+    kernels: int
+    findings: list[dict[str, Any]]  # kernel, table, kind, cause, harmless, row, details, ulps
+    tracks: list[dict[str, list[float]]]  # each side's
+    marks: list[dict[str, Any]]  # the outline, some hits, and then what differs
+    note: str
+    extent: list[float]
+
+    def scene(self) -> Scene:
+        marks = [Mark(m["name"], m["shape"], np.array(m["xyz"], float).reshape(-1, 3), m["colour"], m["size"]) for m in self.marks]
+        return Scene(marks, self.note, tuple(self.extent))
+
+    def save(self, path: str | os.PathLike) -> None:
+        with whole_file(Path(path)) as partial:
+            content = {"reco_comparison": FORMAT_VERSION} | dataclasses.asdict(self)
+            partial.write_bytes(gzip.compress(json.dumps(content, separators=(",", ":"), allow_nan=False).encode(), mtime=0))
+
+    def __repr__(self) -> str:
+        return "\n".join([self.event, f"Left:  {self.sides[0]}", f"Right: {self.sides[1]}", *self.summary])
+
+
+def load_recording(path: str | os.PathLike | None = None) -> Recording:
+    """A saved comparison; by default the one that ships with reco, from a real GPU in fast maths."""
+    path = Path(path or shipped("data") / "gpu-comparison.json.gz")
+    try:
+        content = json.loads(gzip.decompress(path.read_bytes()))
+        if (version := content.pop("reco_comparison")) != FORMAT_VERSION:
+            raise RecoError(f"{path} has format version {version}, which needs a newer release of reco.")
+        return Recording(**content)
+    except (OSError, EOFError, ValueError, KeyError, TypeError, AttributeError, zlib.error) as error:
+        raise RecoError(f"Cannot read {path} as a recorded comparison: {error}") from error
+
+
+def _plain(values: np.ndarray, digits: int | None = None) -> list[Any]:
+    values = np.ravel(values).astype(float)
+    return [value if np.isfinite(value) else None for value in (values if digits is None else values.round(digits)).tolist()]
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
+    shown = finding.own or finding.differences
+    distances = np.concatenate([np.empty(0), *(found.ulps for found in shown if found.ulps is not None)])
+    ulps = np.bincount(np.minimum(np.log2(distances).astype(int), ULP_BINS - 1), minlength=ULP_BINS)
+    details = [found.detail for found in shown] or ["It is declared unordered, and is the same in canonical form."]
+    cause = bool(finding.own) or not finding.differences
+    return {"kernel": finding.kernel, "table": finding.table, "kind": finding.kind, "cause": cause, "harmless": not finding.differences, "row": int(shown[0].rows[0]) if shown else 0, "details": details, "ulps": ulps.tolist()}
+
+
+def _differing(comparison: Comparison) -> tuple[list[Mark], str]:
+    """The tracks whose clusters differ; or, if there are none, those whose numbers do."""
+    left, right = comparison.left, comparison.right
+    labels = [run.columns("assignments")["track"] for run in (left, right)]
+    if (moved := regrouped(*labels)).any():
+        rows = [np.setdiff1d(side[moved[: len(side)]], -1) for side in labels]
+        clusters = np.flatnonzero(moved[: len(labels[0])])
+        marks = [
+            helices(left, thinned(rows[0], MOST_LINES // 2), "left's tracks", BLUE, 3),
+            helices(right, thinned(rows[1], MOST_LINES // 2), "right's tracks", ORANGE, 1.3),
+            hit_mark(left, thinned(clusters, MOST_POINTS // 8), "their clusters", RED, 6),
+        ]
+        cut = len(clusters) > MOST_POINTS // 8 or max(map(len, rows)) > MOST_LINES // 2
+        return marks, f"{len(rows[0]):,} and {len(rows[1]):,} tracks differ in their clusters" + " (not all drawn)" * cut
+    on_track = labels[0] >= 0
+    one, other = np.unique(np.stack([labels[0][on_track], labels[1][on_track]]), axis=1)
+    unequal = [canonical_bits(left.columns("tracks")[n][one]) != canonical_bits(right.columns("tracks")[n][other]) for n in TRACK_COLUMNS]
+    drawn = thinned(changed := one[np.any(unequal, axis=0)], MOST_LINES // 4)
+    note = f"all tracks hold the same clusters; {len(changed):,} differ in their numbers" + f" ({len(drawn)} drawn)" * (len(drawn) < len(changed))
+    return [helices(left, drawn, "tracks with other bits", ORANGE, 1.3)], note
+
+
+def _tracks(run: Run) -> dict[str, list[float]]:
+    return {name: [float(f"{v:.9g}") for v in np.nan_to_num(run.columns("tracks")[name]).tolist()] for name in TRACK_COLUMNS}
+
+
+def record(comparison: Comparison | Recording) -> Recording:
+    if isinstance(comparison, Recording):
+        return comparison
+    left, marks, note, size, tracks = comparison.left, list[Mark](), "", (1.0, 1.0), []
+    if "tracks" in left and "assignments" in left and left.event.detector:
+        lit, note = _differing(comparison)
+        hits = hit_mark(left, thinned(np.arange(len(left.columns("hits")["x"])), MOST_POINTS // 4), "some hits", GREY, 2)
+        marks, size = [outline(left.event.detector, "xy"), hits, *lit], extent(left.event.detector)
+        tracks = [_tracks(left), _tracks(comparison.right)]
+    return Recording(
+        repr(left.event).strip("<>"),
+        list(comparison.sides),
+        comparison.summary + [f"Kernels that differ on identical input: {', '.join(comparison.causes)}."] * bool(comparison.causes),
+        len(left.chain.steps),
+        [_finding(finding) for finding in comparison.findings if finding.kind],
+        tracks,
+        [{"name": m.name, "shape": m.shape, "xyz": _plain(m.xyz, 2), "colour": m.colour, "size": m.size} for m in marks],
+        note,
+        list(size),
+    )

@@ -1,0 +1,45 @@
+"""Watch the Kalman filter take one track's hits, by running its own code in Python."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from reco.engine.backends.python import in_python
+from reco.engine.cuts import Inquiry
+from reco.engine.errors import RecoError
+from reco.engine.primitives import local
+from reco.engine.run import Run
+from reco.tracking import kalman
+from reco.tracking.kalman import Q_OVER_PT, D, Z
+
+COLUMNS = ("hit", "layer", "r", "residual_d", "sigma_d", "residual_z", "sigma_z", "chi2", "q_over_pt", "sigma_q_over_pt")
+
+
+def filter_steps(run: Run, track: int) -> pd.DataFrame:
+    """One row for each hit that the filter adds, from the outside in; it starts on the outermost.
+
+    Residuals, sideways (d) and along z, are the hit minus the prediction from the hits before it, in mm.
+    q/pT is as it stands after the hit.
+    """
+    tracks = run.columns("tracks")
+    if not 0 <= track < len(tracks["pt"]):
+        raise RecoError(f"There is no track {track}: the event has {len(tracks['pt']):,}, numbered from 0.")
+    hits, pipe, listed = (Inquiry.view(run, run.version(name)) for name in ("hits", "beam_pipe", "track_hits"))
+    add_hit, hit_covariance, rows = in_python(kalman.add_hit), in_python(kalman.hit_covariance), []
+
+    def watched(hits: Any, hit: int, state: Any, covariance: Any) -> float:
+        var_d, _, var_z = hit_covariance(hits, hit, state)
+        before = -state[D], np.sqrt(covariance[D, D] + var_d), -state[Z], np.sqrt(covariance[Z, Z] + var_z)
+        chi2 = add_hit(hits, hit, state, covariance)
+        after = state[Q_OVER_PT], np.sqrt(covariance[Q_OVER_PT, Q_OVER_PT])
+        rows.append((hit, hits.layer[hit], np.hypot(hits.x[hit], hits.y[hit]), *before, chi2, *after))
+        return chi2
+
+    stretch = int(tracks["first_hit"][track]), int(tracks["n_hits"][track])
+    with np.errstate(all="ignore"):
+        fit_helix = in_python(kalman.fit_helix, {kalman.add_hit: watched})
+        fit_helix(hits, listed.hit, *stretch, pipe, local(5, np.float32), local((5, 5), np.float32))
+    return pd.DataFrame(rows, columns=COLUMNS)

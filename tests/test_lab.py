@@ -1,0 +1,196 @@
+"""The panels' Python side."""
+
+import gc
+import tracemalloc
+
+import ipywidgets
+import numpy as np
+import pytest
+
+import reco
+from reco import kernels as rk
+from reco import tables
+from reco.lab import Differences, Display, Lab, Stepper, Tables
+from reco.lab.app import TABS
+from reco.lab.panel import Panel
+from reco.plot.scene import helices, positions
+
+
+@pytest.fixture
+def lab(chain, event):
+    return Lab(chain, event, on="cpu")
+
+
+def errors(lab):
+    return [panel.message.value for panel in vars(lab).values() if isinstance(panel, Panel) and panel.error]
+
+
+def click(html, what, number):
+    html._handle_custom_msg({"id": f"act-{what}-{number}"}, [])
+
+
+def test_every_panel_draws_along_the_chain(chain, event, finished, on):
+    lab = Lab(chain, event, on=on)
+    assert ("not a GPU" in lab.stepper.status.value) == (lab.stepper.device == "emulated")
+    notes = ""
+    while not lab.run.done:
+        lab.stepper.buttons["step"].click()
+        lab.tab = TABS[lab.run.position % len(TABS)]
+        if lab.display.view != "module":
+            lab.display.view = ("xy", "rz", "3d")[lab.run.position % 3]
+        notes += lab.display.note.value
+        assert not errors(lab)
+    assert all(word in notes for word in ("clusters", "hits", "doublets", "triplets", "candidates", "given up", "tracks"))
+    assert lab.run.digest() == finished.digest()
+    lab.tab = "kernel"
+    assert ("registers" in lab.kernel.about.value) == (on == "gpu")
+
+
+def test_clicks_and_python_stay_in_step(lab):
+    alone = Stepper(lab.run)
+    lab.run.until("find_doublets")
+    assert "find_doublets" in lab.kernel.about.value and "next is count_triplets" in alone.status.value
+    lab.kernel.sliders["doublets.min_pt"].value = 0.5
+    assert lab.chain.settings["doublets.min_pt"].value == 0.5
+    fewer = len(lab.run["doublets"])
+    lab.run.change({"doublets.min_pt": 3.0})
+    assert lab.kernel.sliders["doublets.min_pt"].value == 3.0 and len(lab.run["doublets"]) < fewer
+    click(alone.strip, "kernel", 11)
+    click(lab.stepper.strip, "processor", 1)
+    assert lab.run.position == 12 and [launch.place for launch in lab.run.launches[5:7]] == ["cpu", reco.device()]
+
+
+def test_memory_shows_what_is_stale_and_what_crossed(lab, device):
+    lab.run.until("claim_hits").move(device).step()
+    lab.tab = "memory"
+    assert lab.memory.residence.loc["standings", ["host", device]].tolist() == ["stale", "current"]
+    assert lab.memory.residence.loc["doublets", ["host", device]].tolist() == ["current", ""]
+    assert f"host → {device}" in lab.memory.content.value and "award_hits" in lab.memory.content.value
+
+
+def test_tables_and_histograms_alone(finished):
+    panel = Tables(finished)
+    panel.table, panel.column = "tracks", "eta"
+    counts, edges = panel.histogram.to_numpy()
+    assert np.array_equal(counts, np.histogram(finished.columns("tracks")["eta"], edges)[0])
+    for name in finished.tables:
+        for column in finished.columns(name):
+            assert reco.qa.histogram(finished, name, column).sum(flow=True) == finished.columns(name)[column].size
+    panel.table = "nothing"
+    assert "There is no table" in panel.message.value
+
+
+def test_a_selection_shows_row_residuals_and_truth_and_lapses_with_its_table(lab):
+    lab.run.finish()
+    lab.display.canvas._handle_custom_msg({"track": 3}, [])
+    particle = reco.qa.match(lab.run).tracks.particle_id[3]
+    assert lab.tab == "why" and all(word in lab.why.selection.value for word in ("Track 3", "Residuals", str(particle)))
+    assert reco.qa.filter_steps(lab.run, 3).chi2.sum() == pytest.approx(lab.run["tracks"].chi2[3], rel=1e-5)
+    lab.display.select(hit=lab.run["tracks"].hits[3][0])
+    assert "(track 3) got it" in lab.why.selection.value
+    lab.why.lost_box.index = 1
+    assert "Lost in" in lab.why.verdict.value and lab.why.particle > 2**52
+    lab.display.select(track=3)
+    lab.run.change({"doublets.min_pt": 1.0})
+    assert lab.why.selected is None and not errors(lab)
+
+
+def test_drawn_tracks_end_on_their_last_hit(finished):
+    rows = np.flatnonzero(finished.columns("tracks")["pt"] > 1)
+    ends = helices(finished, rows, "", "").xyz.reshape(len(rows), -1, 3)[:, -2]
+    last = positions(finished.columns("hits"))[[hits[-1] for hits in finished["tracks"].hits[rows].tolist()]]
+    assert np.median(np.linalg.norm(ends - last, axis=1)) < 1
+
+
+def test_an_event_without_cells(chain, event):
+    lab = Lab(chain, event.with_cells([]), on="cpu")
+    for position in (8, 12, 30, len(chain.steps)):
+        lab.run.go_to(position)
+        for lab.tab in ("kernel", "tables", "memory", "why"):
+            assert not errors(lab)
+    assert lab.differences.compare("cpu", "emulated").identical
+
+
+class Probes(rk.Table):
+    x = rk.column(np.float32, "<b>x</b>", "<i>$")
+    y = rk.column(np.float32, "A coordinate.")
+    z = rk.column(np.float32, "A coordinate.")
+
+
+def probing(offset):
+    def probe(i: int, hits: tables.Hits, probes: rk.Out[Probes]) -> None:
+        """<b>x</b>"""
+        probes.x[i] = hits.x[i + offset]
+
+    probe.__name__ = "<b>x</b>"
+    return rk.kernel(over=tables.Hits)(probe)
+
+
+def test_a_failing_kernel_shows_as_text_and_can_be_mended(lab, finished, tmp_path):
+    lab.insert(probing(1), after="hits")
+    lab.stepper.buttons["finish"].click()
+    assert "&lt;b&gt;x&lt;/b&gt; failed in thread" in lab.stepper.message.value and lab.run.position == 12
+    lab.insert(probing(0), after="hits")
+    lab.run.step()
+    assert "probes" in lab.display.note.value and not errors(lab)
+    for lab.tab in TABS:
+        pass
+    lab.differences.compare("cpu", "emulated")
+    pages = [w.value for panel in vars(lab).values() if isinstance(panel, Panel) for w in vars(panel).values() if type(w).__name__ == "Html"]
+    assert sum("&lt;b&gt;x&lt;/b&gt;" in page for page in pages) >= 4
+    assert not any("<b>x" in page or "<i>" in page for page in pages)
+    assert lab.run.finish().digest() == finished.digest()
+
+
+def test_the_classic_bug_is_followed_to_its_kernel_thread_and_line(lab, device, tmp_path):
+    lab.tab = "differences"
+    assert lab.differences.compare("cpu", device).identical
+    lab.stepper.bug.value = True
+    comparison = lab.differences.compare("cpu:1", device)
+    assert "claim_hits_first_comer</b> causes" in lab.differences.details.value
+    assert [trace["name"] for trace in lab.display.canvas.figure["data"]][-1] == "their clusters"
+    page = lab.differences.export(tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "claim_hits_first_comer" in page and "<svg" in page and "<script" not in page and 'href="http' not in page
+    lab.follow_difference()
+    assert (lab.tab, lab.thread.thread) == ("thread", comparison.first.rows[0])
+    assert "ticket = atomic_add" in lab.thread.report.value
+    lab.stepper.plant_classic_bug(False)
+    assert not lab.stepper.bug.value and lab.differences.compare("cpu", device).identical
+
+
+def test_the_recorded_gpu_comparison_opens_anywhere(tmp_path):
+    panel = Differences()
+    assert "NVIDIA" in panel.summary.value and "fast maths" in panel.summary.value and not panel.error
+    click(panel.map, "finding", 3)
+    assert panel.recording.findings[3]["kernel"] in panel.details.value
+    panel.recording.save(tmp_path / "copy.json.gz")
+    assert reco.plot.load_recording(tmp_path / "copy.json.gz") == panel.recording
+    with pytest.raises(reco.RecoError, match="Cannot read .*test_lab.py as a recorded comparison"):
+        Differences(__file__)
+
+
+def test_two_hundred_steps_back_and_forth_do_not_grow_memory(lab, device):
+    def walk(steps):
+        for _ in range(steps // 4):
+            lab.run.step().step().back().back()
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0], len(ipywidgets.widget._instances), len(lab.run.transfers)
+
+    lab.run.until("count_doublets").move(device)
+    tracemalloc.start()
+    before, after = walk(20), walk(200)
+    tracemalloc.stop()
+    assert after[0] - before[0] < 300_000 and after[1:] == before[1:]
+
+
+def test_static_figures_and_reprs(finished, tmp_path):
+    plot, recording = reco.plot, reco.plot.load_recording()
+    figures = [plot.event(finished, view) for view in ("xy", "rz", "3d", "module")]
+    figures += [plot.timeline(finished), plot.memory(finished), plot.pulls(finished), plot.kalman(finished, 0)]
+    figures += [view(recording) for view in (plot.difference_map, plot.ulps, plot.overlay, plot.differing_tracks)]
+    for figure in figures:
+        figure.savefig(tmp_path / "figure.pdf")
+        assert figure.axes[0].has_data()
+    chain = finished.chain
+    things = [finished, chain, finished.event, chain.detector, chain.steps[0], chain.kernels[0], chain.processors[0], tables.Hits]
+    assert not [thing for thing in [*things, recording, Display(finished)] if " at 0x" in repr(thing) or len(repr(thing)) > 2000]
