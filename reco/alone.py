@@ -141,7 +141,8 @@ def fit(
 
     if not (np.isscalar(errors) or (isinstance(errors, tuple | list) and len(errors) == 2)):
         raise RecoError("errors is one number, or a pair: across the radius, and along the layer.")
-    across, along = (per_hit("errors", values) for values in ((errors, errors) if np.isscalar(errors) else errors))
+    pair: Any = (errors, errors) if np.isscalar(errors) else errors
+    across, along = (per_hit("errors", values) for values in pair)
     hits = {"x": flat_x, "y": per_hit("y", y), "z": per_hit("z", z), "material": per_hit("material", material)}
     if (across <= 0).any() or (along <= 0).any() or (hits["material"] < 0).any():
         raise RecoError("errors must be positive, and material must not be negative.")

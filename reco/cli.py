@@ -37,7 +37,8 @@ class Parser(argparse.ArgumentParser):
 
 def placement(text: str) -> Placement:
     """`gpu`, or `cpu,fit=gpu`."""
-    rules = dict(part.split("=", 1) if "=" in part else ("*", part) for part in text.replace(" ", "").split(","))
+    parts = (part.rpartition("=") for part in text.replace(" ", "").split(","))
+    rules = {name or "*": place for name, _, place in parts}
     for name in rules.values():
         places.place(name)
     return rules
@@ -76,7 +77,7 @@ def run_command(options: argparse.Namespace) -> int:
         raise RecoError(f"{options.out} is an input. Choose another name for the output.")
 
     def runs() -> Iterator[Run]:
-        chain, seen = None, {}
+        chain, seen = None, dict[int, Path]()
         for prefix in prefixes:
             event = reco.read(prefix, options.detector, options.field)
             if seen.setdefault(event.number, prefix) != prefix:
@@ -114,12 +115,10 @@ def bench_command(options: argparse.Namespace) -> int:
     times, run = event_times(chain, event, options.on, options.repeats), chain.run(event, options.on)
     if options.kernels:
         print(kernel_times(chain, event, options.on, min(options.repeats, 5)).round(3).to_string(), end="\n\n")
-    print(
-        f"{event}\nOn {' and '.join(dict.fromkeys(place.hardware for place in run.places))}, {chain.math} maths, digest {run.digest()}"
-    )
-    print(
-        f"Cells on the host to tracks on the host: median {times.median():.2f} ms ({times.min():.2f} to {times.max():.2f}, {len(times)} runs)"
-    )
+    hardware = " and ".join(dict.fromkeys(place.hardware for place in run.places))
+    spread = f"{times.min():.2f} to {times.max():.2f}, {len(times)} runs"
+    print(f"{event}\nOn {hardware}, {chain.math} maths, digest {run.digest()}")
+    print(f"Cells on the host to tracks on the host: median {times.median():.2f} ms ({spread})")
     return 0
 
 
@@ -152,6 +151,18 @@ def lab_command(options: argparse.Namespace) -> int:
         print(reco.chain(event.detector).run(event, place), flush=True)
     opening = [f"--ServerApp.root_dir={folder.resolve()}", f"--LabApp.default_url=/lab/tree/{TOUR}"]
     return subprocess.call([sys.executable, "-m", "jupyterlab", *opening, *options.jupyter])
+
+
+def mark_command(options: argparse.Namespace) -> int:
+    from reco.course.marking import mark_folder, write_marks
+
+    if options.out and options.out.suffix.lower() != ".csv":
+        raise RecoError(f"Marks are written as CSV, so {options.out.name} must end in .csv.")
+    marks = mark_folder(options.folder, options.timeout)
+    print(marks.groupby("notebook", sort=False).passed.agg(passed="sum", of="size").to_string())
+    if options.out:
+        write_marks(marks, options.out)
+    return 0
 
 
 def positive(text: str) -> int:
@@ -201,6 +212,10 @@ def parser() -> Parser:
     simulate.add_argument("--field", type=float, metavar="TESLA")
     simulate.add_argument("--out", type=Path, required=True, metavar="FOLDER")
     command(doctor_command, "doctor", "Say what works on this machine, and test it.")
+    mark = command(mark_command, "mark", "Mark a folder of students' notebooks. It runs their code with your rights.")
+    mark.add_argument("folder", type=Path)
+    mark.add_argument("--out", type=Path, metavar="FILE", help="a CSV file with a row for each notebook and exercise")
+    mark.add_argument("--timeout", type=positive, default=300, metavar="SECONDS", help="for each cell (default: %(default)s)")
     lab = command(lab_command, "lab", "Open JupyterLab on the tour. Other options go to JupyterLab.")
     lab.add_argument("--folder", type=Path, help="where to keep your copy of the notebooks")
     return top

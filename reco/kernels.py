@@ -9,3 +9,4 @@ from reco.engine.primitives import append, atomic_add, atomic_cas, atomic_max, a
 from reco.engine.steps import Processor
 from reco.engine.table import Appended, InOut, Out, Ranges, Settings, Table, Total, column, setting
 from reco.parallel.maths import PI, asin, asinh, atan2, hypot, log, ordered_bits, sin_cos, wrap_angle
+from reco.parallel.union_find import find_root

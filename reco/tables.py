@@ -9,6 +9,6 @@ from reco.silicon.hits import Modules
 from reco.silicon.layers import LayerPairs, Layers
 from reco.silicon.sorting import Cells, ModuleCells, SortedCells
 from reco.silicon.triplets import DoubletTriplets, Triplets
-from reco.tracking.association import Assignments, Claims, Owners, Qualities, Standings, TrackHits, TrackLists
+from reco.tracking.association import Assignments, Claims, Owners, Qualities, Standings, TrackHits, TrackLists, TrackNumbers
 from reco.tracking.fit import Tracks
 from reco.tracking.hits import CandidateHits, Candidates, Hits

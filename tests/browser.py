@@ -38,7 +38,9 @@ def jupyterlab(folder, notebook, theme="Light", height=768):
     options = ["--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0", f"--IdentityProvider.token={token}"]
     options += ["--LabApp.expose_app_in_browser=True", "--LabApp.extension_manager=readonly", "--LabApp.news_url=None"]
     environment = os.environ | {name: str(home / part) for name, part in folders.items()}
-    server = subprocess.Popen([sys.executable, "-m", "jupyterlab", *options], cwd=folder, env=environment, stderr=subprocess.DEVNULL)
+    server = subprocess.Popen(
+        [sys.executable, "-m", "jupyterlab", *options], cwd=folder, env=environment, stderr=subprocess.DEVNULL
+    )
     try:
         while not list((home / token).glob("jpserver-*.html")):
             assert server.poll() is None, "JupyterLab did not start"
@@ -46,7 +48,9 @@ def jupyterlab(folder, notebook, theme="Light", height=768):
         port = json.loads(next((home / token).glob("jpserver-*.json")).read_text())["port"]
         with sync_playwright() as playwright:
             flags = ["--enable-unsafe-swiftshader", "--disable-background-networking", "--disable-quic"]
-            page = playwright.chromium.launch(executable_path=CHROMIUM, args=flags).new_page(viewport={"width": 1366, "height": height})
+            page = playwright.chromium.launch(executable_path=CHROMIUM, args=flags).new_page(
+                viewport={"width": 1366, "height": height}
+            )
             problems = []
 
             def keep_inside(route):
@@ -71,6 +75,8 @@ def command(page, name):
 
 def click_track(page, nth=0):
     """Points the mouse at a drawn track, most of the way out, and clicks."""
+    page.locator(".reco-canvas").scroll_into_view_if_needed()
+    page.wait_for_timeout(500)
     x, y = page.evaluate(
         """nth => {
             const plot = document.querySelector(".reco-canvas"), box = plot.getBoundingClientRect();
@@ -82,5 +88,5 @@ def click_track(page, nth=0):
     )
     page.mouse.move(x - 1, y)
     page.mouse.move(x, y, steps=3)
-    page.locator(".reco-canvas .hovertext").wait_for()
+    page.locator(".reco-canvas .hovertext").wait_for(timeout=20_000)
     page.mouse.click(x, y)

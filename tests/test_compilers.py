@@ -41,6 +41,16 @@ def test_fast_maths_contracts():
     assert "fma." in cuda_compiler.inspected(next(k for k in KERNELS if k.name == "locate_hits"), "fast", (8, 0))[0]
 
 
+@needs_cuda_compiler
+def test_a_typing_error_for_cuda_names_its_line():
+    @rk.kernel(over=Numbers)
+    def mistyped(i: int, numbers: Numbers, results: rk.Out[Results]) -> None:
+        results.y[i] = numbers.z[i]
+
+    with pytest.raises(reco.RecoError, match="Numbers has no z, only x\n.*numbers.z"):
+        cuda_compiler.inspected(mistyped, "exact", (9, 0))
+
+
 def test_cpu_code_counts_no_references():
     result, _ = cpu_compiler.compile_kernel(
         next(k for k in KERNELS if k.name == "collect_hits"), Target("cpu", "exact"), "0" * 16

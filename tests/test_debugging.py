@@ -13,10 +13,10 @@ from reco import kernels as rk
 from reco import tables
 from reco.engine.differences import regrouped, ulp_distance
 
-EVENT = numbers(np.random.default_rng(1).uniform(1, 9, 4000))
+EVENT = numbers(np.random.default_rng(1).uniform(1, 999, 8000))
 
 
-class Bins(rk.Table, rows=10):
+class Bins(rk.Table, rows=1000):
     y = rk.column(np.float32, "Something about the numbers in one bin.")
     row = rk.column(np.int32, "One of them.", initial=-1)
 

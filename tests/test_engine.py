@@ -100,7 +100,10 @@ def test_input_that_would_lose_something_is_refused(columns, message):
         rk.Event({Copies: columns})
 
 
-def test_the_second_run_on_a_gpu_is_one_graph(gpu, chain, event, finished):
+def test_the_second_run_on_a_gpu_is_one_graph(gpu):
+    event = reco.simulate(collisions=100)
+    chain = reco.chain(event.detector)
+    finished = chain.start(event, "cpu").finish()
     chain.run(event, gpu)
     run = chain.run(event, gpu)
     assert all(launch.seconds is None for launch in run.launches)

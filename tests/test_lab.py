@@ -136,13 +136,20 @@ def test_a_failing_kernel_shows_as_text_and_can_be_mended(lab, finished, tmp_pat
     for lab.tab in TABS:
         pass
     lab.differences.compare("cpu", "emulated")
-    pages = [w.value for panel in vars(lab).values() if isinstance(panel, Panel) for w in vars(panel).values() if type(w).__name__ == "Html"]
+    pages = [
+        w.value
+        for panel in vars(lab).values()
+        if isinstance(panel, Panel)
+        for w in vars(panel).values()
+        if type(w).__name__ == "Html"
+    ]
     assert sum("&lt;b&gt;x&lt;/b&gt;" in page for page in pages) >= 4
     assert not any("<b>x" in page or "<i>" in page for page in pages)
     assert lab.run.finish().digest() == finished.digest()
 
 
-def test_the_classic_bug_is_followed_to_its_kernel_thread_and_line(lab, device, tmp_path):
+def test_the_classic_bug_is_followed_to_its_kernel_thread_and_line(chain, device, tmp_path):
+    lab = Lab(chain, reco.simulate(collisions=100 if device == "gpu" else 10, seed=3), on="cpu")  # a few threads keep in order
     lab.tab = "differences"
     assert lab.differences.compare("cpu", device).identical
     lab.stepper.bug.value = True

@@ -61,7 +61,7 @@ class Tracer:
     def __init__(self, step: Step) -> None:
         pairs = zip(step.kernel.parameters, step.arguments, strict=True)
         self.shared = {p.name for p, argument in pairs if argument.after and not p.table.table_unordered}
-        self.last: dict[tuple, tuple[Touch | None, Touch | None]] = {}  # each entry's plain write, and other touch
+        self.earlier: dict[tuple, dict[str, Touch]] = {}  # for each entry, a read, a write and an atomic
         self.unwritten: dict[tuple[str, int], Touch] = {}
         self.races: dict[str, tuple[Touch, Touch]] = {}
         self.suspects: dict[str, Touch] = {}  # the line to show if a column proves to depend on thread order
@@ -72,20 +72,18 @@ class Tracer:
         in_block = touch.column.startswith("shared")
         if not in_block and touch.column.partition(".")[0] not in self.shared:
             return
-        entry = touch.column, touch.index, in_block and touch.thread
-        write, other = self.last.get(entry, (None, None))
-        rivals = [write, other] if touch.action == "write" else [write]
-        for rival in rivals:
-            if rival and _unordered(rival, touch) and not (rival.action == touch.action and rival.value == touch.value):
-                self.races.setdefault(touch.column, (rival, touch))
-        if touch.action in ("atomic_add", "atomic_cas") and other and _unordered(other, touch):
-            self.suspects.setdefault("atomic", touch)
-        if touch.action != "read":
+        earlier = self.earlier.setdefault((touch.column, touch.index, in_block and touch.thread), {})
+        kind = touch.action.partition("_")[0]
+        for other_kind, other in earlier.items():
+            if _unordered(other, touch):
+                if kind != other_kind or (kind == "write" and other.value != touch.value):
+                    self.races.setdefault(touch.column, (other, touch))
+                if touch.action in ("atomic_add", "atomic_cas"):
+                    self.suspects.setdefault("atomic", touch)
+        if kind != "read":
             self.suspects.setdefault(touch.column, touch)
-        if touch.action == "write":
-            self.last[entry] = touch, other
-        elif other is None or (other.thread == touch.thread and other.phase != touch.phase):
-            self.last[entry] = write, touch
+        if kind == "write" or kind not in earlier or not _unordered(earlier[kind], touch):
+            earlier[kind] = touch
 
 
 def _unordered(one: Touch, other: Touch) -> bool:

@@ -79,7 +79,9 @@ class Inquiry:
 
     @staticmethod
     def view(run: Run, version: Version) -> Any:
-        return TableView(Parameter(version.name, version.table, Access.READ), HOST.adopt(version.table, run.store.on_host(version)))
+        return TableView(
+            Parameter(version.name, version.table, Access.READ), HOST.adopt(version.table, run.store.on_host(version))
+        )
 
     def ask(self, helper: Callable[..., Any], *arguments: Any) -> Any:
         """Call a helper. Further arguments are this step's tables, by the helper's own names for them."""

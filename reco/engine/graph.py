@@ -154,9 +154,9 @@ class Graph:
                 gpu.enqueue_support("clear_and_guard", words, len(listed), halt, on_device.data.ptr)
             versions, threads = [argument.version for argument in step.arguments], self.capacity[step.threads]
             if step.total:
-                columns, sums = self._columns(versions[0]), self.arena.data.ptr + self.sums
+                ranges, sums = self._columns(versions[0]), self.arena.data.ptr + self.sums
                 rows, total = self._count(step.threads), self._count(step.total)
-                gpu.enqueue_scan(threads, halt, rows, columns["count"], sums, columns["start"], total)
+                gpu.enqueue_scan(threads, halt, rows, ranges["count"], sums, ranges["start"], total)
             else:
                 tables = [(self._count(v.size), self.capacity[v.size], self._columns(v).values()) for v in versions]
                 gpu.enqueue(step.kernel, chain.math, threads, launch_words(halt, self._count(step.threads), tables))

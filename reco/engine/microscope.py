@@ -117,7 +117,10 @@ class Trace(NamedTuple):
 
 
 def touches_table(touches: list[Touch], block: bool) -> pd.DataFrame:
-    rows = [(t.lane, t.phase, t.action, t.column, t.index, t.value, t.line, linecache.getline(t.file, t.line).strip()) for t in touches]
+    rows = [
+        (t.lane, t.phase, t.action, t.column, t.index, t.value, t.line, linecache.getline(t.file, t.line).strip())
+        for t in touches
+    ]
     table = pd.DataFrame(rows, columns=["thread", "barriers", "action", "column", "row", "value", "line", "source"], dtype=object)
     return table if block else table.drop(columns=["thread", "barriers"])
 

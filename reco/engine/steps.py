@@ -25,7 +25,6 @@ class Processor:
             if not isinstance(kernel, Kernel):
                 raise RecoError(f"{kernel!r} in the processor {self.name} is not a kernel. Decorate it with @kernel(over=...).")
 
-
     def __repr__(self) -> str:
         return f"<processor {self.name}: {', '.join(dict.fromkeys(kernel.name for kernel in self.kernels))}>"
 

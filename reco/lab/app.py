@@ -45,7 +45,9 @@ class Lab(widgets.VBox):
         self.children = self.stepper, widgets.HBox([self.display, tabs], layout={"flex_flow": "row wrap"})
         traitlets.link((self, "tab"), (tabs, "selected_index"), (TABS.index, lambda index: TABS[index or 0]))
         self.observe(self._show_tab, "tab")
-        follow = self.differences.button("Go to this kernel and thread, and check it", self.follow_difference, "lab.follow_difference()", "search", "Checking.")
+        follow = self.differences.button(
+            "Go to this kernel and thread, and check it", self.follow_difference, "lab.follow_difference()", "search", "Checking."
+        )
         self.differences.follow_row.children = [follow]
         self.why.focus.observe(self._explain_selection, "selected")
 

@@ -23,7 +23,8 @@ CLEAR, FAINT = "rgba(0,0,0,0)", "rgba(138,138,138,0.15)"
 
 @functools.cache
 def _script() -> str:
-    library = f"const bundle = {{exports: {{}}}};\n(function (module, exports, define) {{{get_plotlyjs()}\n}}).call(self, bundle, bundle.exports);"
+    module = f"function (module, exports, define) {{{get_plotlyjs()}\n}}"
+    library = f"const bundle = {{exports: {{}}}};\n({module}).call(self, bundle, bundle.exports);"
     return f"{library}\nconst Plotly = bundle.exports;\n{Path(__file__).with_name('canvas.js').read_text(encoding='utf-8')}"
 
 
@@ -43,25 +44,41 @@ def _trace(mark: Mark, view: str) -> dict[str, Any]:
     else:
         trace["line"] = {"color": mark.colour, "width": mark.size * (2 if view == "3d" else 1)}
     if mark.picks and mark.rows is not None:
-        trace |= {"meta": mark.picks, "customdata": mark.rows.tolist(), "hovertemplate": f"{mark.picks} %{{customdata}}<extra></extra>"}
+        trace |= {
+            "meta": mark.picks,
+            "customdata": mark.rows.tolist(),
+            "hovertemplate": f"{mark.picks} %{{customdata}}<extra></extra>",
+        }
         del trace["hoverinfo"]
     return trace
 
 
 def _layout(shown: Scene, view: str) -> dict[str, Any]:
     axes = {
-        f"{axis}axis": {"title": {"text": label, "standoff": 2}, "range": limits, "gridcolor": FAINT, "zeroline": False, "color": GREY}
+        f"{axis}axis": {
+            "title": {"text": label, "standoff": 2},
+            "range": limits,
+            "gridcolor": FAINT,
+            "zeroline": False,
+            "color": GREY,
+        }
         for axis, label, limits in zip("xyz", AXES[view], ranges(shown, view), strict=False)
     }
     layout = {"paper_bgcolor": CLEAR, "plot_bgcolor": CLEAR, "font": {"size": 11}, "margin": {"l": 44, "r": 4, "t": 22, "b": 34}}
-    layout |= {"legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "itemsizing": "constant", "font": {"size": 10}}}
+    layout |= {
+        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "itemsizing": "constant", "font": {"size": 10}}
+    }
     layout |= {"modebar": {"bgcolor": CLEAR, "color": GREY, "orientation": "v"}, "hoverlabel": {"bgcolor": "#444"}}
     kept: dict[str, Any] = {"uirevision": f"{view} {shown.extent}", "meta": f"{view}: {shown.note}"}  # zoom survives a step
     if view == "3d":
         for axis in axes.values():
             axis |= {"showbackground": False, "showspikes": False, "nticks": 4}
         camera = {"eye": {"x": 1.7, "y": -3.0, "z": 1.3}}
-        return layout | kept | {"scene": axes | {"aspectratio": {"x": 2.6, "y": 1, "z": 1}, "camera": camera}, "margin": dict.fromkeys("lrtb", 0)}
+        return (
+            layout
+            | kept
+            | {"scene": axes | {"aspectratio": {"x": 2.6, "y": 1, "z": 1}, "camera": camera}, "margin": dict.fromkeys("lrtb", 0)}
+        )
     if view != "rz":
         axes["yaxis"] |= {"scaleanchor": "x"}
     return layout | kept | axes | {"dragmode": "pan", "hovermode": "closest", "hoverdistance": 12}

@@ -32,13 +32,24 @@ class Differences(Panel):
     finding = traitlets.Int(0, help="Which of the recording's findings is shown in detail.")
     column = traitlets.Enum(TRACK_COLUMNS, "pt")
 
-    def __init__(self, source: Run | Comparison | Recording | str | os.PathLike | None = None, *, own_display: bool = True, active: bool = True) -> None:
+    def __init__(
+        self,
+        source: Run | Comparison | Recording | str | os.PathLike | None = None,
+        *,
+        own_display: bool = True,
+        active: bool = True,
+    ) -> None:
         super().__init__(active)
         self.run = source if isinstance(source, Run) else None
         self.focus = focus_of(self.run) if self.run else Focus()
         self.comparison: Comparison | None = None
         self.recording: Recording | None = None
-        self.summary, self.map, self.details, self.tracks = Html(), Html(lambda _, index: setattr(self, "finding", index)), Html(), Html()
+        self.summary, self.map, self.details, self.tracks = (
+            Html(),
+            Html(lambda _, index: setattr(self, "finding", index)),
+            Html(),
+            Html(),
+        )
         self.canvas = Canvas() if own_display else None
         self.export_button = self.button("Export", self._export_here, "differences.export(path)", "download", "Writing.")
         self.column_row = row(self.bound("column", dropdown(TRACK_COLUMNS, "tracks'")))
@@ -63,11 +74,15 @@ class Differences(Panel):
         self.sides = dropdown(names), dropdown(names, "against")
         self.modes = dropdown(MATH_MODES), dropdown(MATH_MODES)
         self.sides[1].value, self.modes[0].value, self.modes[1].value = places.device(), self.run.chain.math, self.run.chain.math
-        comparing = self.button("Compare", self.compare, "differences.compare(left, right, math)", "", "Comparing. New modes compile first.")
+        comparing = self.button(
+            "Compare", self.compare, "differences.compare(left, right, math)", "", "Comparing. New modes compile first."
+        )
         comparing.button_style = "primary"
         return [row(self.sides[0], self.modes[0], self.sides[1], self.modes[1]), row(comparing, recorded, self.export_button)]
 
-    def compare(self, left: Placement | None = None, right: Placement | None = None, math: str | tuple[str, str] | None = None) -> Comparison:
+    def compare(
+        self, left: Placement | None = None, right: Placement | None = None, math: str | tuple[str, str] | None = None
+    ) -> Comparison:
         """Compare the run's chain and event. What is not given is taken from the panel's menus."""
         if not self.run:
             raise RecoError("This panel shows a finished comparison. Give it a run to make new ones: Differences(run).")
@@ -110,9 +125,13 @@ class Differences(Panel):
         self.follow_row.layout.display = None if self.comparison and not self.comparison.identical else "none"
         self.column_row.layout.display = None if recording and recording.tracks else "none"
         if recording is None:
-            self.summary.value = markup.paragraph("Compare runs both sides in lockstep, and finds the kernel where they part.", "muted")
+            self.summary.value = markup.paragraph(
+                "Compare runs both sides in lockstep, and finds the kernel where they part.", "muted"
+            )
             return
-        origin = "" if self.comparison else markup.paragraph(f"Recorded earlier, on the hardware named here, for {recording.event}.")
+        origin = (
+            "" if self.comparison else markup.paragraph(f"Recorded earlier, on the hardware named here, for {recording.event}.")
+        )
         self.summary.value = origin + summary_html(recording)
         self.map.value, self.details.value = plot.difference_map(recording, self.finding).svg(), ""
         if recording.findings:

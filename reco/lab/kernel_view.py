@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import importlib.util
-
 from typing import Any
 
 import ipywidgets as widgets
@@ -52,17 +51,23 @@ class KernelView(RunPanel):
         facts = {"place": markup.place(place.name, f"{place.name}, {timing}")}
         if step.kernel.compiled and (step.threads.fixed is not None or step.threads in run.store.sizes):
             registers = place.registers(step.kernel, run.chain.math) if ran else None
-            facts["launch"] = markup.Markup(place.launch_shape(step.kernel, run.store.rows(step.threads)) + f", {registers} registers each" * bool(registers))
+            facts["launch"] = markup.Markup(
+                place.launch_shape(step.kernel, run.store.rows(step.threads)) + f", {registers} registers each" * bool(registers)
+            )
         return facts | {"reads": self._listed(step.reads), "writes": self._listed(step.writes)}
 
     def _listed(self, versions: list[Version]) -> str:
         store = self.run.store
-        return ", ".join(v.name + (f" ({store.rows(v.size):,})" if v in store.copies and v.size.fixed != 1 else "") for v in versions)
+        return ", ".join(
+            v.name + (f" ({store.rows(v.size):,})" if v in store.copies and v.size.fixed != 1 else "") for v in versions
+        )
 
     def _slider(self, name: str, setting: Setting) -> Any:
         declared, whole = setting.declared, setting.declared.dtype.kind == "i"
         if name not in self.sliders or isinstance(self.sliders[name], widgets.IntSlider) != whole:
-            made = (widgets.IntSlider if whole else functools.partial(widgets.FloatSlider, readout_format=".3g"))(continuous_update=False)
+            made = (widgets.IntSlider if whole else functools.partial(widgets.FloatSlider, readout_format=".3g"))(
+                continuous_update=False
+            )
             made.style.description_width, made.layout.width, made.layout.height = "185px", "98%", "20px"
             self.sliders[name] = self.on_change(made, lambda value: self._change(name, value))
         reach = 5 * declared.initial if declared.initial > 0 else 20
@@ -80,10 +85,16 @@ class KernelView(RunPanel):
 
     def _source(self, step: Step) -> str:
         processor = next(processor for processor in self.run.chain.processors if processor.name == step.processor)
-        parts = {f"About {processor.name}": "".join(map(markup.paragraph, processor.description.split("\n\n")))} if processor.description else {}
+        parts = (
+            {f"About {processor.name}": "".join(map(markup.paragraph, processor.description.split("\n\n")))}
+            if processor.description
+            else {}
+        )
         for helper in step.kernel.helpers():
             parts[f"{helper.__name__}()"] = markup.python(source_of(helper))
-        return markup.python(step.kernel.source) + "".join(f"<details><summary>{markup.text(k)}</summary>{v}</details>" for k, v in parts.items())
+        return markup.python(step.kernel.source) + "".join(
+            f"<details><summary>{markup.text(k)}</summary>{v}</details>" for k, v in parts.items()
+        )
 
     def _ptx(self, kernel: Kernel) -> str:
         if not kernel.compiled:
@@ -92,5 +103,8 @@ class KernelView(RunPanel):
             raise RecoError("PTX needs the CUDA compiler, though no GPU: pip install 'reco-lab[cuda-compiler]'")
         capability = next((place.capability for place in self.run.places if place.capability), EXAMPLE_CAPABILITY)
         ptx, registers = cuda_compiler.inspected(kernel, self.run.chain.math, capability)
-        title = "Compiled for sm_{}{}".format(*capability) + f" in {self.run.chain.math} maths: {registers} registers for each thread."
+        title = (
+            "Compiled for sm_{}{}".format(*capability)
+            + f" in {self.run.chain.math} maths: {registers} registers for each thread."
+        )
         return markup.paragraph(title) + f"<pre>{markup.text(ptx)}</pre>"

@@ -72,7 +72,10 @@ def python(source: str) -> str:
     """A long line wraps, and goes on further in than it began."""
     coloured = highlight(source, PythonLexer(stripnl=False), HtmlFormatter(nowrap=True)).splitlines()
     indents = [len(line) - len(line.lstrip()) + 4 for line in source.splitlines()]
-    lines = (f'<div style="padding-left:{n}ch;text-indent:-{n}ch">{line or " "}</div>' for n, line in zip(indents, coloured, strict=False))
+    lines = (
+        f'<div style="padding-left:{n}ch;text-indent:-{n}ch">{line or " "}</div>'
+        for n, line in zip(indents, coloured, strict=False)
+    )
     return f'<pre class="reco-source">{"".join(lines)}</pre>'
 
 

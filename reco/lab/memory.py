@@ -41,17 +41,27 @@ class Memory(RunPanel):
         for (reason, source, destination), group in itertools.groupby(needed, lambda t: (t.reason, t.source, t.destination)):
             tables = list(group)
             names = ", ".join(f"{transfer.table} {markup.size(transfer.bytes)}" for transfer in tables)
-            moves.append((reason, markup.place(destination, f"{source} → {destination}"), markup.size(sum(t.bytes for t in tables)), names))
+            moves.append(
+                (reason, markup.place(destination, f"{source} → {destination}"), markup.size(sum(t.bytes for t in tables)), names)
+            )
         table = self.residence.iloc[::-1]
         memories = list(table.columns[:-1])
         states = (
-            [name, markup.size(values.bytes), *(markup.place(m, "current") if values[m] == "current" else values[m] for m in memories)]
+            [
+                name,
+                markup.size(values.bytes),
+                *(markup.place(m, "current") if values[m] == "current" else values[m] for m in memories),
+            ]
             for name, values in table.iterrows()
         )
         self.content.value = (
             plot.memory(self.run, (5, 2.2)).svg()
             + markup.heading(f"Copied for kernels: {markup.size(sum(transfer.bytes for transfer in needed))}, latest first")
-            + (markup.table(["for", "way", "size", "tables"], moves[::-1]) if moves else markup.paragraph("Nothing has crossed yet.", "muted"))
+            + (
+                markup.table(["for", "way", "size", "tables"], moves[::-1])
+                if moves
+                else markup.paragraph("Nothing has crossed yet.", "muted")
+            )
             + markup.heading("Where each table lives, latest first")
             + markup.paragraph("Stale means that a kernel on the other side has changed the table since.", "muted")
             + markup.table(["table", "size", *memories], states)

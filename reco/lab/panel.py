@@ -60,7 +60,7 @@ class Panel(widgets.VBox):
         super().__init__(active=active)
         self.add_class("reco")
         self.message, self._drawing, self._stale = Html(), False, False
-        self.observe(lambda _: self._stale and self.refresh(), "active")
+        self.observe(lambda _: self.refresh() if self._stale else None, "active")
 
     @property
     def error(self) -> bool:
@@ -143,14 +143,16 @@ class RunPanel(Panel):
         version = self.run.version(table)
         if row not in range(self.run.store.rows(version.size)):
             raise RecoError(f"There is no {kind} {row}: the event has {self.run.store.rows(version.size):,}, numbered from 0.")
-        self.focus.selected = kind, int(row), weakref.ref(next(iter(self.run.store.copies[version].values())))
+        self.focus.selected = kind, int(row or 0), weakref.ref(next(iter(self.run.store.copies[version].values())))
 
     @property
     def selected(self) -> tuple[str, int] | None:
         """("hit", row) or ("track", row). It lapses when its table is undone, since rows may then mean other things."""
-        kind, row, buffer = self.focus.selected or (None, None, None)
+        if not self.focus.selected:
+            return None
+        kind, row, buffer = self.focus.selected
         table = "clusters" if kind == "hit" else "tracks"
-        alive = kind and table in self.run and buffer() in self.run.store.copies[self.run.version(table)].values()
+        alive = table in self.run and buffer() in self.run.store.copies[self.run.version(table)].values()
         return (kind, row) if alive else None
 
 

@@ -65,16 +65,24 @@ class Stepper(RunPanel):
             cells = ""
             for step in (step for step in run.chain.steps if step.processor == processor.name):
                 state = "done" * (step.index < run.position) + " cursor" * (step.index == run.position - 1)
-                tip, colour = markup.text(f"{step.name} on {placed[step.index].name}: run to here"), place_colour(placed[step.index].name)
-                cells += f'<button id="act-kernel-{step.index}" class="{state}" style="background:{colour}" title="{tip}"></button>'
-            name = f'<button id="act-processor-{index}" title="Switch between host and device">{markup.text(processor.name)} ⇄</button>'
+                tip, colour = (
+                    markup.text(f"{step.name} on {placed[step.index].name}: run to here"),
+                    place_colour(placed[step.index].name),
+                )
+                cells += (
+                    f'<button id="act-kernel-{step.index}" class="{state}" style="background:{colour}" title="{tip}"></button>'
+                )
+            label = markup.text(processor.name)
+            name = f'<button id="act-processor-{index}" title="Switch between host and device">{label} ⇄</button>'
             groups.append(f'<div class="reco-processor">{name}<div class="reco-kernels">{cells}</div></div>')
         self.strip.value = f'<div class="reco-strip">{"".join(groups)}</div>'
 
         shown = {place.name: place.hardware for place in (places.place("cpu"), places.place(self.device), *placed)}
         key = " &nbsp; ".join(markup.place(name, f"{name}: {hardware}") for name, hardware in shown.items())
         where = f"next is {run.next.name}" if run.next else f"digest {run.digest()[:8]}"
-        self.status.value = markup.paragraph(markup.Markup(f"<b>{run.position} of {len(placed)}</b>, {markup.text(where)} &nbsp; {key}"))
+        self.status.value = markup.paragraph(
+            markup.Markup(f"<b>{run.position} of {len(placed)}</b>, {markup.text(where)} &nbsp; {key}")
+        )
         self.buttons["back"].disabled = self.buttons["reset"].disabled = run.position == 0
         self.buttons["step"].disabled = self.buttons["finish"].disabled = run.done
         self.bug.value = claim_hits_first_comer in run.chain.kernels

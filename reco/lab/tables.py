@@ -50,7 +50,11 @@ class Tables(RunPanel):
         self.table_box.value = self.table
         version = self.run.version(self.shown)
         columns, count = version.table.table_columns, self.run.store.rows(version.size)
-        known = {name for other in self.run.chain.plan.visible(len(self.run.chain.steps)).values() for name in other.table.table_columns}
+        known = {
+            name
+            for other in self.run.chain.plan.visible(len(self.run.chain.steps)).values()
+            for name in other.table.table_columns
+        }
         if self.column and self.column not in known:
             raise unknown("column", self.column, columns)
         self.column_box.options = list(columns)
@@ -61,4 +65,6 @@ class Tables(RunPanel):
             + markup.paragraph(version.table.__doc__ or "", "muted")
             + markup.table_rows(self.run, version.name, range(first, min(first + PAGE, count)))
         )
-        self.picture.value = markup.paragraph(columns[column].meaning, "muted") + plot.column(self.run, version.name, column, (5, 2)).svg()
+        self.picture.value = (
+            markup.paragraph(columns[column].meaning, "muted") + plot.column(self.run, version.name, column, (5, 2)).svg()
+        )

@@ -51,8 +51,13 @@ class Why(RunPanel):
             need = "This event has no truth" if self.run.done else "Run all first"
             self.verdict.value = markup.paragraph(f"{need}, to see which cut lost a particle.", "muted")
             return
-        lost = detective.matches.particles.query(f"track < 0 and hits >= {FEWEST_HITS} and pt > {SOFT_PT} and abs(eta) < {MAX_ETA}")
-        options = {f"pT {p.pt:.2f} GeV, η {p.eta:.2f}, {p.hits} hits (id {p.Index})": str(p.Index) for p in lost.nlargest(MOST_LOST, "pt").itertuples()}
+        lost = detective.matches.particles.query(
+            f"track < 0 and hits >= {FEWEST_HITS} and pt > {SOFT_PT} and abs(eta) < {MAX_ETA}"
+        )
+        options = {
+            f"pT {p.pt:.2f} GeV, η {p.eta:.2f}, {p.hits} hits (id {p.Index})": str(p.Index)
+            for p in lost.nlargest(MOST_LOST, "pt").itertuples()
+        }
         if self.particle and str(self.particle) not in options.values():
             options[f"id {self.particle}"] = str(self.particle)
         self.lost_box.options = {f"{len(lost):,} above {SOFT_PT} GeV; choose among the stiffest": "0"} | options

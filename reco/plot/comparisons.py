@@ -30,7 +30,10 @@ def difference_map(comparison: Compared, chosen: int | None = None) -> Picture:
     kernels, tables = (list(dict.fromkeys(finding[key] for finding in recording.findings)) for key in ("kernel", "table"))
     with picture(max(5.2, 2.2 + 0.14 * len(tables)), 1.85 + 0.14 * len(kernels)) as (figure, axes):
         for index, finding in enumerate(recording.findings):
-            (marker, colour, _), where = SYMBOLS[finding["kind"]], (tables.index(finding["table"]), kernels.index(finding["kernel"]))
+            (marker, colour, _), where = (
+                SYMBOLS[finding["kind"]],
+                (tables.index(finding["table"]), kernels.index(finding["kernel"])),
+            )
             fill = colour if finding["cause"] else "none"
             axes.plot(*where, marker, color=colour, markerfacecolor=fill, markersize=7.5, gid=f"act-finding-{index}")
             if index == chosen:
@@ -40,9 +43,14 @@ def difference_map(comparison: Compared, chosen: int | None = None) -> Picture:
         axes.set(xlim=(-0.6, len(tables) - 0.4), ylim=(len(kernels) - 0.4, -0.6))
         axes.grid(color=GREY, alpha=0.2)
         key = [Line2D([], [], marker=marker, color=colour, linestyle="", label=text) for marker, colour, text in SYMBOLS.values()]
-        key += [Line2D([], [], marker="s", color=INK, markerfacecolor=fill, linestyle="", label=text) for fill, text in ((INK, "causes it"), ("none", "inherits it"))]
+        key += [
+            Line2D([], [], marker="s", color=INK, markerfacecolor=fill, linestyle="", label=text)
+            for fill, text in ((INK, "causes it"), ("none", "inherits it"))
+        ]
         figure.legend(handles=key, loc="outside upper center", ncols=5, fontsize=7.5, handletextpad=0, columnspacing=0.5)
-        figure.supxlabel(f"The other {recording.kernels - len(kernels)} kernels leave the same bytes on both sides.", fontsize=7.5)
+        figure.supxlabel(
+            f"The other {recording.kernels - len(kernels)} kernels leave the same bytes on both sides.", fontsize=7.5
+        )
     return figure
 
 
@@ -73,7 +81,9 @@ def overlay(comparison: Compared, column: str = "pt") -> Picture:
     axis = axis_for(np.concatenate(sides), column, column + UNITS.get(column, ""), 30)
     left, right = (hist.Hist(axis).fill(values) for values in sides)
     with picture(5.2, 3, 2, 1, sharex=True, height_ratios=(2.2, 1)) as (figure, (counts, ratio)):
-        mplhep.histplot(left, ax=counts, histtype="fill", color=BLUE, alpha=0.5, label=f"left: {len(sides[0]):,} tracks", flow="none")
+        mplhep.histplot(
+            left, ax=counts, histtype="fill", color=BLUE, alpha=0.5, label=f"left: {len(sides[0]):,} tracks", flow="none"
+        )
         mplhep.histplot(right, ax=counts, yerr=False, color=ORANGE, label=f"right: {len(sides[1]):,} tracks", flow="none")
         counts.set(xlabel="", ylabel="tracks")
         counts.legend(loc=(0, 1.0), ncols=2)
@@ -97,7 +107,8 @@ def summary_html(recording: Recording) -> str:
 
 def finding_html(finding: dict[str, Any]) -> str:
     role = "causes" if finding["cause"] else "only inherits"
-    title = f"<b>{escape(finding['kernel'])}</b> {role} a difference in <b>{escape(finding['table'])}</b>: {MEANINGS[finding['kind']]}."
+    kernel, table = escape(finding["kernel"]), escape(finding["table"])
+    title = f"<b>{kernel}</b> {role} a difference in <b>{table}</b>: {MEANINGS[finding['kind']]}."
     return f"<p>{title}</p><ul>{''.join(f'<li>{escape(detail)}</li>' for detail in finding['details'])}</ul>"
 
 
@@ -109,9 +120,15 @@ def report(comparison: Compared, path: str | os.PathLike) -> Path:
     if any(any(finding["ulps"]) for finding in recording.findings):
         parts.append(ulps(recording).svg())
     if recording.tracks:
-        parts += ["<h2>Tracks</h2>", differing_tracks(recording).svg(), *(overlay(recording, name).svg() for name in ("pt", "eta", "chi2"))]
+        parts += [
+            "<h2>Tracks</h2>",
+            differing_tracks(recording).svg(),
+            *(overlay(recording, name).svg() for name in ("pt", "eta", "chi2")),
+        ]
     parts += ["<h2>Each difference</h2>", *map(finding_html, recording.findings)]
-    style = ":root{color-scheme:light dark}body{font:15px/1.4 system-ui,sans-serif;max-width:1050px;margin:2em auto;padding:0 1em}"
+    style = (
+        ":root{color-scheme:light dark}body{font:15px/1.4 system-ui,sans-serif;max-width:1050px;margin:2em auto;padding:0 1em}"
+    )
     with whole_file(Path(path)) as partial:
         head = f'<!doctype html><meta charset="utf-8"><title>reco comparison</title><style>{style}</style>'
         partial.write_text("\n".join([head, *parts]), encoding="utf-8")

@@ -23,7 +23,9 @@ def _busiest_window(cells: Columns, rows: np.ndarray) -> tuple[int, int, int]:
     address = np.unique(module << 40 | ch0 << 20 | ch1)
     earlier = [address - step for step in (1, 2**20 - 1, 2**20, 2**20 + 1)]
     first = address[~np.any([address[np.searchsorted(address, cell)] == cell for cell in earlier], axis=0)]
-    windows = np.stack([first >> 40, (first & 0xFFFFF) // WINDOW[0] * WINDOW[0], (first >> 20 & 0xFFFFF) // WINDOW[1] * WINDOW[1]])
+    windows = np.stack(
+        [first >> 40, (first & 0xFFFFF) // WINDOW[0] * WINDOW[0], (first >> 20 & 0xFFFFF) // WINDOW[1] * WINDOW[1]]
+    )
     found, counts = np.unique(windows, axis=1, return_counts=True)
     return tuple(found[:, counts.argmax()].tolist()) if len(rows) else (0, 0, 0)
 
@@ -64,6 +66,16 @@ def module_scene(run: Run, module: int | None = None) -> Scene:
     if "clusters" in run:
         clusters = run.columns("clusters")
         own = np.flatnonzero(clusters["module"] == module)[:MOST_CELLS]
-        marks.append(Mark("cluster centres", "points", np.stack([clusters["ch1"][own], clusters["ch0"][own], 0 * own], 1), INK, 5, "hit", own))
+        marks.append(
+            Mark(
+                "cluster centres",
+                "points",
+                np.stack([clusters["ch1"][own], clusters["ch0"][own], 0 * own], 1),
+                INK,
+                5,
+                "hit",
+                own,
+            )
+        )
     _, left, bottom = _busiest_window(cells, rows)
     return Scene(marks, note, (left - MARGIN, left + WINDOW[0] + MARGIN, bottom - MARGIN, bottom + WINDOW[1] + MARGIN))

@@ -40,7 +40,9 @@ class Recording:
     extent: list[float]
 
     def scene(self) -> Scene:
-        marks = [Mark(m["name"], m["shape"], np.array(m["xyz"], float).reshape(-1, 3), m["colour"], m["size"]) for m in self.marks]
+        marks = [
+            Mark(m["name"], m["shape"], np.array(m["xyz"], float).reshape(-1, 3), m["colour"], m["size"]) for m in self.marks
+        ]
         return Scene(marks, self.note, tuple(self.extent))
 
     def save(self, path: str | os.PathLike) -> None:
@@ -75,7 +77,16 @@ def _finding(finding: Finding) -> dict[str, Any]:
     ulps = np.bincount(np.minimum(np.log2(distances).astype(int), ULP_BINS - 1), minlength=ULP_BINS)
     details = [found.detail for found in shown] or ["It is declared unordered, and is the same in canonical form."]
     cause = bool(finding.own) or not finding.differences
-    return {"kernel": finding.kernel, "table": finding.table, "kind": finding.kind, "cause": cause, "harmless": not finding.differences, "row": int(shown[0].rows[0]) if shown else 0, "details": details, "ulps": ulps.tolist()}
+    return {
+        "kernel": finding.kernel,
+        "table": finding.table,
+        "kind": finding.kind,
+        "cause": cause,
+        "harmless": not finding.differences,
+        "row": int(shown[0].rows[0]) if shown else 0,
+        "details": details,
+        "ulps": ulps.tolist(),
+    }
 
 
 def _differing(comparison: Comparison) -> tuple[list[Mark], str]:
@@ -94,9 +105,13 @@ def _differing(comparison: Comparison) -> tuple[list[Mark], str]:
         return marks, f"{len(rows[0]):,} and {len(rows[1]):,} tracks differ in their clusters" + " (not all drawn)" * cut
     on_track = labels[0] >= 0
     one, other = np.unique(np.stack([labels[0][on_track], labels[1][on_track]]), axis=1)
-    unequal = [canonical_bits(left.columns("tracks")[n][one]) != canonical_bits(right.columns("tracks")[n][other]) for n in TRACK_COLUMNS]
+    unequal = [
+        canonical_bits(left.columns("tracks")[n][one]) != canonical_bits(right.columns("tracks")[n][other]) for n in TRACK_COLUMNS
+    ]
     drawn = thinned(changed := one[np.any(unequal, axis=0)], MOST_LINES // 4)
-    note = f"all tracks hold the same clusters; {len(changed):,} differ in their numbers" + f" ({len(drawn)} drawn)" * (len(drawn) < len(changed))
+    note = f"all tracks hold the same clusters; {len(changed):,} differ in their numbers" + f" ({len(drawn)} drawn)" * (
+        len(drawn) < len(changed)
+    )
     return [helices(left, drawn, "tracks with other bits", ORANGE, 1.3)], note
 
 
@@ -116,7 +131,8 @@ def record(comparison: Comparison | Recording) -> Recording:
     return Recording(
         repr(left.event).strip("<>"),
         list(comparison.sides),
-        comparison.summary + [f"Kernels that differ on identical input: {', '.join(comparison.causes)}."] * bool(comparison.causes),
+        comparison.summary
+        + [f"Kernels that differ on identical input: {', '.join(comparison.causes)}."] * bool(comparison.causes),
         len(left.chain.steps),
         [_finding(finding) for finding in comparison.findings if finding.kind],
         tracks,

@@ -17,7 +17,9 @@ from reco.plot.style import BLUE, GREY, INK, ORANGE, Picture, picture, place_col
 def _label_processors(axes: Any, run: Run) -> None:
     names = pd.Series([step.processor for step in run.chain.steps])
     stretches = names.groupby(names, sort=False).groups
-    axes.set_xticks([np.mean(steps) for steps in stretches.values()], list(stretches), rotation=45, ha="right", rotation_mode="anchor")
+    axes.set_xticks(
+        [np.mean(steps) for steps in stretches.values()], list(stretches), rotation=45, ha="right", rotation_mode="anchor"
+    )
     axes.set_xlim(-0.5, len(names) - 0.5)
     for steps in list(stretches.values())[::2]:
         axes.axvspan(steps[0] - 0.5, steps[-1] + 0.5, color=GREY, alpha=0.12, linewidth=0, zorder=0)
@@ -33,7 +35,9 @@ def timeline(run: Run) -> Picture:
         for index in np.argsort(times)[-2:]:
             axes.annotate(f" {run.launches[index].step}", (index, times[index]), fontsize=7, rotation=20)
         hardware = {launch.place: place.hardware for launch, place in zip(run.launches, run.ran_on, strict=True)}
-        axes.legend(handles=[Patch(color=place_colour(name), label=f"{name}: {text}") for name, text in hardware.items()], loc=(0, 1.02))
+        axes.legend(
+            handles=[Patch(color=place_colour(name), label=f"{name}: {text}") for name, text in hardware.items()], loc=(0, 1.02)
+        )
         axes.set_ylabel("time of each kernel [ms]")
         axes.margins(y=0.25)
         _label_processors(axes, run)
@@ -63,7 +67,14 @@ def memory(run: Run, size: tuple[float, float] = (9, 3)) -> Picture:
     """What the tables that are still needed take up along the chain."""
     with picture(*size) as (figure, axes):
         for name, used in memory_use(run).items():
-            axes.stairs(used / 1e6, np.arange(len(used) + 1) - 0.5, color=place_colour(str(name)), label=name, linewidth=1.5, baseline=None)
+            axes.stairs(
+                used / 1e6,
+                np.arange(len(used) + 1) - 0.5,
+                color=place_colour(str(name)),
+                label=name,
+                linewidth=1.5,
+                baseline=None,
+            )
         axes.set(ylabel="needed tables [MB]", ylim=(0, None))
         axes.legend(loc=(0, 1.0), ncols=3)
         _label_processors(axes, run)

@@ -79,7 +79,9 @@ def helices(run: Run, rows: np.ndarray, name: str, colour: str, size: float = 1.
         turn = half_turn[:, None] * np.linspace(0, 2, HELIX_POINTS)
         xy = start[:, None] + heading[:, None] * (np.exp(1j * turn) - 1) / (1j * bend[:, None])
         z = tracks["z0"][:, None] + np.sinh(tracks["eta"])[:, None] * turn / bend[:, None]
-    return Mark(name, "lines", broken(np.stack([xy.real, xy.imag, z], axis=2)), colour, size, "track", np.repeat(rows, HELIX_POINTS + 1))
+    return Mark(
+        name, "lines", broken(np.stack([xy.real, xy.imag, z], axis=2)), colour, size, "track", np.repeat(rows, HELIX_POINTS + 1)
+    )
 
 
 def hit_mark(run: Run, rows: np.ndarray, name: str, colour: str, size: float) -> Mark:
@@ -105,8 +107,12 @@ class Drawing:
         cells, detector = self.run.columns("cells"), self.run.event.detector
         rows = self.choose("cells", len(cells["module"]), MOST_POINTS)
         module = cells["module"][rows]
-        local = (np.stack([cells["ch0"][rows], cells["ch1"][rows]], axis=1) + 0.5) * detector.pitch[module] - detector.half_size[module]
-        self.marks.append(Mark("cells", "points", detector.centres[module] + np.einsum("ni,nij->nj", local, detector.axes[module, :2]), GREY, 2))
+        local = (np.stack([cells["ch0"][rows], cells["ch1"][rows]], axis=1) + 0.5) * detector.pitch[module] - detector.half_size[
+            module
+        ]
+        self.marks.append(
+            Mark("cells", "points", detector.centres[module] + np.einsum("ni,nij->nj", local, detector.axes[module, :2]), GREY, 2)
+        )
 
     def hits(self) -> None:
         rows = self.choose("hits", len(self.run.columns("hits")["x"]), MOST_POINTS)
@@ -118,22 +124,31 @@ class Drawing:
         with np.errstate(all="ignore"):
             pt = np.abs(CURVATURE_PER_TESLA * binned["field"][doublets["inner"]] * a * b * (b - a) / (2 * (b * a.conj()).imag))
         rows = self.choose("doublets", len(pt), 3 * MOST_LINES, pt)
-        self.marks.append(Mark("doublets", "lines", broken(xyz[np.stack([doublets["inner"][rows], doublets["outer"][rows]], 1)]), BLUE))
+        self.marks.append(
+            Mark("doublets", "lines", broken(xyz[np.stack([doublets["inner"][rows], doublets["outer"][rows]], 1)]), BLUE)
+        )
 
     def triplets(self) -> None:
         triplets, doublets = self.run.columns("triplets"), self.run.columns("doublets")
         rows = self.choose("triplets", len(triplets["first"]), 2 * MOST_LINES, self._triplet_pt())
         first, second = triplets["first"][rows], triplets["second"][rows]
-        lines = positions(self.run.columns("binned_hits"))[np.stack([doublets["inner"][first], doublets["outer"][first], doublets["outer"][second]], 1)]
+        lines = positions(self.run.columns("binned_hits"))[
+            np.stack([doublets["inner"][first], doublets["outer"][first], doublets["outer"][second]], 1)
+        ]
         goes_on = self.run.columns("paths")["next"][rows] >= 0 if "paths" in self.run else np.zeros(len(rows), bool)
-        self.marks += [Mark("triplets", "lines", broken(lines[~goes_on]), BLUE), Mark("with a continuation", "lines", broken(lines[goes_on]), ORANGE)]
+        self.marks += [
+            Mark("triplets", "lines", broken(lines[~goes_on]), BLUE),
+            Mark("with a continuation", "lines", broken(lines[goes_on]), ORANGE),
+        ]
 
     def _triplet_pt(self) -> np.ndarray:
         return 1 / np.maximum(np.abs(self.run.columns("triplets")["q_over_pt"]), 1e-6)
 
     def candidates(self) -> None:
         candidates, xyz = self.run.columns("candidates"), positions(self.run.columns("hits"))
-        rows = self.choose("candidates", len(candidates["score"]), 2 * MOST_LINES, self._triplet_pt()[self.run.columns("seeds")["triplet"]])
+        rows = self.choose(
+            "candidates", len(candidates["score"]), 2 * MOST_LINES, self._triplet_pt()[self.run.columns("seeds")["triplet"]]
+        )
         status = self.run.columns("standings")["status"][rows] if "standings" in self.run else np.full(len(rows), BIDDING)
         for name, wanted, colour in (("candidates", BIDDING, ORANGE), ("accepted", ACCEPTED, BLUE)):
             first, count = (candidates[column][rows[status == wanted]] for column in ("first_hit", "n_hits"))
@@ -166,7 +181,9 @@ def scene(run: Run, view: str, min_pt: float) -> Scene:
     if not isinstance(detector, Detector):
         raise RecoError("This event has no detector to draw.")
     drawing = Drawing(run, min_pt, 0.5 if view == "3d" else 1.0)
-    stages: dict[str, Callable[[], None]] = {name: getattr(drawing, name) for name in ("tracks", "candidates", "triplets", "doublets")}
+    stages: dict[str, Callable[[], None]] = {
+        name: getattr(drawing, name) for name in ("tracks", "candidates", "triplets", "doublets")
+    }
     (drawing.hits if "hits" in run else drawing.cells)()
     next((draw for name, draw in stages.items() if name in run), lambda: None)()
     drawing.other_points()

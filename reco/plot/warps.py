@@ -19,9 +19,21 @@ def warp(run: Run, kernel: str, index: int = 0, requests: int = 24) -> Picture:
     with picture(9, 1.2 + 0.17 * len(table), 1, 2, sharey=True, width_ratios=(3, 1.2)) as (figure, (lanes, cost)):
         colours = np.ma.masked_where(sectors < 0, np.where(in_shared[:, None], 3, sectors % 3))
         palette = ListedColormap([BLUE, SKY, ORANGE, GREEN])
-        lanes.pcolormesh(np.arange(WARP + 1) - 0.5, np.arange(len(table) + 1) - 0.5, colours, cmap=palette, vmin=-0.5, vmax=3.5, ec="white", lw=0.4)
+        lanes.pcolormesh(
+            np.arange(WARP + 1) - 0.5,
+            np.arange(len(table) + 1) - 0.5,
+            colours,
+            cmap=palette,
+            vmin=-0.5,
+            vmax=3.5,
+            ec="white",
+            lw=0.4,
+        )
         lanes.set_yticks(rows, [f"{row.action} {row.column}" for row in table.itertuples()], fontsize=7.5)
-        lanes.set(xlabel="lane (colour: which sector" + "; green: shared memory" * bool(in_shared.any()) + ")", ylim=(len(table) - 0.4, -0.6))
+        lanes.set(
+            xlabel="lane (colour: which sector" + "; green: shared memory" * bool(in_shared.any()) + ")",
+            ylim=(len(table) - 0.4, -0.6),
+        )
         cost.barh(rows, table.sectors * ~in_shared, color=GREY, label="fetched")
         cost.barh(rows, table.bytes / SECTOR_BYTES * ~in_shared, color=BLUE, height=0.45, label="asked for")
         cost.set(xlabel="sectors of 32 bytes", xlim=(0, WARP))

@@ -66,4 +66,8 @@ def warp(run: Run, kernel: str, index: int = 0) -> Warp:
         sectors[row, list(lanes)] = np.unique(addresses // SECTOR_BYTES, return_inverse=True)[1]
         asked = len(set(addresses)) * (arrays[column].itemsize if column in arrays else 0)
         requests.append((column, action, linecache.getline(file, line).strip(), phase, len(lanes), sectors[row].max() + 1, asked))
-    return Warp(step.name, pd.DataFrame(requests, columns=["column", "action", "source", "barriers", "lanes", "sectors", "bytes"]), sectors)
+    return Warp(
+        step.name,
+        pd.DataFrame(requests, columns=["column", "action", "source", "barriers", "lanes", "sectors", "bytes"]),
+        sectors,
+    )

@@ -104,4 +104,5 @@ def _decision(run: Run, cluster: int, rows: np.ndarray, owner: int, track: int) 
         return f"{won}, by the teaching rule: it is as long as candidate {rival}, and its thread came first"
     if own == other:
         return f"{won}, in a tie with candidate {rival} at quality {own:.8g}, by its lower row"
-    return f"{won}, by {'higher quality' if own > other else 'a higher bid, with quality'} {own:.8g} against candidate {rival}'s {other:.8g}"
+    how = "higher quality" if own > other else "a higher bid, with quality"
+    return f"{won}, by {how} {own:.8g} against candidate {rival}'s {other:.8g}"

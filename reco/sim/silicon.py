@@ -51,7 +51,7 @@ def simulate(
     sources, cell_hits = np.unique(cells.hit.to_numpy(), return_inverse=True)
     real = sources < len(crossings.module)
     hit_ids, particle = np.arange(1, len(sources) + 1), crossings.particle[sources[real]]
-    hits = {"hit_id": hit_ids, "particle_id": np.zeros(len(sources), np.int64)}
+    hits: dict[str, Any] = {"hit_id": hit_ids, "particle_id": np.zeros(len(sources), np.int64)}
     hits["particle_id"][real] = particles["particle_id"][particle]
     state = np.zeros((len(sources), 6))
     state[real] = np.hstack([crossings.position, crossings.momentum])[sources[real]]

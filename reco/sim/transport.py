@@ -6,10 +6,9 @@ be absorbed. A particle is dropped once it has turned half a circle.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from reco.engine.table import Columns
 from reco.silicon.detector import Detector
@@ -91,7 +90,7 @@ class Flight:
         inside = (np.abs(v) < half_v) & (np.abs(u) < narrow + (wide - narrow) * (v / half_v + 1) / 2)
         return np.where(inside & (np.abs(w) < 1e-3) & (arc > 0), arc, np.inf)
 
-    def cross_layer(self, who: np.ndarray, guess: np.ndarray, members: np.ndarray, tree: KDTree) -> list[Crossings]:
+    def cross_layer(self, who: np.ndarray, guess: np.ndarray, members: np.ndarray, tree: Any) -> list[Crossings]:
         near = advance(self.position[who], self.momentum[who], self.bend(who), guess)[0]
         modules = members[tree.query(near, range(1, min(NEARBY_MODULES, len(members)) + 1))[1]]
         arcs = self.arc_to_modules(who, modules, guess[:, None])
@@ -118,6 +117,8 @@ class Flight:
 
 
 def transport(particles: Columns, detector: Detector, rng: np.random.Generator) -> Crossings:
+    from scipy.spatial import KDTree  # here, since it would add half a second to every start
+
     layers = [np.flatnonzero(detector.layer_groups == group) for group in range(detector.layer_groups[-1] + 1)]
     trees = [KDTree(detector.centres[members]) for members in layers]
     barrel = np.array([np.abs(detector.axes[members, 2, 2]).mean() < np.sqrt(0.5) for members in layers])

@@ -42,6 +42,9 @@ def explained_compile_errors(kernel: Kernel) -> Iterator[None]:
         if "No implementation" in report and cause.endswith(")") and "TypingError" not in report:
             cause = f"a kernel cannot do {cause}"
         places = [(file, int(line)) for file, line in re.findall(r"During: .*? at (.+) \((\d+)\)", report)]
+        # numba-cuda lets Numba's own errors pass without a place, but its type inference still holds one.
+        held = (frame.f_locals.get("constraint") for frame, _ in traceback.walk_tb(error.__traceback__))
+        places += [(constraint.loc.filename, constraint.loc.line) for constraint in held if constraint][::-1]
         code = kernel.function.__code__
         file, line = next((p for p in places if not is_engine_code(p[0])), (code.co_filename, code.co_firstlineno))
         raise RecoError(f"The kernel {kernel.name} does not compile: {cause.strip()}\n    {quoted_line(file, line)}") from None

@@ -1,0 +1,229 @@
+"""Each exercise's specification, in plain NumPy. An exercise has the name of the kernel that it asks for."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import reco
+from reco import kernels as rk
+from reco import tables as built_in
+from reco.course import tables as own
+from reco.engine.kernel import Kernel
+from reco.engine.table import Table
+from reco.qa.warps import Warp
+
+CASES = 2  # events, so that an answer cannot fit just one
+Given = Any  # the input tables by name, with their columns as attributes
+Specification = Callable[[Given], dict[str, np.ndarray]]
+
+
+class Exercise(NamedTuple):
+    lesson: int
+    name: str
+    specification: Specification
+    output: type[Table]
+    inputs: tuple[type[Table], ...]
+    prelude: tuple[Kernel, ...] = ()
+    relative: float = 1e-4  # the tolerances for floats
+    absolute: float = 0.0
+    demand: Callable[[Warp], str | None] | None = None  # what else is wrong with a right answer
+
+
+EXERCISES: dict[str, Exercise] = {}
+
+
+def exercise(lesson: int, output: type[Table], *inputs: type[Table], **options: Any) -> Callable[[Specification], Specification]:
+    def register(specification: Specification) -> Specification:
+        EXERCISES[specification.__name__] = Exercise(lesson, specification.__name__, specification, output, inputs, **options)
+        return specification
+
+    return register
+
+
+@functools.cache
+def material(case: int) -> dict[type[Table], dict[str, np.ndarray]]:
+    """Every table that an exercise may be given, from a real run on a small event with some repeated cells."""
+    event, rng = reco.simulate(collisions=6 + case, seed=20 + case, noise=0.02), np.random.default_rng(case)
+    cells = len(event.tables[built_in.Cells]["module"])
+    run = reco.chain(event.detector, pixels_only=True).start(event.with_cells(np.r_[:cells, 0:cells:50]), "cpu:1").finish()
+    found = {run.version(name).table: run.columns(name) for name in run.tables}
+    forward, variances = found[built_in.Hits]["z"] > 0, rng.uniform(0.5, 2, (4, 300)) * [[1e-3], [1e-6], [1e-6], [40]]
+    found[own.Places] = {"count": forward, "start": 0 * forward}
+    found[own.Levels] = {"level": rng.integers(1, 4, len(found[built_in.Triplets]["first"]))}
+    found[own.Measurements] = {"value": rng.normal(5, 1, (300, 5)), "variance": rng.uniform(0.2, 3, (300, 5))}
+    found[own.Lines] = dict(zip(("var_y", "var_slope", "kink", "distance"), variances, strict=True))
+    found[own.Lines]["cov"] = rng.uniform(0, 0.9, 300) * np.sqrt(variances[0] * variances[1])
+    found[own.Values], found[own.Workers] = {"x": rng.normal(size=4096)}, {"number": np.arange(256)}
+    found[own.Gains] = {"gain": rng.uniform(0.8, 1.2, len(event.detector))}
+    return rk.Event(found).tables
+
+
+def given(tables: dict[type[Table], dict[str, np.ndarray]]) -> Given:
+    """In float64 and int64, so that a specification is more precise than any kernel."""
+    wide = {
+        table.table_name: {n: v.astype(float if v.dtype.kind == "f" else np.int64) for n, v in c.items()}
+        for table, c in tables.items()
+    }
+    return SimpleNamespace(**{name: SimpleNamespace(**columns) for name, columns in wide.items()})
+
+
+def _holders(t: Given) -> tuple[np.ndarray, np.ndarray]:
+    """For each hit of each candidate: the candidate, and the hit."""
+    rows = np.flatnonzero(t.candidate_hits.hit >= 0)
+    return np.searchsorted(t.candidates.first_hit, rows, "right") - 1, t.candidate_hits.hit[rows]
+
+
+def _largest(rows: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
+    np.maximum.at(largest := np.zeros(size, np.int64), rows, values)
+    return largest
+
+
+@exercise(2, own.Radii, built_in.Hits)
+def hit_radius(t: Given) -> dict[str, np.ndarray]:
+    return {"r": np.hypot(t.hits.x, t.hits.y)}
+
+
+@exercise(2, own.LayerCounts, built_in.Hits, built_in.Layers)
+def count_per_layer(t: Given) -> dict[str, np.ndarray]:
+    return {"hits": np.bincount(t.hits.layer, minlength=len(t.layers.low))}
+
+
+@exercise(2, own.Forward, built_in.Hits, own.Places, prelude=(rk.Scan(own.Places),))
+def list_forward_hits(t: Given) -> dict[str, np.ndarray]:
+    return {"hit": np.flatnonzero(t.hits.z > 0)}
+
+
+@exercise(3, own.Repeats, built_in.SortedCells)
+def mark_repeats(t: Given) -> dict[str, np.ndarray]:
+    address = np.stack([t.sorted_cells.module, t.sorted_cells.ch0, t.sorted_cells.ch1], axis=1)
+    return {"repeat": np.append(False, (address[1:] == address[:-1]).all(axis=1))}
+
+
+@exercise(3, own.Labels, built_in.SortedCells, built_in.Links)
+def follow_links(t: Given) -> dict[str, np.ndarray]:
+    root = np.arange(len(t.links.parent))
+    for cell in np.flatnonzero(t.links.parent >= 0):  # a parent comes before its children
+        root[cell] = root[t.links.parent[cell]]
+    return {"root": root}
+
+
+@exercise(3, own.Charges, built_in.Cells, built_in.CellClusters, built_in.Clusters)
+def sum_charges(t: Given) -> dict[str, np.ndarray]:
+    kept = t.cell_clusters.cluster >= 0
+    return {"thousandths": np.bincount(t.cell_clusters.cluster[kept], np.round(1000 * t.cells.charge[kept])).astype(np.int64)}
+
+
+@exercise(4, own.Angles, built_in.Doublets, built_in.BinnedHits, absolute=1e-5)
+def doublet_turn(t: Given) -> dict[str, np.ndarray]:
+    return {"turn": np.angle(np.exp(1j * (t.binned_hits.phi[t.doublets.outer] - t.binned_hits.phi[t.doublets.inner])))}
+
+
+@exercise(4, own.Crossings, built_in.Doublets, built_in.BinnedHits, absolute=0.05)
+def beam_crossing(t: Given) -> dict[str, np.ndarray]:
+    (r1, r2), (z1, z2) = (values[[t.doublets.inner, t.doublets.outer]] for values in (t.binned_hits.r, t.binned_hits.z))
+    return {"z0": (z1 * r2 - z2 * r1) / (r2 - r1)}
+
+
+@exercise(4, own.Levels, built_in.Triplets, built_in.DoubletTriplets, own.Levels)
+def next_generation(t: Given) -> dict[str, np.ndarray]:
+    best_from = _largest(t.triplets.first, t.levels.level, len(t.doublet_triplets.count))
+    return {"level": 1 + best_from[t.triplets.second]}
+
+
+@exercise(5, own.Momenta, built_in.Triplets, built_in.Doublets, built_in.BinnedHits, relative=0.02)
+def circle_pt(t: Given) -> dict[str, np.ndarray]:
+    rows = t.doublets.inner[t.triplets.first], t.doublets.outer[t.triplets.first], t.doublets.outer[t.triplets.second]
+    a, b, c = ((t.binned_hits.x + 1j * t.binned_hits.y)[row] for row in rows)
+    radius = abs(b - a) * abs(c - b) * abs(c - a) / (2 * abs(((b - a).conj() * (c - b)).imag))
+    return {"pt": np.minimum(0.0003 * t.binned_hits.field[rows[1]] * radius, 10)}
+
+
+@exercise(5, own.Estimates, own.Measurements)
+def filter_constant(t: Given) -> dict[str, np.ndarray]:
+    weights = 1 / t.measurements.variance
+    return {"value": np.average(t.measurements.value, 1, weights), "variance": 1 / weights.sum(axis=1)}
+
+
+@exercise(5, own.Predictions, own.Lines)
+def predict_line(t: Given) -> dict[str, np.ndarray]:
+    lines, one = t.lines, np.ones_like(t.lines.cov)
+    scattered = np.array([[lines.var_y, lines.cov], [lines.cov, lines.var_slope + lines.kink]])
+    jacobian = np.array([[one, lines.distance], [0 * one, one]])
+    moved = np.einsum("ikn,kln,jln->ijn", jacobian, scattered, jacobian)
+    return {"var_y": moved[0, 0], "cov": moved[0, 1], "var_slope": moved[1, 1]}
+
+
+@exercise(6, own.Bids, built_in.Candidates, built_in.CandidateHits, built_in.Hits)
+def bid_length(t: Given) -> dict[str, np.ndarray]:
+    candidate, hit = _holders(t)
+    return {"best": _largest(hit, t.candidates.n_hits[candidate], len(t.hits.x))}
+
+
+@exercise(6, own.Bids, built_in.Candidates, built_in.CandidateHits, built_in.Hits)
+def bid_in_total_order(t: Given) -> dict[str, np.ndarray]:
+    candidate, hit = _holders(t)
+    return {"best": _largest(hit, t.candidates.n_hits[candidate] * 2**32 + (2**32 - 1 - candidate), len(t.hits.x))}
+
+
+@exercise(6, own.Scores, built_in.Candidates)
+def portable_score(t: Given) -> dict[str, np.ndarray]:
+    return {"score": 2 * np.log(t.candidates.n_hits) + 0.1 * t.candidates.score}
+
+
+@exercise(7, built_in.Roots, built_in.SortedCells, built_in.Links)
+def find_roots(t: Given) -> dict[str, np.ndarray]:
+    root, cell = follow_links(t)["root"], np.arange(len(t.links.parent))
+    return {"root": root, "count": root == cell, "last": _largest(root, cell, len(cell))}
+
+
+@exercise(7, own.ModuleCharges, built_in.SortedCells, built_in.ModuleCells)
+def sum_module_charges(t: Given) -> dict[str, np.ndarray]:
+    return {"charge": np.bincount(t.sorted_cells.module, t.sorted_cells.charge, len(t.module_cells.count))}
+
+
+@exercise(
+    7,
+    built_in.TrackLists,
+    built_in.Candidates,
+    built_in.CandidateHits,
+    built_in.Owners,
+    built_in.TrackNumbers,
+    prelude=(rk.Scan(built_in.TrackNumbers),),
+)
+def count_track_hits(t: Given) -> dict[str, np.ndarray]:
+    candidate, count = np.unique(t.owners.candidate[t.owners.candidate >= 0], return_counts=True)
+    return {"candidate": candidate, "count": count}
+
+
+def _coalesced(warp: Warp) -> str | None:
+    return None if warp.sector_use > 0.9 else f"a warp uses only {warp.sector_use:.0%} of the bytes that it fetches. Reach 90%."
+
+
+def _converged(warp: Warp) -> str | None:
+    busy = warp.lane_use if len(warp.requests) else 0.0
+    return None if busy > 0.9 else f"only {busy:.0%} of a warp's lanes are busy. Reach 90%."
+
+
+def _shares(warp: Warp) -> str | None:
+    counts_there = (warp.requests.column.str.startswith("shared") & (warp.requests.action == "atomic_add")).any()
+    return None if counts_there else "it should count with atomics in shared memory."
+
+
+@exercise(8, own.Doubled, own.Values, own.Workers, demand=_coalesced)
+def double_values(t: Given) -> dict[str, np.ndarray]:
+    return {"x": 2 * t.values.x}
+
+
+@exercise(8, own.Weighted, built_in.SortedCells, built_in.ModuleCells, own.Gains, demand=_converged)
+def apply_gains(t: Given) -> dict[str, np.ndarray]:
+    return {"charge": t.sorted_cells.charge * t.gains.gain[t.sorted_cells.module]}
+
+
+@exercise(8, own.Profiles, built_in.PhiBins, built_in.Layers, demand=_shares)
+def phi_profile(t: Given) -> dict[str, np.ndarray]:
+    return {"hits": t.phi_bins.count.reshape(len(t.layers.low), 16, -1).sum(axis=2)}

@@ -1,0 +1,88 @@
+"""Mark students' notebooks. Each is run afresh and its kernels are checked again, so saved output counts for nothing."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from tqdm import tqdm
+
+from reco.course.checker import Result, check
+from reco.course.exercises import EXERCISES
+from reco.engine.errors import RecoError
+from reco.engine.kernel import Kernel
+from reco.io.output import whole_file
+
+FORMAT_VERSION = 1
+COLUMNS = ["notebook", "lesson", "exercise", "passed", "comment"]
+
+
+def note_marks(names: list[str], namespace: dict[str, Any], path: str) -> None:
+    """Runs inside the student's notebook, after each cell that defines an answer."""
+    for name in names:
+        answer = namespace.get(name)
+        is_answer = isinstance(answer, Kernel) and answer.name == name
+        result = check(answer) if is_answer else Result(name, False, "The cell that defines it did not give a kernel.")  # type: ignore[arg-type]
+        with open(path, "a", encoding="utf-8") as file:
+            print(json.dumps([name, result.passed, result.message]), file=file)
+
+
+def mark_notebook(path: Path, timeout: int) -> list[tuple]:
+    """Rows of lesson, exercise, passed and comment. The last definition of each answer counts."""
+    import nbformat
+    from nbclient import NotebookClient
+    from nbclient.exceptions import CellTimeoutError, DeadKernelError
+
+    try:
+        notebook = nbformat.reads(path.read_text(encoding="utf-8-sig"), as_version=4)
+        sources = [str(cell.source) for cell in notebook.cells if cell.cell_type == "code"]
+    except (OSError, ValueError, AttributeError, nbformat.ValidationError) as error:
+        return [(0, "", False, f"It cannot be read as a notebook: {error}")]
+    defined = [[name for name in EXERCISES if re.search(rf"\bdef\s+{name}\b", source)] for source in sources]
+    lessons = {EXERCISES[name].lesson for names in defined for name in names}
+    if not lessons:
+        return [(0, "", False, "It answers no exercise.")]
+    with tempfile.TemporaryDirectory() as folder:
+        marks, cells, stopped = Path(folder) / "marks", [], "The notebook does not define it."
+        marks.touch()
+        last = max(index for index, names in enumerate(defined) if names)
+        for source, names in zip(sources[: last + 1], defined, strict=False):
+            noting = f"__import__('reco.course.marking').course.marking.note_marks({names!r}, globals(), {str(marks)!r})"
+            cells += [source, noting] if names else [source]
+        fresh = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(source) for source in cells])
+        client = NotebookClient(fresh, timeout=timeout, allow_errors=True, kernel_name="python3", shutdown_kernel="immediate")
+        with contextlib.ExitStack() as stack:
+            try:
+                client.execute(cwd=stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
+            except (CellTimeoutError, DeadKernelError) as error:
+                stopped = (
+                    f"An earlier cell ran for over {timeout} s."
+                    if isinstance(error, CellTimeoutError)
+                    else "Python crashed before it."
+                )
+        found = {
+            name: (passed, comment) for name, passed, comment in map(json.loads, marks.read_text(encoding="utf-8").splitlines())
+        }
+    return [(task.lesson, name, *found.get(name, (False, stopped))) for name, task in EXERCISES.items() if task.lesson in lessons]
+
+
+def mark_folder(folder: Path, timeout: int = 300) -> pd.DataFrame:
+    if not (paths := sorted(path for path in folder.rglob("*.ipynb") if ".ipynb_checkpoints" not in path.parts)):
+        raise RecoError(f"There is no notebook in {folder}.")
+    progress = tqdm(paths, "Marking", unit="notebook", leave=False)
+    return pd.DataFrame(
+        [(path.relative_to(folder).as_posix(), *row) for path in progress for row in mark_notebook(path, timeout)],
+        columns=COLUMNS,
+    )
+
+
+def write_marks(marks: pd.DataFrame, path: Path) -> None:
+    # A spreadsheet would run a file name such as =SUM(...).ipynb as a formula.
+    names = marks.notebook.str.replace(r"^(?=[=+\-@\s])", "./", regex=True)
+    with whole_file(path) as partial:
+        marks.assign(notebook=names, reco_format=FORMAT_VERSION).to_csv(partial, index=False)

@@ -1,0 +1,162 @@
+"""The tables that the exercises read and write, beside the chain's own in `reco.tables`."""
+
+from numpy import float32, int8, int32, int64
+
+from reco import kernels as rk
+from reco import tables
+
+
+class Radii(rk.Table):
+    """One row for each hit."""
+
+    r = rk.column(float32, "The distance from the beam.", "mm")
+
+
+class LayerCounts(rk.Table, rows=tables.Layers):
+    """One row for each layer."""
+
+    hits = rk.column(int32, "How many hits it has.")
+
+
+class Places(rk.Ranges):
+    """Counts 1 for each hit with z above 0. After the scan, its start is that hit's place in the list."""
+
+
+class Forward(rk.Table, rows=rk.Total(Places)):
+    """The hits with z above 0, in order."""
+
+    hit = rk.column(int32, "A row of the hits.")
+
+
+class Repeats(rk.Table):
+    """One row for each sorted cell."""
+
+    repeat = rk.column(int8, "1 if the cell before it has the same address.")
+
+
+class Labels(rk.Table):
+    """One row for each sorted cell."""
+
+    root = rk.column(int32, "The first cell of its cluster.")
+
+
+class Charges(rk.Table, rows=tables.Clusters):
+    """One row for each cluster."""
+
+    thousandths = rk.column(int64, "Its charge, in thousandths.")
+
+
+class Angles(rk.Table):
+    """One row for each doublet."""
+
+    turn = rk.column(float32, "The outer hit's azimuth minus the inner's, from -pi to pi.", "rad")
+
+
+class Crossings(rk.Table):
+    """One row for each doublet."""
+
+    z0 = rk.column(float32, "Where the line through its hits in r and z meets the beam.", "mm")
+
+
+class Levels(rk.Table):
+    """One row for each triplet."""
+
+    level = rk.column(int32, "The length of the longest chain of triplets known to start here.")
+
+
+class Momenta(rk.Table):
+    """One row for each triplet."""
+
+    pt = rk.column(float32, "Of the circle through its three hits.", "GeV")
+
+
+class Measurements(rk.Table):
+    """Each row measures one quantity five times."""
+
+    value = rk.column(float32, "The measurements.", shape=(5,))
+    variance = rk.column(float32, "Their variances.", shape=(5,))
+
+
+class Estimates(rk.Table):
+    """One row for each row of measurements."""
+
+    value = rk.column(float32, "The best estimate.")
+    variance = rk.column(float32, "Its variance.")
+
+
+class Lines(rk.Table):
+    """Straight tracks at one layer, with the way to the next."""
+
+    var_y = rk.column(float32, "The position's variance.", "mm²")
+    cov = rk.column(float32, "The covariance of position and slope.", "mm")
+    var_slope = rk.column(float32, "The slope's variance.")
+    kink = rk.column(float32, "The variance that scattering in this layer adds to the slope.")
+    distance = rk.column(float32, "To the next layer.", "mm")
+
+
+class Predictions(rk.Table):
+    """The same tracks on arrival at the next layer."""
+
+    var_y = rk.column(float32, "The position's variance.", "mm²")
+    cov = rk.column(float32, "The covariance of position and slope.", "mm")
+    var_slope = rk.column(float32, "The slope's variance.")
+
+
+class Bids(rk.Table, rows=tables.Hits):
+    """One row for each hit."""
+
+    best = rk.column(int64, "The best bid, or 0.")
+
+
+class Scores(rk.Table):
+    """One row for each candidate."""
+
+    score = rk.column(float32, "Twice the logarithm of its number of hits, plus a tenth of its own score.")
+
+
+class ModuleCharges(rk.Table, rows=tables.ModuleCells):
+    """One row for each module."""
+
+    charge = rk.column(float32, "The sum of its cells' charges.")
+
+
+class Counter(rk.Table, rows=1):
+    """One row."""
+
+    tracks = rk.column(int32, "How many tracks have a row so far.")
+
+
+class Values(rk.Table):
+    """4,096 numbers."""
+
+    x = rk.column(float32, "A number.")
+
+
+class Doubled(rk.Table, rows=Values):
+    """One row for each number."""
+
+    x = rk.column(float32, "Twice the number.")
+
+
+class Workers(rk.Table):
+    """256 threads, which share the work between them."""
+
+    number = rk.column(int32, "The thread's number.")
+
+
+class Weighted(rk.Table, rows=tables.SortedCells):
+    """One row for each sorted cell."""
+
+    charge = rk.column(float32, "Its charge times its module's gain.")
+
+
+class Gains(rk.Table):
+    """One row for each module."""
+
+    gain = rk.column(float32, "The factor that calibrates its charges.")
+
+
+class Profiles(rk.Table, rows=tables.Layers):
+    """One row for each layer."""
+
+    hits = rk.column(int32, "How many of its hits lie in each sixteenth of the circle.", shape=(16,))
