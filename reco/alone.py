@@ -19,7 +19,7 @@ from reco.silicon.sorting import SORTING, Cells, Sensors
 from reco.tracking.association import Owners, Qualities, TrackHits, TrackLists, TrackNumbers, association
 from reco.tracking.fit import REFIT, Tracks
 from reco.tracking.hits import CandidateHits, Candidates, Hits
-from reco.tracking.kalman import BeamPipe
+from reco.tracking.propagation import Tubes
 
 
 class Clustered(NamedTuple):
@@ -151,12 +151,12 @@ def fit(
     u, v = sideways * across[:, None], np.where(in_disk, radial, [0, 0, 1]) * along[:, None]
     row, other = np.triu_indices(3)
     hits |= {"covariance": u[:, row] * u[:, other] + v[:, row] * v[:, other], "normal": np.where(in_disk, [0, 0, 1], radial)}
-    hits |= {"field": np.full(len(phi), Field.uniform(field).bz[0]), "layer": np.zeros(len(phi), int)}
+    hits |= {"field": np.full(len(phi), Field.uniform(field).bz[0]), "layer": np.arange(len(phi)), "support": 0 * phi}
     tables: dict[type[Table], Mapping[str, Any]] = {
         Hits: hits,
         TrackLists: {"count": counts, "start": np.cumsum(counts) - counts, "candidate": np.arange(len(counts))},
         TrackHits: {"hit": np.arange(len(phi))},
-        BeamPipe: {"radius": [0.0], "material": [0.0]},
+        Tubes: {"radius": [], "material": []},
     }
     return Chain([REFIT], inputs=list(tables), products=[Tracks]).start(Event(tables), on).finish()[Tracks]
 
@@ -180,7 +180,7 @@ def associate(
     if (np.abs(qualities.astype(float)) > 1e37).any() or not (isinstance(rounds, int) and rounds > 0):
         raise RecoError("quality must lie within ±1e37, and rounds must be a positive whole number.")
     tables: dict[type[Table], Mapping[str, Any]] = {
-        Candidates: {"first_hit": np.cumsum(counts) - counts, "n_hits": counts, "score": qualities},
+        Candidates: {"first_hit": np.cumsum(counts) - counts, "n_hits": counts, "score": qualities, "q_over_pt": 0 * counts},
         CandidateHits: {"hit": rows, "layer": np.arange(len(rows))},
         Qualities: {"quality": qualities},
         Hits: {name: np.zeros((len(names), *declared.shape)) for name, declared in Hits.table_columns.items()},  # only counted

@@ -27,7 +27,7 @@ class Uncleared(rk.Table, cleared=False):
 
 @rk.kernel(over=Numbers)
 def racing_write(i: int, numbers: Numbers, bins: rk.Out[Bins]) -> None:
-    bins.y[int(numbers.x[i])] = numbers.x[i]
+    bins.y[int(numbers.x[i])] = float(i)
 
 
 @rk.kernel(over=Numbers)

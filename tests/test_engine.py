@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from toy import Copies, Numbers, Picked, Repeats, Results, chain_of, numbers
 
+import reco
 from reco import RecoError
 from reco import kernels as rk
 

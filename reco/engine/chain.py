@@ -73,12 +73,14 @@ class Chain:
                 raise RecoError(f"{kernel.name} updates {updated[0].table_name}, which is constant. Write a new table instead.")
         self.results()
         self.settings: dict[str, Setting] = {}
+        defaults = {f"{p.name}.{name}": value for p in self.processors for name, value in p.defaults.items()}
         for (processor, table), version in self.plan.settings.items():
             for name, declared in table.table_columns.items():
                 if (key := f"{processor}.{name}") in self.settings:
                     raise RecoError(f"The processor {processor} has two settings named {name}.")
                 same = key in values and values[key].declared == declared
-                self.settings[key] = Setting(values[key].value if same else declared.initial, declared, version)
+                value = values[key].value if same else checked_setting(key, declared, defaults.get(key, declared.initial))
+                self.settings[key] = Setting(value, declared, version)
 
     def _configure(self, math: str, settings: Mapping[str, float]) -> None:
         if math not in MATH_MODES:

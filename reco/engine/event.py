@@ -18,6 +18,11 @@ class Event:
         self.tables = {table: typed_columns(table, columns) for table, columns in tables.items()}
         self.detector = detector
 
+    def table(self, table: type[Table]) -> dict[str, Any]:
+        if table not in self.tables:
+            raise RecoError(f"The chain needs the table {table.table_name}, which the event does not have.")
+        return self.tables[table]
+
     def __repr__(self) -> str:
         counts = (f"{len(next(iter(columns.values()))):,} {table.table_name}" for table, columns in self.tables.items())
         return f"<event with {', '.join(counts)}>"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import hashlib
 import weakref
 from collections.abc import Callable, Iterator, Mapping
@@ -50,9 +51,7 @@ class Run:
             raise RecoError("The event is from another detector or field than the chain. Use reco.chain(event.detector).")
         placed, store = places.assign(chain, on, []), Store(chain.memory_limit)
         for table in chain.inputs:
-            if table not in self.event.tables:
-                raise RecoError(f"The chain needs the table {table.table_name}, which the event does not have.")
-            store.give(chain.plan.given[table], self.event.tables[table])
+            store.give(chain.plan.given[table], self.event.table(table))
         for version, columns in chain.fixed_tables().items():
             store.give(version, columns)
         self.chain, self.places, self.store = chain, placed, store
@@ -194,6 +193,12 @@ class Run:
         """
         return replay_thread(self.replayable(kernel), self.store, thread, debug)
 
+    def as_of(self, position: int) -> Run:
+        """For looking at the tables as they were after so many kernels. It shares them with this run, so do not step it."""
+        earlier = copy.copy(self)
+        earlier.launches, earlier._observers = self.launches[:position], []
+        return earlier
+
     def replayable(self, kernel: str | None) -> Step:
         step = self.chain.find(kernel)[0] if kernel else self.chain.steps[max(self.position - 1, 0)]
         if step.index > self.position:
@@ -227,7 +232,7 @@ class Run:
         from reco.engine.graph import Graph
 
         chain, gpu = self.chain, self.places[0]
-        given = {chain.plan.given[table]: self.event.tables[table] for table in chain.inputs}
+        given = {chain.plan.given[table]: self.event.table(table) for table in chain.inputs}
         with chain.graph_lock:
             graph = chain.graphs.get(gpu.name)
             if not (graph and graph.is_current() and (replayed := graph.replay(given))):

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from reco.engine.errors import RecoError
 from reco.engine.kernel import Kernel, Scan
@@ -13,11 +13,16 @@ from reco.engine.table import Access, Appended, Settings, Table, Total
 
 @dataclass(frozen=True)
 class Processor:
-    """A named group of kernels. Each processor has its own values for the settings that its kernels read."""
+    """A named group of kernels. Each processor has its own values for the settings that its kernels read.
+
+    defaults: values in place of those that the settings declare. stage: a name that neighbouring processors share.
+    """
 
     name: str
     kernels: Sequence[Kernel]
     description: str = ""
+    defaults: Mapping[str, float] = field(default_factory=dict, hash=False)
+    stage: str = ""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "kernels", tuple(self.kernels))

@@ -14,7 +14,8 @@ from reco.silicon.detector import AXIS_COLUMNS, Detector, Field
 
 FORMAT_VERSION = 1
 DECIMALS = 7  # so that the last bits of a platform's sine do not reach the module table
-SENSOR_KEYS = ("width", "length", "pitch_u", "pitch_v", "thickness", "material")
+SENSOR_KEYS = ("width", "length", "pitch_u", "pitch_v", "thickness", "material", "support")
+TUBE_KEYS = ("radius", "material")
 LAYER_KEYS = {"barrel": ("sensor", "radius", "staves", "rings", "tilt"), "disks": ("sensor", "z", "radii", "modules")}
 STAGGER = 1.0  # mm between neighbours, so that they can overlap
 OVERLAP = 2.0  # mm, along a stave
@@ -41,8 +42,9 @@ def _checked(section: dict[str, Any], keys: tuple[str, ...], positive: bool = Tr
 def _build(described: dict[str, Any], name: str) -> Detector:
     if described["version"] != FORMAT_VERSION:
         raise RecoError(f"this release of reco reads version {FORMAT_VERSION}, not {described['version']}.")
-    _checked(described, ("version", "field", "beam_pipe", "sensors", *LAYER_KEYS), positive=False)
-    pipe, parts = _checked(described["beam_pipe"], ("radius", "material")), []
+    _checked(described, ("version", "field", "beam_pipe", "support_tube", "sensors", *LAYER_KEYS), positive=False)
+    tubes = {"pipe": _checked(described["beam_pipe"], TUBE_KEYS), "tube": _checked(described.get("support_tube", {}), TUBE_KEYS)}
+    parts = []
     for volume, (kind, place) in enumerate((("barrel", _barrel), ("disks", _disks)), start=1):
         layers = 0
         for section in described.get(kind, []):
@@ -55,7 +57,8 @@ def _build(described: dict[str, Any], name: str) -> Detector:
     if not parts:
         raise RecoError("there is no [[barrel]] and no [[disks]].")
     modules = {column: np.concatenate([part[column] for part in parts]).round(DECIMALS) for column in parts[0]}
-    modules |= {f"pipe_{key}": np.full(len(modules["cx"]), pipe[key]) for key in ("radius", "material")}
+    for prefix, tube in tubes.items():
+        modules |= {f"{prefix}_{key}": np.full(len(modules["cx"]), tube[key] if tube else 0) for key in TUBE_KEYS}
     return Detector(modules, Field.uniform(described["field"]), name)
 
 
@@ -88,5 +91,6 @@ def _layer(volume: int, layer: int, centres: np.ndarray, u: np.ndarray, v: np.nd
     columns = {"volume_id": volume, "layer_id": layer, "module_id": np.arange(1, len(centres) + 1)}
     columns |= dict(zip(("cx", "cy", "cz", *AXIS_COLUMNS), np.hstack([centres, u, v, np.cross(u, v)]).T, strict=True))
     columns |= {"module_minhu": sensor["width"] / 2, "module_maxhu": sensor["width"] / 2, "module_hv": sensor["length"] / 2}
-    columns |= {"module_t": sensor["thickness"]} | {key: sensor[key] for key in ("pitch_u", "pitch_v", "material")}
+    columns |= {"module_t": sensor["thickness"], "support": sensor.get("support", 0)}
+    columns |= {key: sensor[key] for key in ("pitch_u", "pitch_v", "material")}
     return {name: np.broadcast_to(np.asarray(values), len(centres)) for name, values in columns.items()}

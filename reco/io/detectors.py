@@ -44,14 +44,14 @@ def _read_modules(path: Path) -> Detector:
     table.require("module_id", ~repeated, "an earlier row has the same volume, layer and module")
     for name in SIZE_COLUMNS:
         table.require(name, table[name] > 0, "a size must be positive, and {} is not")
-    for name in OPTIONAL_COLUMNS.keys() & table.columns.keys():
+    for name in table.columns.keys() & OPTIONAL_COLUMNS:
         table.require(name, table[name] >= 0, "{} is negative")
     for half_size, pitch in (("module_maxhu", "pitch_u"), ("module_hv", "pitch_v")):
         table.require(pitch, 2 * table[half_size] / table[pitch] <= MOST_CHANNELS, f"{{}} gives over {MOST_CHANNELS} channels")
     axes = np.stack([table[name] for name in AXIS_COLUMNS], axis=1).reshape(-1, 3, 3)
     rotation = np.abs(axes @ axes.transpose(0, 2, 1) - np.eye(3)).max(axis=(1, 2)) < 1e-2
     table.require("rot_xu to rot_zw", rotation, "these are not three perpendicular unit vectors")
-    for name in {"bz", "pipe_radius", "pipe_material"} & table.columns.keys():
+    for name in {"bz", "pipe_radius", "pipe_material", "tube_radius", "tube_material"} & table.columns.keys():
         table.require(name, table[name] == table[name][0], "it must be the same in every row")
     field = Field.uniform(table["bz"][0]) if "bz" in table.columns else TRACKML_FIELD
     return Detector(table.columns, field, path.resolve().parent.name)

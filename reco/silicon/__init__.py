@@ -9,20 +9,28 @@ from reco.silicon.candidates import CANDIDATES
 from reco.silicon.clustering import CLUSTERING, CellClusters, Clusters
 from reco.silicon.detector import Detector
 from reco.silicon.doublets import DOUBLETS
+from reco.silicon.following import following
 from reco.silicon.hits import HITS
+from reco.silicon.passes import PASSES, in_pass
 from reco.silicon.sorting import SORTING, Cells
 from reco.silicon.triplets import TRIPLETS
 from reco.tracking.association import Assignments, TrackHits, association
 from reco.tracking.fit import FIT, REFIT, Tracks
 from reco.tracking.hits import Hits
+from reco.tracking.merging import MERGING, PASS_ASSOCIATION
+from reco.tracking.smoothing import SMOOTHING
 
 
 def silicon_chain(
     detector: Detector, pixels_only: bool, math: str, settings: Mapping[str, float] | None, memory_limit: int | None
 ) -> Chain:
-    finding = [BINNING, DOUBLETS, TRIPLETS, automaton_for(detector.layout.most_layers), CANDIDATES]
+    seeding = [BINNING, DOUBLETS, TRIPLETS, automaton_for(detector.pixel_layout.most_layers), CANDIDATES]
+    finding = [*seeding, FIT, association()]
+    if not pixels_only:
+        finding = [p for one in PASSES for p in in_pass(one, [*seeding, following(one.seeds_in_strips), FIT, PASS_ASSOCIATION])]
+        finding += [MERGING, SMOOTHING]
     return Chain(
-        [SORTING, CLUSTERING, HITS, *finding, FIT, association(), REFIT],
+        [SORTING, CLUSTERING, HITS, *finding, REFIT],
         inputs=[Cells],
         constants=detector.tables(pixels_only),
         products=[Clusters, Hits, Tracks, TrackHits, Assignments],

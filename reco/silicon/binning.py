@@ -1,4 +1,4 @@
-"""Sort the pixel hits by layer and azimuth, so that the hits near a direction are neighbours in memory.
+"""Sort the hits that are still free by layer and azimuth, so that the hits near a direction are neighbours in memory.
 
 Hits of equal azimuth keep the order of their clusters. Each also gets what the search asks of it: the slopes that its
 cluster's length allows, and how crowded its surroundings are.
@@ -15,9 +15,11 @@ from reco.silicon.clustering import Clusters
 from reco.silicon.hits import Modules, U, V
 from reco.silicon.layers import PHI_BINS, ZONES, Layers, PhiGrid
 from reco.silicon.sorting import Sensors
-from reco.tracking.hits import XX, YY, ZZ, Hits
+from reco.tracking.hits import XX, YY, ZZ, Hits, Taken
+from reco.tracking.kalman import hit_covariance
 
 ANY_SLOPE = 1e6
+TYPICAL_TURN = 0.2  # rad, between a track and the radius
 LEAST_DENSITY = 1e-3  # hits per mm². An empty detector is no reason to believe three hits that fit badly.
 
 
@@ -34,7 +36,7 @@ class Azimuths(Table, cleared=False):
     """Each hit's azimuth and bin."""
 
     phi = column(float32, "The azimuth.", "rad")
-    bin = column(int32, "A row of the azimuth bins, or -1 outside the pixel layers.")
+    bin = column(int32, "A row of the azimuth bins, or -1 for a hit that is taken.")
 
 
 class PhiBins(Ranges, rows=PhiGrid):
@@ -60,7 +62,7 @@ class ArrivedHits(Table, rows=Total(PhiBins), cleared=False, unordered=True):
 
 
 class BinnedHits(Table, rows=Total(PhiBins), cleared=False):
-    """The pixel hits, by layer and then azimuth. Doublets and triplets refer to these rows."""
+    """The free hits, by layer and then azimuth. Doublets and triplets refer to these rows."""
 
     hit = column(int32, "A row of the hits.")
     layer = column(int32, "Its layer.")
@@ -70,8 +72,9 @@ class BinnedHits(Table, rows=Total(PhiBins), cleared=False):
     z = column(float32, "The position along the beam.", "mm")
     r = column(float32, "The distance from the beam.", "mm")
     phi = column(float32, "The azimuth.", "rad")
-    error = column(float32, "The mean error in the module's plane.", "mm")
-    material = column(float32, "What a track crosses here at right angles.", "radiation lengths")
+    error = column(float32, "The error around the beam.", "mm")
+    error_along = column(float32, "The error along the layer.", "mm")
+    material = column(float32, "What a track crosses in this layer at right angles.", "radiation lengths")
     field = column(float32, "The field along z that bends a track here.", "T")
     min_slope = column(float32, "The least |dz/dr| of a track that leaves a cluster this long.")
     max_slope = column(float32, "The greatest.")
@@ -90,12 +93,12 @@ def zone_of(hit: int, hits: Hits, layers: Layers) -> int:
 
 @kernel(over=Hits)
 def count_bins(
-    i: int, hits: Hits, layers: Layers, azimuths: Out[Azimuths], bins: Out[PhiBins], occupancy: Out[Occupancy]
+    i: int, hits: Hits, taken: Taken, layers: Layers, azimuths: Out[Azimuths], bins: Out[PhiBins], occupancy: Out[Occupancy]
 ) -> None:
-    """Find each hit's azimuth, and count the hits in each bin."""
+    """Find each hit's azimuth, and count the free hits in each bin."""
     phi, layer = atan2(hits.y[i], hits.x[i]), hits.layer[i]
     azimuths.phi[i], azimuths.bin[i] = phi, -1
-    if layer >= 0:
+    if layer >= 0 and taken.first[i] < 0:
         azimuths.bin[i] = layer * PHI_BINS + phi_bin(phi)
         atomic_add(bins.count, azimuths.bin[i], 1)
         atomic_add(occupancy.hits, (layer, zone_of(i, hits, layers)), 1)
@@ -120,6 +123,14 @@ def slope_range(hit: int, clusters: Clusters, modules: Modules, sensors: Sensors
     cut_off = low == 0 or high + 1 == (sensors.channels1[m] if along == V else sensors.channels0[m])
     least = 0.0 if merged else float(high - low - 1) * per_cell / (1.0 + model.length_tolerance)
     return least, ANY_SLOPE if cut_off else float(high - low + 1) * per_cell * (1.0 + model.length_tolerance)
+
+
+def errors_in_layer(hit: int, r: float, hits: Hits, layers: Layers) -> tuple[float, float]:
+    """Around the beam and along the layer. On a disk a track crosses strips at an angle, which mixes the two."""
+    c, sin, cos = hits.covariance, hits.y[hit] / max(r, 1e-3), hits.x[hit] / max(r, 1e-3)
+    around = max(hit_covariance(hits, hit, sin, cos, 0.0)[0], 0.0)
+    along = max(c[hit, XX] + c[hit, YY] + c[hit, ZZ] - around, 0.0)
+    return sqrt(around + (0.0 if layers.barrel[hits.layer[hit]] else TYPICAL_TURN * TYPICAL_TURN * along)), sqrt(along)
 
 
 @kernel(over=ArrivedHits)
@@ -147,12 +158,13 @@ def sort_bins(
     binned.hit[row], binned.layer[row], binned.module[row] = hit, layer, clusters.module[hit]
     binned.x[row], binned.y[row], binned.z[row] = hits.x[hit], hits.y[hit], hits.z[hit]
     binned.r[row], binned.phi[row] = r, phi
-    binned.error[row] = sqrt(0.5 * (hits.covariance[hit, XX] + hits.covariance[hit, YY] + hits.covariance[hit, ZZ]))
-    binned.material[row], binned.field[row] = hits.material[hit], hits.field[hit]
+    binned.error[row], binned.error_along[row] = errors_in_layer(hit, r, hits, layers)
+    binned.material[row], binned.field[row] = hits.material[hit] + hits.support[hit], modules.bending[clusters.module[hit]]
     binned.min_slope[row], binned.max_slope[row] = slope_range(hit, clusters, modules, sensors, model)
     zone_area = TWO_PI * max(r, 1.0) * (layers.high[layer] - layers.low[layer]) / float(ZONES)
     density = max(float(occupancy.hits[layer, zone_of(hit, hits, layers)]) / zone_area, LEAST_DENSITY)
-    binned.log_density[row] = log(density * model.free_share * (model.same_length_share if layers.barrel[layer] else 1.0))
+    length_tells = layers.barrel[layer] and not layers.strips[layer]
+    binned.log_density[row] = log(density * model.free_share * (model.same_length_share if length_tells else 1.0))
 
 
 def phi_window(layer: int, phi: float, reach: float, bins: PhiBins) -> tuple[range, range]:

@@ -136,7 +136,8 @@ def offset_from(hit: int, other: int, track: Heading, slant: float, hits: Binned
     ahead, slope = dx * track.cos + dy * track.sin, 1.0 + square(track.cot)
     left, up = dy * track.cos - dx * track.sin - 0.5 * track.bend * ahead * ahead, dz - track.cot * ahead
     blur, spread = square(hits.error[hit]) + square(hits.error[other]), track.variance * ahead * ahead * slope
-    left_variance, up_variance = blur + spread, blur * slant * slant + spread
+    blur_along = square(hits.error_along[hit]) + square(hits.error_along[other])
+    left_variance, up_variance = blur + spread, blur_along * slant * slant + spread
     chi2 = left * left / left_variance + up * up / (slope * up_variance)
     return ahead + track.cot * dz, chi2, TWO_PI * sqrt(left_variance * up_variance)
 
@@ -147,7 +148,7 @@ def gather_layer(
     """Fill `found` with the hit and the nearest one on each module that overlaps it. It gives their number."""
     count, slant = 1, incidence(hit, track.cot, hits, layers)
     found[0], misses[0] = hit, 0.0
-    depth = 2.0 * layers.half_depth[hits.layer[hit]] / slant + WINDOW_MARGIN
+    depth = 2.0 * layers.half_depth[hits.layer[hit]] / slant + WINDOW_MARGIN + 2.0 * hits.error_along[hit]
     for stretch in overlap_window(hit, track, hits, bins, layers):
         for other in stretch:
             if (
@@ -207,6 +208,7 @@ def collect_hits(
             listed.hit[place], listed.layer[place] = hits.hit[found[k]], hits.layer[hit]
         row, neighbour = row + count, hit
     candidates.first_hit[i], candidates.n_hits[i], candidates.score[i] = room.start[i], row - room.start[i], score
+    candidates.q_over_pt[i] = triplets.q_over_pt[seed]
 
 
 CANDIDATES = Processor(

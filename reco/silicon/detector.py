@@ -14,22 +14,24 @@ from reco.engine.errors import RecoError
 from reco.engine.event import typed_columns
 from reco.engine.table import Columns, Table
 from reco.silicon.hits import Modules
-from reco.silicon.layers import PHI_BINS, LayerPairs, Layers, Layout, PhiGrid, derive_layout
+from reco.silicon.layers import PHI_BINS, LayerPairs, Layers, Layout, PhiGrid, Route, derive_layout
 from reco.silicon.sorting import Sensors
-from reco.tracking.kalman import BeamPipe
+from reco.tracking.propagation import FieldMap, Tubes
 
 ID_COLUMNS = ("volume_id", "layer_id", "module_id")
 AXIS_COLUMNS = tuple(f"rot_{component}{axis}" for axis in "uvw" for component in "xyz")
 SIZE_COLUMNS = ("module_t", "module_minhu", "module_maxhu", "module_hv", "pitch_u", "pitch_v")
 MODULE_COLUMNS = (*ID_COLUMNS, "cx", "cy", "cz", *AXIS_COLUMNS, *SIZE_COLUMNS)
-# What TrackML's format leaves out, with values for its detector: in radiation lengths, and mm for the radius.
-OPTIONAL_COLUMNS = {"material": 0.012, "masked": 0.0, "pipe_radius": 19.0, "pipe_material": 0.0023}
+# What TrackML's format leaves out, with values for its detector: in radiation lengths, and mm for a radius.
+DEFAULTS = {"masked": 0.0, "pipe_radius": 19.0, "pipe_material": 0.0023, "tube_radius": 200.0, "tube_material": 0.02}
+DEFAULTS_PER_MM = {"material": 1 / 93.7, "support": 0.085}  # of a sensor's thickness
+OPTIONAL_COLUMNS = (*DEFAULTS, *DEFAULTS_PER_MM)
 LARGEST_PIXEL = 0.5  # mm; a longer cell is a strip
 WEAKEST_FIELD = 0.01  # T
 
 
 class Field(NamedTuple):
-    """Bz in tesla at a few |z| in mm, and linear in between."""
+    """Bz in tesla at a few |z| in mm, and linear in between. Where it changes, a radial component follows from that."""
 
     z: tuple[float, ...]
     bz: tuple[float, ...]
@@ -55,7 +57,8 @@ class Detector:
 
     def __init__(self, modules: Mapping[str, Any], field: Field, name: str = "detector") -> None:
         order = np.lexsort([np.asarray(modules[name]) for name in ID_COLUMNS[::-1]])
-        given = {name: np.full(len(order), default) for name, default in OPTIONAL_COLUMNS.items()} | dict(modules)
+        given = {name: np.full(len(order), default) for name, default in DEFAULTS.items()}
+        given |= {name: per_mm * np.asarray(modules["module_t"]) for name, per_mm in DEFAULTS_PER_MM.items()} | dict(modules)
         self.modules: Columns = {
             name: np.asarray(given[name], np.int64 if name in ID_COLUMNS else float)[order]
             for name in (*MODULE_COLUMNS, *OPTIONAL_COLUMNS)
@@ -96,22 +99,39 @@ class Detector:
         return np.cumsum(np.append(0, (ids[1:] != ids[:-1]).any(axis=1)))
 
     @functools.cached_property
+    def pixel_layout(self) -> Layout:
+        return derive_layout(np.where(self.is_pixel, self.layer_groups, -1), self.outline(), self.axes[:, 2], ~self.is_pixel)
+
+    @functools.cached_property
     def layout(self) -> Layout:
-        return derive_layout(np.where(self.is_pixel, self.layer_groups, -1), self.outline(), self.axes[:, 2])
+        return derive_layout(self.layer_groups, self.outline(), self.axes[:, 2], ~self.is_pixel)
+
+    @property
+    def tubes(self) -> Columns:
+        """The beam pipe, and the tube that carries the pixels."""
+        both = {key: np.array([self.modules[f"{tube}_{key}"][0] for tube in ("pipe", "tube")]) for key in ("radius", "material")}
+        return {key: values[both["material"] > 0] for key, values in both.items()}
 
     def tables(self, pixels_only: bool) -> dict[type[Table], Columns]:
         """The detector as kernels read it."""
         masked = (self.modules["masked"] != 0) | (~self.is_pixel & bool(pixels_only))
+        layout = self.pixel_layout if pixels_only else self.layout
         modules = {"centre": self.centres, "axes": self.axes, "half_size": self.half_size, "pitch": self.pitch}
-        modules |= {"thickness": self.modules["module_t"], "material": self.modules["material"]}
-        modules |= {"field": self.field.bending(self.centres[:, 2]), "layer": self.layout.module_layers}
+        modules |= {
+            "thickness": self.modules["module_t"],
+            "material": self.modules["material"],
+            "support": self.modules["support"],
+        }
+        modules |= {"bending": self.field.bending(self.centres[:, 2]), "layer": layout.module_layers}
         tables: dict[type[Table], Columns] = {
             Sensors: {"channels0": self.channels[:, 0], "channels1": self.channels[:, 1], "masked": masked},
             Modules: modules,
-            Layers: self.layout.layers,
-            LayerPairs: self.layout.pairs,
-            PhiGrid: {"layer": np.repeat(np.arange(len(self.layout.layers["barrel"])), PHI_BINS)},
-            BeamPipe: {"radius": self.modules["pipe_radius"][:1], "material": self.modules["pipe_material"][:1]},
+            Layers: layout.layers,
+            LayerPairs: layout.pairs,
+            Route: layout.route,
+            PhiGrid: {"layer": np.repeat(np.arange(len(layout.layers["barrel"])), PHI_BINS)},
+            Tubes: self.tubes,
+            FieldMap: self.field._asdict(),
         }
         return {table: typed_columns(table, columns) for table, columns in tables.items()}
 
@@ -126,5 +146,5 @@ class Detector:
 
     def __repr__(self) -> str:
         barrel = self.layout.layers["barrel"]
-        pixels = f"{int(barrel.sum())} pixel barrels and {int((1 - barrel).sum())} pixel disks"
-        return f"<detector {self.name}: {len(self):,} modules, {pixels}, {self.field!r}>"
+        layers = f"{int(barrel.sum())} barrels and {int((1 - barrel).sum())} disks"
+        return f"<detector {self.name}: {len(self):,} modules, {layers}, {self.field!r}>"

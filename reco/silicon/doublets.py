@@ -18,6 +18,8 @@ from reco.tracking.physics import curvature
 class DoubletCuts(Settings):
     min_pt = setting(0.16, "The least pT of a circle through the beam and both hits.", "GeV", limits=(0.01, 1e4))
     min_skipping_pt = setting(0.5, "The same for a doublet that skips a layer.", "GeV", limits=(0.01, 1e4))
+    use_strips = setting(0, "1 if doublets may lie in the strips too.", limits=(0, 1))
+    max_turn = setting(0.6, "The widest window in azimuth, whatever the pT.", "rad", limits=(0, 3))
     max_z0 = setting(250.0, "How far from the middle the line through both hits may meet the beam.", "mm", limits=(0, 1e4))
     min_dr = setting(1.0, "How much further from the beam the outer hit must be.", "mm", limits=(0.01, 1e4))
     max_slope_mismatch = setting(0.15, "How far |dz/dr| may lie outside what the clusters' lengths allow.", limits=(0, 1e6))
@@ -59,6 +61,8 @@ def partners(
 ) -> tuple[range, range]:
     """The hits of the pair's outer layer that lie within the turn of the softest track."""
     layer = pairs.outer[pair]
+    if layers.strips[layer] > cuts.use_strips:
+        return range(i, i), range(i, i)
     furthest = layers.across[layer] + layers.half_depth[layer]
     if not layers.barrel[layer]:
         furthest, lever = layers.high[layer], abs(hits.z[i]) - cuts.max_z0
@@ -67,7 +71,8 @@ def partners(
         if lever > 0.0:  # the steepest line from the beam through this hit
             furthest = min(furthest, hits.r[i] * (abs(layers.across[layer]) + layers.half_depth[layer] - cuts.max_z0) / lever)
     half_bend = 0.5 * abs(curvature(1.0 / (cuts.min_skipping_pt if pairs.skips[pair] else cuts.min_pt), hits.field[i]))
-    return phi_window(layer, hits.phi[i], asin(half_bend * furthest) - asin(half_bend * hits.r[i]), bins)
+    turn = asin(half_bend * furthest) - asin(half_bend * hits.r[i]) if half_bend * furthest < 1.0 else cuts.max_turn
+    return phi_window(layer, hits.phi[i], min(turn, cuts.max_turn), bins)
 
 
 def pairs_from(layer: int, layers: Layers) -> range:

@@ -11,7 +11,8 @@ from reco.engine.steps import Processor
 from reco.engine.table import Out, Settings, Table, column, setting
 from reco.parallel.maths import square
 from reco.silicon.clustering import Clusters
-from reco.tracking.hits import Hits
+from reco.tracking.hits import Hits, Taken
+from reco.tracking.propagation import FieldMap, field_at
 
 U, V, W = range(3)
 
@@ -25,8 +26,9 @@ class Modules(Table):
     pitch = column(float32, "A cell's size along u and v.", "mm", shape=(2,))
     thickness = column(float32, "The sensor's thickness, as the detector's description gives it.", "mm")
     material = column(float32, "What a track crosses here at right angles.", "radiation lengths")
-    field = column(float32, "The field along z that bends a track here.", "T")
-    layer = column(int32, "Its pixel layer, or -1.")
+    support = column(float32, "What it crosses after its last module in this layer.", "radiation lengths")
+    bending = column(float32, "The uniform field that would bend a track from the origin as it bends here.", "T")
+    layer = column(int32, "Its tracking layer, or -1.")
 
 
 class HitErrors(Settings):
@@ -49,8 +51,10 @@ def variance_along(i: int, axis: int, clusters: Clusters, modules: Modules, erro
 
 
 @kernel(over=Clusters)
-def locate_hits(i: int, clusters: Clusters, modules: Modules, errors: HitErrors, hits: Out[Hits]) -> None:
-    """Find a cluster's position on its module, and turn it and its errors into global coordinates."""
+def locate_hits(
+    i: int, clusters: Clusters, modules: Modules, field: FieldMap, errors: HitErrors, hits: Out[Hits], taken: Out[Taken]
+) -> None:
+    """Find a cluster's position on its module, and turn it and its errors into global coordinates. Every hit starts free."""
     m, axes = clusters.module[i], modules.axes
     u = head_tail_position(i, U, clusters) * modules.pitch[m, U] - modules.half_size[m, U]
     v = head_tail_position(i, V, clusters) * modules.pitch[m, V] - modules.half_size[m, V]
@@ -64,7 +68,8 @@ def locate_hits(i: int, clusters: Clusters, modules: Modules, errors: HitErrors,
         for other in range(row, 3):
             hits.covariance[i, entry] = var_u * axes[m, U, row] * axes[m, U, other] + var_v * axes[m, V, row] * axes[m, V, other]
             entry += 1
-    hits.material[i], hits.field[i], hits.layer[i] = modules.material[m], modules.field[m], modules.layer[m]
+    hits.material[i], hits.support[i], hits.layer[i] = modules.material[m], modules.support[m], modules.layer[m]
+    hits.field[i] = field_at(hits.z[i], field)
 
 
 HITS = Processor("hits", [locate_hits], __doc__)

@@ -16,9 +16,10 @@ ZONES = 32  # along each layer
 
 
 class Layers(Table):
-    """Barrels by radius, then disks by z. `along` is z in a barrel and r in a disk; `across` is the other one."""
+    """Pixels before strips; barrels by radius, then disks by z. Along a barrel is z, and along a disk is r."""
 
     barrel = column(int8, "1 for a barrel, 0 for a disk.")
+    strips = column(int8, "1 for strips, 0 for pixels.")
     across = column(float32, "A barrel's radius, or a disk's z.", "mm")
     half_depth = column(float32, "How far its modules lie from that.", "mm")
     low = column(float32, "Where it begins along itself.", "mm")
@@ -35,6 +36,12 @@ class LayerPairs(Table):
     skips = column(int8, "1 if every track that crosses both also crosses a layer between them.")
 
 
+class Route(Table):
+    """The layers as a track meets them: all barrels by radius, and then all disks by z."""
+
+    layer = column(int32, "A row of the layers.")
+
+
 class PhiGrid(Table):
     """One row for each azimuth bin of each layer."""
 
@@ -44,11 +51,12 @@ class PhiGrid(Table):
 class Layout(NamedTuple):
     layers: Columns
     pairs: Columns
+    route: Columns
     module_layers: np.ndarray
     most_layers: int  # that one track crosses
 
 
-def derive_layout(groups: np.ndarray, outline: np.ndarray, normals: np.ndarray) -> Layout:
+def derive_layout(groups: np.ndarray, outline: np.ndarray, normals: np.ndarray, strips: np.ndarray) -> Layout:
     """`groups` numbers each module's layer in any way, or is -1. `outline` holds points on each module, (modules, n, 3)."""
     r, z = np.hypot(outline[..., 0], outline[..., 1]), outline[..., 2]
     found = []
@@ -56,12 +64,13 @@ def derive_layout(groups: np.ndarray, outline: np.ndarray, normals: np.ndarray) 
         members = groups == group
         barrel = np.abs(normals[members, 2]).mean() < np.sqrt(0.5)
         across, along = (r[members], z[members]) if barrel else (z[members], r[members])
-        found.append((not barrel, (across.min() + across.max()) / 2, np.ptp(across) / 2, along.min(), along.max(), group))
-    disk, across, half_depth, low, high, group = np.array(sorted(found), float).reshape(-1, 6).T
+        middle = (across.min() + across.max()) / 2
+        found.append((strips[members].all(), not barrel, middle, np.ptp(across) / 2, along.min(), along.max(), group))
+    coarse, disk, across, half_depth, low, high, group = np.array(sorted(found), float).reshape(-1, 7).T
     module_layers = np.full(len(groups), -1)
     for layer, number in enumerate(group):
         module_layers[groups == number] = layer
-    layers = {"barrel": 1 - disk, "across": across, "half_depth": half_depth, "low": low, "high": high}
+    layers = {"barrel": 1 - disk, "strips": coarse, "across": across, "half_depth": half_depth, "low": low, "high": high}
 
     crossed = _crossing_order(layers)
     direct, skipping = (_pairs(crossed, distance) for distance in (1, 2))
@@ -73,7 +82,8 @@ def derive_layout(groups: np.ndarray, outline: np.ndarray, normals: np.ndarray) 
     }
     layers["pairs"] = np.bincount(inner, minlength=len(disk))
     layers["first_pair"] = np.cumsum(layers["pairs"]) - layers["pairs"]
-    return Layout(layers, pairs, module_layers, int((crossed >= 0).sum(axis=1).max()))
+    route = {"layer": np.lexsort((across, disk))}
+    return Layout(layers, pairs, route, module_layers, int((crossed >= 0).sum(axis=1).max(initial=0)))
 
 
 def _crossing_order(layers: Columns) -> np.ndarray:

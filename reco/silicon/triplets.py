@@ -20,6 +20,7 @@ from reco.silicon.layers import Layers
 from reco.tracking.physics import MOST_GRAZING, arc_length, circle_curvature, curvature, scattering_strength, scattering_variance
 
 SHORTEST_STEP = 25.0  # mm: no doublet is shorter, as far as the quick test of a kink is concerned
+STEP_PER_RADIUS = 0.15  # nor is one shorter than this share of its distance from the beam
 EDGE_MARGIN = 5.0  # mm: a track that passes this near a layer's end may miss it
 
 
@@ -29,6 +30,9 @@ class TripletCuts(Settings):
     max_prompt_d0 = setting(7.0, "A circle that misses the beam by more is displaced.", "sigma", limits=(0, 1e3))
     max_d0 = setting(15.0, "The most that a displaced circle may miss it by.", "mm", limits=(0, 1e3))
     min_displaced_pt = setting(0.5, "The least pT of a displaced circle.", "GeV", limits=(0, 1e4))
+    hidden_q_over_pt = setting(
+        0.0, "How much softer a track may be than its first doublet and the beam suggest.", "1/GeV", limits=(0, 100)
+    )
     beam_length = setting(55.0, "The spread of the collisions along z.", "mm", limits=(1, 1e4))
     displaced_share = setting(0.1, "The share of tracks that do not come from the beam.", limits=(1e-6, 1))
     typical_d0 = setting(3.0, "How far those typically miss it by.", "mm", limits=(0.01, 1e3))
@@ -75,6 +79,10 @@ def log_likelihood(residual: float, variance: float) -> float:
     return -0.97 - 0.5 * log(variance * square(tail * tail * tail))
 
 
+def kink_from_errors(inner: float, middle: float, outer: float, s1: float, s2: float) -> float:
+    return square(inner / s1) + square(middle * (1.0 / s1 + 1.0 / s2)) + square(outer / s2)
+
+
 def measure_bend(a: int, b: int, c: int, strength: float, hits: BinnedHits) -> Bend:
     x1, y1, x2, y2 = hits.x[b] - hits.x[a], hits.y[b] - hits.y[a], hits.x[c] - hits.x[b], hits.y[c] - hits.y[b]
     bend, per_q = circle_curvature(x1, y1, x2, y2), curvature(1.0, hits.field[b])
@@ -83,7 +91,8 @@ def measure_bend(a: int, b: int, c: int, strength: float, hits: BinnedHits) -> B
     slope = 1.0 + 0.25 * square(cot1 + cot2)
 
     # Errors of position and scattering at the middle hit both look like a kink there.
-    blur = square(hits.error[a] / s1) + square(hits.error[b] * (1.0 / s1 + 1.0 / s2)) + square(hits.error[c] / s2)
+    blur = kink_from_errors(hits.error[a], hits.error[b], hits.error[c], s1, s2)
+    blur_along = kink_from_errors(hits.error_along[a], hits.error_along[b], hits.error_along[c], s1, s2)
     q_per_kink = 2.0 / ((s1 + s2) * per_q)
     scattering = scattering_variance(strength, (square(bend / per_q) + blur * square(q_per_kink)) / slope)
     q_variance = (blur + scattering * slope) * square(q_per_kink)
@@ -92,7 +101,7 @@ def measure_bend(a: int, b: int, c: int, strength: float, hits: BinnedHits) -> B
     d0_per_q = 0.5 * per_q * hits.r[a] * hits.r[b]
     d0 = (bend / per_q - beam_q_over_pt(a, b, hits)) * d0_per_q
     d0_variance = q_variance * square(d0_per_q) + (blur + 2.0 * scattering * slope) * square(hits.r[a])
-    kink_blur = blur * max(1.0, slope - 1.0) / square(slope)  # an error in z in a barrel, in r on a steep track
+    kink_blur = blur_along * max(1.0, slope - 1.0) / square(slope)  # an error in z in a barrel, in r on a steep track
     return Bend(bend / per_q, q_variance, (cot2 - cot1) / slope, scattering + kink_blur, d0, d0_variance, s1, s2)
 
 
@@ -105,12 +114,12 @@ def is_triplet(bend: Bend, cuts: TripletCuts) -> bool:
     return pt >= cuts.min_displaced_pt and abs(bend.d0) <= cuts.max_d0
 
 
-def outlook(i: int, doublets: Doublets, hits: BinnedHits, layers: Layers) -> tuple[float, float]:
+def outlook(i: int, doublets: Doublets, hits: BinnedHits, layers: Layers, cuts: TripletCuts) -> tuple[float, float]:
     """How strongly a doublet's outer hit scatters; and 1/sigma of the change in cot there, if it comes from the beam."""
     a, b, cot = doublets.inner[i], doublets.outer[i], doublets.cot[i]
     slope, strength = 1.0 + cot * cot, scattering_strength(hits.material[b] / incidence(b, cot, hits, layers))
-    scattering = scattering_variance(strength, square(beam_q_over_pt(a, b, hits)) / slope)
-    blur = 6.0 * square(hits.error[b] / SHORTEST_STEP)
+    scattering = scattering_variance(strength, square(abs(beam_q_over_pt(a, b, hits)) + cuts.hidden_q_over_pt) / slope)
+    blur = 6.0 * square(hits.error_along[b] / max(SHORTEST_STEP, STEP_PER_RADIUS * hits.r[b]))
     return strength, 1.0 / (slope * sqrt(scattering + blur))
 
 
@@ -136,7 +145,7 @@ def count_triplets(
     """Count the doublets that continue each doublet."""
     if ranges.count[doublets.outer[i]] == 0:
         return
-    strength, sharpness = outlook(i, doublets, hits, layers)
+    strength, sharpness = outlook(i, doublets, hits, layers, cuts)
     for j in continuations(i, doublets, ranges):
         if may_line_up(i, j, sharpness, doublets, cuts):
             counts.count[i] += is_triplet(
@@ -150,6 +159,8 @@ def holes(inner: int, outer: int, hits: BinnedHits, layers: Layers) -> tuple[int
     z0, run = hits.z[inner] - slope * hits.r[inner], 1.0 / slope
     before, between, after = 0, 0, 0
     for layer in range(len(layers)):
+        if layers.strips[layer] > layers.strips[hits.layer[outer]]:  # those are left to track following
+            break
         r = layers.across[layer] if layers.barrel[layer] else (layers.across[layer] - z0) * run
         along = z0 + slope * r if layers.barrel[layer] else r
         if layers.low[layer] + EDGE_MARGIN < along < layers.high[layer] - EDGE_MARGIN:
@@ -202,7 +213,7 @@ def connect_doublets(
     if row == end:
         return
     a, b = doublets.inner[i], doublets.outer[i]
-    strength, sharpness = outlook(i, doublets, hits, layers)
+    strength, sharpness = outlook(i, doublets, hits, layers, cuts)
     for j in continuations(i, doublets, ranges):
         if may_line_up(i, j, sharpness, doublets, cuts) and row < end:
             c = doublets.outer[j]

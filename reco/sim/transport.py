@@ -105,15 +105,14 @@ class Flight:
             self.move(movers, arc)
             flown[rows] += arc
             found.append(Crossings(movers, module, self.position[movers], self.momentum[movers]))
-            self.cross(movers, self.detector.modules["material"][module], self.detector.axes[module, 2])
+            is_last = ~np.isfinite(arcs[rows, turn + 1 :]).any(axis=1)
+            material = self.detector.modules["material"][module] + is_last * self.detector.modules["support"][module]
+            self.cross(movers, material, self.detector.axes[module, 2])
         return found
 
-    def cross_beam_pipe(self) -> None:
-        radius, material = (self.detector.modules[f"pipe_{name}"][:1] for name in ("radius", "material"))
-        arc = self.arc_to_cylinder(np.arange(len(self.q)), radius)[:, 0]
-        who = np.flatnonzero(arc > 0)
-        self.move(who, arc[who])
-        self.cross(who, material, self.position[who] * [1, 1, 0] / np.maximum(radius, 1e-9))
+    def cross_tube(self, who: np.ndarray, arc: np.ndarray, radius: float, material: float) -> None:
+        self.move(who, arc)
+        self.cross(who, np.array(material), self.position[who] * [1, 1, 0] / radius)
 
 
 def transport(particles: Columns, detector: Detector, rng: np.random.Generator) -> Crossings:
@@ -124,10 +123,11 @@ def transport(particles: Columns, detector: Detector, rng: np.random.Generator) 
     barrel = np.array([np.abs(detector.axes[members, 2, 2]).mean() < np.sqrt(0.5) for members in layers])
     radius = np.array([np.hypot(*detector.centres[members, :2].T).mean() for members in layers])
     z = np.array([detector.centres[members, 2].mean() for members in layers])
-    flight, ahead = Flight(particles, detector, rng), np.ones((len(particles["q"]), len(layers)), bool)
+    tubes = detector.tubes
+    barrel, radius, z = np.append(barrel, tubes["radius"] > 0), np.append(radius, tubes["radius"]), np.append(z, tubes["radius"])
+    flight, ahead = Flight(particles, detector, rng), np.ones((len(particles["q"]), len(barrel)), bool)
     found = [Crossings(np.empty(0, int), np.empty(0, int), np.empty((0, 3)), np.empty((0, 3)))]
     with np.errstate(invalid="ignore", divide="ignore"):  # NaN stands for a surface that is never reached
-        flight.cross_beam_pipe()
         while len(who := np.flatnonzero(flight.alive)):
             per_z = np.hypot(*flight.momentum[who, :2].T) / flight.momentum[who, 2]
             arcs = np.where(barrel, flight.arc_to_cylinder(who, radius), (z - flight.position[who, 2:]) * per_z[:, None])
@@ -137,5 +137,8 @@ def transport(particles: Columns, detector: Detector, rng: np.random.Generator) 
             flight.alive[who], ahead[who, nearest] = np.isfinite(arc), False
             for layer in np.unique(nearest[np.isfinite(arc)]):
                 rows = np.isfinite(arc) & (nearest == layer)
-                found += flight.cross_layer(who[rows], arc[rows], layers[layer], trees[layer])
+                if layer < len(layers):
+                    found += flight.cross_layer(who[rows], arc[rows], layers[layer], trees[layer])
+                else:
+                    flight.cross_tube(who[rows], arc[rows], radius[layer], tubes["material"][layer - len(layers)])
     return Crossings(*map(np.concatenate, zip(*found, strict=True)))

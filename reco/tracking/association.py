@@ -58,14 +58,14 @@ class Claims(Table, rows=Hits):
     best_bid = column(int64, "The quality in the upper 32 bits, and the inverted candidate row in the lower.", initial=NO_BID)
 
 
-class TrackNumbers(Ranges, rows=Candidates):
-    """Counts 1 for each accepted candidate. After the scan, its start is its track's number."""
+class TrackNumbers(Ranges):
+    """Counts 1 for each accepted candidate, or after several passes for each first hit. After the scan, its start is its track's number."""
 
 
 class TrackLists(Ranges, rows=Total(TrackNumbers)):
     """Each track's stretch of the tracks' hits."""
 
-    candidate = column(int32, "The candidate that became this track.")
+    candidate = column(int32, "The candidate that became this track; after several passes, its first hit.")
 
 
 class TrackHits(Table, rows=Total(TrackLists), cleared=False):
@@ -223,7 +223,10 @@ def list_track_hits(
             row += 1
 
 
+def bidding(rounds: int) -> list[Kernel]:
+    return [open_bidding, *[claim_hits, award_hits] * (rounds - 1), claim_hits, settle_hits]
+
+
 def association(rounds: int = ROUNDS) -> Processor:
-    bidding: list[Kernel] = [open_bidding, *[claim_hits, award_hits] * (rounds - 1), claim_hits, settle_hits]
     listing = [count_tracks, Scan(TrackNumbers), count_track_hits, Scan(TrackLists), list_track_hits]
-    return Processor("association", bidding + listing, __doc__)
+    return Processor("association", bidding(rounds) + listing, __doc__)

@@ -8,8 +8,10 @@ from reco.engine.steps import Processor
 from reco.engine.table import ListOf, Out, Settings, Table, column, setting
 from reco.parallel.maths import asinh, wrap_angle
 from reco.tracking.association import UNUSABLE, Qualities, TrackHits, TrackLists
+from reco.tracking.filtering import FAILED, fit_helix
 from reco.tracking.hits import CandidateHits, Candidates, Hits
-from reco.tracking.kalman import COT, FAILED, PHI, Q_OVER_PT, BeamPipe, D, Z, fit_helix
+from reco.tracking.kalman import COT, PHI, Q_OVER_PT, D, Local, Z
+from reco.tracking.propagation import Tubes
 
 STRAIGHT_PT = 1e6  # GeV: what a track without any curvature gets, in place of infinity
 
@@ -54,24 +56,20 @@ def fit_candidates(
     candidates: Candidates,
     listed: CandidateHits,
     hits: Hits,
-    pipe: BeamPipe,
+    tubes: Tubes,
     cuts: FitCuts,
     fits: Out[CandidateFits],
     qualities: Out[Qualities],
 ) -> None:
     """Run the Kalman filter over a candidate's hits. A poor fit lowers its quality, or rules it out."""
     state, covariance = local(5, float32), local((5, 5), float32)
-    chi2 = fit_helix(hits, listed.hit, candidates.first_hit[i], candidates.n_hits[i], pipe, state, covariance)
+    chi2 = fit_helix(hits, listed.hit, candidates.first_hit[i], candidates.n_hits[i], tubes, state, covariance)
     fits.chi2[i], fits.ndf[i] = chi2, 2 * candidates.n_hits[i] - 5
     qualities.quality[i] = candidates.score[i] - cuts.chi2_weight * chi2 if fits_well(chi2, fits.ndf[i], cuts) else UNUSABLE
 
 
-@kernel(over=TrackLists)
-def fit_tracks(i: int, lists: TrackLists, listed: TrackHits, hits: Hits, pipe: BeamPipe, tracks: Out[Tracks]) -> None:
-    """Run the Kalman filter over the hits that a track kept, and write the result."""
-    state, covariance = local(5, float32), local((5, 5), float32)
+def write_track(i: int, lists: TrackLists, chi2: float, state: Local, covariance: Local, tracks: Out[Tracks]) -> None:
     tracks.first_hit[i], tracks.n_hits[i] = lists.start[i], lists.count[i]
-    chi2 = fit_helix(hits, listed.hit, lists.start[i], lists.count[i], pipe, state, covariance)
     if chi2 == FAILED:
         return
     tracks.pt[i] = min(STRAIGHT_PT, 1.0 / abs(state[Q_OVER_PT]))
@@ -82,6 +80,14 @@ def fit_tracks(i: int, lists: TrackLists, listed: TrackHits, hits: Hits, pipe: B
     for row in range(5):
         for other in range(5):
             tracks.covariance[i, row, other] = covariance[max(row, other), min(row, other)]
+
+
+@kernel(over=TrackLists)
+def fit_tracks(i: int, lists: TrackLists, listed: TrackHits, hits: Hits, tubes: Tubes, tracks: Out[Tracks]) -> None:
+    """Run the Kalman filter over the hits that a track kept, and write the result."""
+    state, covariance = local(5, float32), local((5, 5), float32)
+    chi2 = fit_helix(hits, listed.hit, lists.start[i], lists.count[i], tubes, state, covariance)
+    write_track(i, lists, chi2, state, covariance, tracks)
 
 
 FIT = Processor("fit", [fit_candidates], "Fit every candidate with the Kalman filter, so that association knows its quality.")

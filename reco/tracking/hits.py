@@ -16,8 +16,16 @@ class Hits(Table, cleared=False):
     covariance = column(float32, "Of the position: xx, xy, xz, yy, yz, zz.", "mm²", shape=(6,))
     normal = column(float32, "The unit vector across the sensor.", shape=(3,))
     material = column(float32, "What a track crosses here at right angles.", "radiation lengths")
-    field = column(float32, "The field along z that bends a track here.", "T")
+    support = column(float32, "What it crosses after its last hit in this layer.", "radiation lengths")
+    field = column(float32, "The field along z.", "T")
     layer = column(int32, "The tracking layer, or -1.")
+
+
+class Taken(Table, rows=Hits):
+    """The hits that earlier passes have given to tracks. Each track is a linked list."""
+
+    first = column(int32, "The first hit of this hit's track, or -1 if it is free.", initial=-1)
+    next = column(int32, "The track's next hit, or -1.", initial=-1)
 
 
 class CandidateNumbers(Ranges):
@@ -41,4 +49,5 @@ class Candidates(Table, cleared=False):
     first_hit = column(int32, "Its first row in the candidates' hits.")
     n_hits = column(int32, "How many hits it has.")
     score = column(float32, "How much likelier it is a track than chance, as a logarithm.")
+    q_over_pt = column(float32, "A first estimate.", "1/GeV")
     hits = ListOf(CandidateHits.hit, first_hit, n_hits)

@@ -1,0 +1,73 @@
+"""The whole detector is searched three times, each time among the hits that are left over.
+
+The first pass takes the easy tracks, and only those that it is sure of. That leaves fewer hits for the wide windows of
+the later ones. The values here come from benchmarks/tune.py.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+from reco.engine.steps import Processor
+
+
+class Pass(NamedTuple):
+    name: str
+    settings: dict[str, float]  # in place of the declared values, which suit the pixel chain's single pass
+    seeds_in_strips: bool = False
+
+
+STIFF = Pass(
+    "stiff",
+    {
+        "doublets.min_pt": 0.5,
+        "doublets.min_skipping_pt": 0.8,
+        "triplets.min_pt": 0.4,
+        "triplets.max_d0": 2.0,
+        "association.min_quality": 20.0,
+        "association.max_lost_share": 0.1,
+    },
+)
+SOFT = Pass(
+    "soft",
+    {
+        "doublets.min_pt": 0.13,
+        "triplets.min_pt": 0.11,
+        "association.min_quality": 12.0,
+        "association.max_lost_share": 0.1,
+    },
+)
+DISPLACED = Pass(
+    "displaced",
+    {
+        "binning.free_share": 0.8,
+        "doublets.use_strips": 1,
+        "doublets.min_pt": 0.13,
+        "doublets.max_turn": 0.3,
+        "doublets.max_z0": 400.0,
+        "triplets.min_pt": 0.11,
+        "triplets.max_d0": 150.0,
+        "triplets.min_displaced_pt": 0.2,
+        "triplets.typical_d0": 20.0,
+        "triplets.displaced_share": 0.5,
+        "triplets.hidden_q_over_pt": 1.0,
+        "association.min_quality": 3.0,
+    },
+    seeds_in_strips=True,
+)
+PASSES = (STIFF, SOFT, DISPLACED)
+
+
+def in_pass(which: Pass, processors: Iterable[Processor]) -> list[Processor]:
+    """The first pass keeps the plain names. The others have names such as soft_doublets."""
+    prefix = "" if which is PASSES[0] else f"{which.name}_"
+    settings = [(*key.split("."), value) for key, value in which.settings.items()]
+    return [
+        replace(
+            processor,
+            name=prefix + processor.name,
+            defaults={name: value for owner, name, value in settings if owner == processor.name},
+            stage=f"{which.name} pass",
+        )
+        for processor in processors
+    ]

@@ -1,0 +1,134 @@
+"""Run the Kalman filter over a list of hits, in either direction. Hits are always listed from the inside out."""
+
+from reco.engine.primitives import sqrt
+from reco.engine.table import Column
+from reco.parallel.maths import atan2, clamp, hypot, is_finite, sin_cos, square, wrap_angle
+from reco.tracking.hits import Hits
+from reco.tracking.kalman import (
+    COT,
+    INWARDS,
+    OUTWARDS,
+    PHI,
+    Q_OVER_PT,
+    D,
+    Local,
+    Z,
+    add_hit,
+    cross_material,
+    hit_covariance,
+    inverse_p_squared,
+)
+from reco.tracking.physics import arc_length, circle_curvature, curvature, scattering_strength, scattering_variance
+from reco.tracking.propagation import SHORTEST_CHORD, Point, Tubes, path_through, point_of, travel
+
+FAILED = -1.0  # in place of a chi-square
+PRIOR_WIDTH = 20.0  # the first guess counts as this many times less precise than the hits will make it
+
+
+def middle_hit(hits: Hits, listed: Column, first: int, last: int) -> int:
+    """The hit that is farthest from the nearer end of the track."""
+    inner, outer = listed[first], listed[last]
+    best, farthest = inner, 0.0
+    for k in range(first + 1, last):
+        x, y = hits.x[listed[k]], hits.y[listed[k]]
+        distance = min(
+            square(x - hits.x[inner]) + square(y - hits.y[inner]), square(x - hits.x[outer]) + square(y - hits.y[outer])
+        )
+        if distance > farthest:
+            best, farthest = listed[k], distance
+    return best
+
+
+def half_turn_along(chord: float, bend: float) -> float:
+    sin = clamp(0.5 * bend * chord, -1.0, 1.0)
+    return atan2(sin, sqrt(1.0 - square(sin)))
+
+
+def first_guess(hits: Hits, listed: Column, first: int, last: int, way: int, state: Local, covariance: Local) -> bool:
+    """The helix through three hits, with the pivot on the hit where the filter starts. False if they define none."""
+    inner, middle, outer = listed[first], middle_hit(hits, listed, first, last), listed[last]
+    x1, y1 = hits.x[middle] - hits.x[inner], hits.y[middle] - hits.y[inner]
+    x2, y2 = hits.x[outer] - hits.x[middle], hits.y[outer] - hits.y[middle]
+    chord, shorter = hypot(x1 + x2, y1 + y2), min(hypot(x1, y1), hypot(x2, y2))
+    if min(chord, shorter) < SHORTEST_CHORD:
+        return False
+    bend = circle_curvature(x1, y1, x2, y2)
+    dx, dy, dz = (x1, y1, hits.z[middle] - hits.z[inner]) if way == OUTWARDS else (x2, y2, hits.z[outer] - hits.z[middle])
+    half_turn = half_turn_along(hypot(dx, dy), bend)
+    per_curvature = 1.0 / curvature(1.0, hits.field[middle])
+    state[D], state[Z] = 0.0, 0.0
+    state[PHI] = wrap_angle(atan2(dy, dx) - float(way) * half_turn)
+    state[COT] = dz / (arc_length(hypot(dx, dy), bend) if abs(half_turn) < 0.1 else 2.0 * half_turn / bend)
+    state[Q_OVER_PT] = bend * per_curvature
+
+    # A prior far wider than this would drown the hits' errors in float32 rounding.
+    sin, cos = sin_cos(state[PHI])
+    across, mixed, height = hit_covariance(hits, inner if way == OUTWARDS else outer, sin, cos, state[COT])
+    far_across, _, far_height = hit_covariance(hits, middle, sin, cos, state[COT])
+    slope = 1.0 + square(state[COT])
+    strength = scattering_strength((hits.material[middle] + hits.support[middle]) * sqrt(slope))
+    kink = scattering_variance(strength, inverse_p_squared(state)) * slope
+    uneven = square(half_turn * (hits.field[outer] - hits.field[inner]) / hits.field[inner])  # no helix fits in such a field
+    for row in range(5):
+        for other in range(5):
+            covariance[row, other] = 0.0
+    covariance[D, D], covariance[D, Z], covariance[Z, D], covariance[Z, Z] = across, mixed, mixed, height
+    covariance[PHI, PHI] = square(PRIOR_WIDTH) * (kink + 2.0 * (across + far_across) / square(shorter)) + 4.0 * uneven
+    covariance[COT, COT] = square(PRIOR_WIDTH) * (kink * slope + 2.0 * (height + far_height) / square(shorter)) + uneven * slope
+    covariance[Q_OVER_PT, Q_OVER_PT] = covariance[PHI, PHI] * square(2.0 * per_curvature / chord)
+    return True
+
+
+def material_after(hits: Hits, listed: Column, k: int, last: int) -> float:
+    """A hit's sensor, and the layer's support if the track leaves the layer here."""
+    hit = listed[k]
+    return hits.material[hit] + (hits.support[hit] if k == last or hits.layer[listed[k + 1]] != hits.layer[hit] else 0.0)
+
+
+def predict(hits: Hits, listed: Column, k: int, last: int, way: int, tubes: Tubes, state: Local, covariance: Local) -> None:
+    """From the hit before to hit k. The inner one of the two scatters the track."""
+    scatterer = min(k, k - way)
+    for part in range(2):
+        if (part == 0) == (way == OUTWARDS):
+            path = path_through(hits, listed[scatterer], material_after(hits, listed, scatterer, last), state[PHI], state[COT])
+            cross_material(path, 0.0, way, state, covariance)
+        else:
+            travel(point_of(hits, listed[k - way]), point_of(hits, listed[k]), way, tubes, state, covariance)
+
+
+def filter_hits(
+    hits: Hits, listed: Column, first: int, last: int, way: int, tubes: Tubes, state: Local, covariance: Local
+) -> float:
+    """It leaves the pivot on the hit that it takes last, and gives the chi-square, or FAILED."""
+    if last - first < 2 or not first_guess(hits, listed, first, last, way, state, covariance):
+        return FAILED
+    chi2 = 0.0
+    for step in range(1, last - first + 1):
+        k = first + step if way == OUTWARDS else last - step
+        predict(hits, listed, k, last, way, tubes, state, covariance)
+        chi2 += add_hit(hits, listed[k], state, covariance)
+    return chi2 if is_sound(chi2, state, covariance) else FAILED
+
+
+def is_sound(chi2: float, state: Local, covariance: Local) -> bool:
+    sound = is_finite(chi2) and chi2 >= 0.0
+    for row in range(5):
+        sound = sound and is_finite(square(state[row])) and covariance[row, row] > 0.0
+        for other in range(5):
+            sound = sound and is_finite(covariance[row, other])
+    return sound
+
+
+def travel_to_beam(hits: Hits, hit: int, tubes: Tubes, state: Local, covariance: Local) -> None:
+    """From a track's first hit to its closest approach. z is counted from the origin, but the field is that on the way."""
+    start = point_of(hits, hit)
+    travel(start, Point(0.0, 0.0, 0.0, start.field), INWARDS, tubes, state, covariance)
+
+
+def fit_helix(hits: Hits, listed: Column, first: int, count: int, tubes: Tubes, state: Local, covariance: Local) -> float:
+    """Filter from the outside in, so that all is known on arrival at the beam. It gives the chi-square, or FAILED."""
+    chi2 = filter_hits(hits, listed, first, first + count - 1, INWARDS, tubes, state, covariance)
+    if chi2 == FAILED:
+        return FAILED
+    travel_to_beam(hits, listed[first], tubes, state, covariance)
+    return chi2 if is_sound(chi2, state, covariance) else FAILED

@@ -1,0 +1,122 @@
+"""Carry a Kalman state from one point to another, through the magnetic field and the material between the layers."""
+
+from typing import NamedTuple
+
+from numpy import float32
+
+from reco.engine.primitives import sqrt
+from reco.engine.table import Table, column
+from reco.parallel.maths import atan2, clamp, hypot, sin_cos, square
+from reco.tracking.hits import Hits
+from reco.tracking.kalman import COT, PHI, Q_OVER_PT, D, Local, Z, cross_material, move_pivot
+from reco.tracking.physics import MOST_GRAZING, curvature
+
+NEVER = 1e30  # mm: the arc to a surface that a track does not reach
+RADIAL_FIELD_ERROR = 0.25  # a map of Bz along z gives the radial component only roughly
+SHORTEST_CHORD = 1e-3  # mm
+
+
+class FieldMap(Table):
+    """Bz at a few distances from the middle, in rising order. A uniform field has one row."""
+
+    z = column(float32, "The distance along the beam.", "mm")
+    bz = column(float32, "The field along z.", "T")
+
+
+class Tubes(Table):
+    """Cylinders of material without sensors, such as the beam pipe."""
+
+    radius = column(float32, "The tube's radius.", "mm")
+    material = column(float32, "Its thickness.", "radiation lengths")
+
+
+class Point(NamedTuple):
+    x: float
+    y: float
+    z: float
+    field: float
+
+
+def field_at(z: float, field: FieldMap) -> float:
+    for k in range(1, len(field)):
+        if abs(z) < field.z[k]:
+            share = max((abs(z) - field.z[k - 1]) / (field.z[k] - field.z[k - 1]), 0.0)
+            return field.bz[k - 1] + share * (field.bz[k] - field.bz[k - 1])
+    return field.bz[len(field) - 1]
+
+
+def point_of(hits: Hits, hit: int) -> Point:
+    return Point(hits.x[hit], hits.y[hit], hits.z[hit], hits.field[hit])
+
+
+def tilt(angle: float, state: Local) -> None:
+    """Turn the track up or down by a small angle. pT changes, since p does not."""
+    state[Q_OVER_PT] *= 1.0 + state[COT] * angle
+    state[COT] += (1.0 + square(state[COT])) * angle
+
+
+def travel(start: Point, end: Point, way: int, tubes: Tubes, state: Local, covariance: Local) -> None:
+    """Move the pivot from one point to another, OUTWARDS or INWARDS."""
+    dx, dy, dz = end.x - start.x, end.y - start.y, end.z - start.z
+    chord, field, change = hypot(dx, dy), 0.5 * (start.field + end.field), end.field - start.field
+    half_tilt = 0.0
+    if change != 0.0 and min(chord, abs(dz)) > SHORTEST_CHORD:
+        # Field lines do not end, so where Bz falls they spread: Br = -r/2 dBz/dz. That bends the track less, and tilts it.
+        from_radial = 0.25 * change * ((start.x + end.x) * dx + (start.y + end.y) * dy) / square(chord)
+        half_tilt = clamp(-0.25 * curvature(state[Q_OVER_PT], change / dz) * (start.x * end.y - start.y * end.x), -0.1, 0.1)
+        field += from_radial
+        covariance[PHI, PHI] += square(0.5 * RADIAL_FIELD_ERROR * curvature(state[Q_OVER_PT], from_radial) * chord)
+        covariance[COT, COT] += square(RADIAL_FIELD_ERROR * half_tilt * (1.0 + square(state[COT])))
+    tilt(half_tilt, state)
+    move_pivot(dx, dy, dz, field, state, covariance)
+    tilt(half_tilt, state)
+    before, after = hypot(start.x, start.y), hypot(end.x, end.y)
+    for tube in range(len(tubes)):
+        if (before < tubes.radius[tube]) != (after < tubes.radius[tube]):
+            behind = float(way) * chord * (after - tubes.radius[tube]) / (after - before)
+            cross_material(tubes.material[tube] * sqrt(1.0 + square(state[COT])), -behind, way, state, covariance)
+
+
+def path_through(hits: Hits, hit: int, material: float, phi: float, cot: float) -> float:
+    """In radiation lengths, which grow as the track meets a hit's sensor at a slant."""
+    sin, cos = sin_cos(phi)
+    incidence = hits.normal[hit, 0] * cos + hits.normal[hit, 1] * sin + hits.normal[hit, 2] * cot
+    return material / max(abs(incidence) / sqrt(1.0 + square(cot)), MOST_GRAZING)
+
+
+class Helix(NamedTuple):
+    """A state as a point and a direction, for finding where the track goes."""
+
+    x: float
+    y: float
+    z: float
+    phi: float
+    sin: float
+    cos: float
+    cot: float
+    bend: float
+
+
+def helix_at(pivot: Point, state: Local) -> Helix:
+    sin, cos = sin_cos(state[PHI])
+    x, y, z = pivot.x - state[D] * sin, pivot.y + state[D] * cos, pivot.z + state[Z]
+    return Helix(x, y, z, state[PHI], sin, cos, state[COT], curvature(state[Q_OVER_PT], pivot.field))
+
+
+def point_after(arc: float, helix: Helix, field: FieldMap) -> Point:
+    half_turn = 0.5 * helix.bend * arc
+    sin_turn, cos_turn = sin_cos(half_turn)
+    chord, z = arc * sin_turn / half_turn if abs(half_turn) > 1e-4 else arc, helix.z + helix.cot * arc
+    x = helix.x + chord * (helix.cos * cos_turn - helix.sin * sin_turn)
+    return Point(x, helix.y + chord * (helix.sin * cos_turn + helix.cos * sin_turn), z, field_at(z, field))
+
+
+def arc_to_radius(radius: float, helix: Helix) -> float:
+    """To where the track passes outwards through a cylinder. With u = 2 tan(turn / 2) / bend, that is a quadratic."""
+    gap = square(radius) - square(helix.x) - square(helix.y)
+    ahead, left = helix.x * helix.cos + helix.y * helix.sin, helix.y * helix.cos - helix.x * helix.sin
+    discriminant = square(ahead) + gap * (1.0 + helix.bend * left - 0.25 * gap * square(helix.bend))
+    if not (discriminant > 0.0 and ahead + sqrt(discriminant) > 0.0):
+        return NEVER
+    u = gap / (ahead + sqrt(discriminant))
+    return 2.0 * atan2(0.5 * helix.bend * u, 1.0) / helix.bend if abs(helix.bend * u) > 1e-4 else u
