@@ -12,7 +12,8 @@ from reco.engine.errors import RecoError, unknown
 from reco.engine.places import device
 from reco.io.detectors import DetectorLike, read_detector
 from reco.io.trackml import read
-from reco.silicon import silicon_chain
+from reco.silicon import FITS, SEEDINGS, silicon_chain
+from reco.silicon.readout import BareModules
 from reco.sim.silicon import simulate
 from reco.tracking.first_comer import claim_hits_first_comer
 
@@ -29,9 +30,11 @@ def __getattr__(name: str) -> ModuleType:
 
 
 def chain(
-    detector: DetectorLike,
+    detector: DetectorLike | BareModules,
     *,
     pixels_only: bool = False,
+    seeding: str = "automaton",
+    fit: str = "kalman",
     math: str = "exact",
     association: str = "total-order",
     settings: Mapping[str, float] | None = None,
@@ -39,13 +42,21 @@ def chain(
 ) -> Chain:
     """The chain that reconstructs a detector's events.
 
-    pixels_only: ignore the strips. Otherwise they get clusters and hits too; tracks use the pixels either way.
+    pixels_only: ignore the strips, and search the pixels in a single pass.
+    seeding: "middle-hit" makes triplet seeds as ATLAS does. "truth" cheats, to show what the later steps achieve.
+    fit: "broken-line" takes the Kalman filter's place in the final fit.
     math: "exact" gives the same bits everywhere; "fast" lets each compiler round in its own way.
     association: "first-comer" is a teaching rule that depends on thread order, on purpose.
     settings: such as {"doublets.min_pt": 0.5}. `chain.settings` lists them all.
     memory_limit: the most bytes that a run's tables may take in one memory; by default what is free there.
     """
-    if association not in ASSOCIATION_RULES:
-        raise unknown("association rule", association, ASSOCIATION_RULES)
-    built = silicon_chain(read_detector(detector), pixels_only, math, settings, memory_limit)
+    for what, value, known in (
+        ("seeding", seeding, SEEDINGS),
+        ("fit", fit, FITS),
+        ("association rule", association, ASSOCIATION_RULES),
+    ):
+        if not isinstance(value, str) or value not in known:
+            raise unknown(what, value, known)
+    described = detector if isinstance(detector, BareModules) else read_detector(detector)
+    built = silicon_chain(described, pixels_only, seeding, fit, math=math, settings=settings, memory_limit=memory_limit)
     return built.replace("claim_hits", claim_hits_first_comer) if association == "first-comer" else built

@@ -13,13 +13,13 @@ from reco.engine.event import Event, on_gpu, typed_columns
 from reco.engine.places import Placement
 from reco.engine.table import Table
 from reco.silicon.clustering import CLUSTERING, CellClusters, Clusters
-from reco.silicon.detector import Field
 from reco.silicon.event import first_bad_cell
+from reco.silicon.field import Field
 from reco.silicon.sorting import SORTING, Cells, Sensors
 from reco.tracking.association import Owners, Qualities, TrackHits, TrackLists, TrackNumbers, association
 from reco.tracking.fit import REFIT, Tracks
 from reco.tracking.hits import CandidateHits, Candidates, Hits
-from reco.tracking.propagation import Tubes
+from reco.tracking.propagation import FieldMap, Tubes
 
 
 class Clustered(NamedTuple):
@@ -85,24 +85,36 @@ def _like_input(values: np.ndarray, given: Any) -> Any:
 
 
 def cluster(
-    ch0: Any, ch1: Any, charge: Any = 1.0, module: Any = 0, *, reach: tuple[int, int] = (1, 1), on: Placement = "auto"
+    ch0: Any,
+    ch1: Any,
+    charge: Any = 1.0,
+    module: Any = 0,
+    *,
+    time: Any = 0,
+    reach: tuple[int, ...] = (1, 1),
+    min_charge: float = 0.0,
+    on: Placement = "auto",
 ) -> Clustered:
     """Join cells whose channels, from 0 to 65,535, differ by at most `reach`. Modules may be numbered in any way.
 
-    Of several cells at one address, the largest charge counts.
+    time: each cell's frame, from 0 to 65,535. A third number in `reach` says by how much they may differ; by default 0.
+    Of several cells at one address and time, the largest charge counts. Clusters below `min_charge` get the label -1.
     """
     rows = len(first := _flat("ch0", ch0))
     modules, module_rows = np.unique(_flat("module", module, rows), return_inverse=True)
     given = {"module": module_rows, "ch0": first, "ch1": _flat("ch1", ch1, rows), "charge": _flat("charge", charge, rows)}
-    cells = typed_columns(Cells, given)
+    cells = typed_columns(Cells, given | {"time": _flat("time", time, rows)})
     channels = np.ones((len(modules), 2), int)
     np.maximum.at(channels, module_rows, np.stack([cells["ch0"], cells["ch1"]], axis=1).astype(int) + 1)
     if bad := first_bad_cell(cells, channels):
         raise RecoError("{}, row {}: {}.".format(*bad))
-    if np.shape(reach) != (2,):
-        raise RecoError(f"reach is a pair of whole numbers, such as (1, 1), not {reach!r}.")
+    if np.shape(reach) not in ((2,), (3,)):
+        raise RecoError(f"reach is two or three whole numbers, such as (1, 1), not {reach!r}.")
     sensors = {"channels0": channels[:, 0], "channels1": channels[:, 1], "masked": np.zeros(len(modules), int)}
-    settings = {"clustering.reach0": reach[0], "clustering.reach1": reach[1]}
+    settings = {
+        f"clustering.{name}": value
+        for name, value in zip(("min_charge", "reach0", "reach1", "reach_time"), (min_charge, *reach), strict=False)
+    }
     chain = Chain([SORTING, CLUSTERING], inputs=[Cells, Sensors], products=[Clusters, CellClusters], settings=settings)
     run = chain.start(Event({Cells: cells, Sensors: sensors}), on).finish()
     clusters = run[Clusters]
@@ -151,11 +163,12 @@ def fit(
     u, v = sideways * across[:, None], np.where(in_disk, radial, [0, 0, 1]) * along[:, None]
     row, other = np.triu_indices(3)
     hits |= {"covariance": u[:, row] * u[:, other] + v[:, row] * v[:, other], "normal": np.where(in_disk, [0, 0, 1], radial)}
-    hits |= {"field": np.full(len(phi), Field.uniform(field).bz[0]), "layer": np.arange(len(phi)), "support": 0 * phi}
+    hits |= {"field": np.full(len(phi), Field.checked(field).bz), "layer": np.arange(len(phi)), "support": 0 * phi}
     tables: dict[type[Table], Mapping[str, Any]] = {
         Hits: hits,
         TrackLists: {"count": counts, "start": np.cumsum(counts) - counts, "candidate": np.arange(len(counts))},
         TrackHits: {"hit": np.arange(len(phi))},
+        FieldMap: Field.checked(field).map(0),
         Tubes: {"radius": [], "material": []},
     }
     return Chain([REFIT], inputs=list(tables), products=[Tracks]).start(Event(tables), on).finish()[Tracks]

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from reco.engine.errors import RecoError, unknown
-from reco.silicon.detector import AXIS_COLUMNS, Detector, Field
+from reco.silicon.detector import AXIS_COLUMNS, Detector
+from reco.silicon.field import COIL_COLUMNS, Field
 
 FORMAT_VERSION = 1
 DECIMALS = 7  # so that the last bits of a platform's sine do not reach the module table
@@ -42,7 +43,7 @@ def _checked(section: dict[str, Any], keys: tuple[str, ...], positive: bool = Tr
 def _build(described: dict[str, Any], name: str) -> Detector:
     if described["version"] != FORMAT_VERSION:
         raise RecoError(f"this release of reco reads version {FORMAT_VERSION}, not {described['version']}.")
-    _checked(described, ("version", "field", "beam_pipe", "support_tube", "sensors", *LAYER_KEYS), positive=False)
+    _checked(described, ("version", "field", *COIL_COLUMNS, "beam_pipe", "support_tube", "sensors", *LAYER_KEYS), positive=False)
     tubes = {"pipe": _checked(described["beam_pipe"], TUBE_KEYS), "tube": _checked(described.get("support_tube", {}), TUBE_KEYS)}
     parts = []
     for volume, (kind, place) in enumerate((("barrel", _barrel), ("disks", _disks)), start=1):
@@ -59,7 +60,9 @@ def _build(described: dict[str, Any], name: str) -> Detector:
     modules = {column: np.concatenate([part[column] for part in parts]).round(DECIMALS) for column in parts[0]}
     for prefix, tube in tubes.items():
         modules |= {f"{prefix}_{key}": np.full(len(modules["cx"]), tube[key] if tube else 0) for key in TUBE_KEYS}
-    return Detector(modules, Field.uniform(described["field"]), name)
+    return Detector(
+        modules, Field.checked(described["field"], **{key: described[key] for key in COIL_COLUMNS if key in described}), name
+    )
 
 
 def _radial(phi: np.ndarray) -> np.ndarray:

@@ -12,10 +12,10 @@ from reco.engine.errors import RecoError
 from reco.io.csv_table import CsvTable
 from reco.io.description import read_description
 from reco.io.resources import shipped
-from reco.silicon.detector import AXIS_COLUMNS, ID_COLUMNS, MODULE_COLUMNS, OPTIONAL_COLUMNS, SIZE_COLUMNS, Detector, Field
+from reco.silicon.detector import AXIS_COLUMNS, ID_COLUMNS, MODULE_COLUMNS, OPTIONAL_COLUMNS, SIZE_COLUMNS, Detector
+from reco.silicon.field import COIL_COLUMNS, TRACKML_FIELD, Field
 
 FORMAT_VERSION = 1  # of the columns that we add to TrackML's
-TRACKML_FIELD = Field((100, 700, 1200, 1500, 1800, 2150, 2550, 2950), (2.00, 1.96, 1.89, 1.84, 1.70, 1.49, 1.13, 0.82))
 MOST_CHANNELS = 2**16
 DetectorLike = Detector | str | os.PathLike
 
@@ -30,11 +30,11 @@ def read_detector(source: DetectorLike, field: float | None = None) -> Detector:
         if not path.is_file():
             raise RecoError(f"There is no detector file {path}. The built-in detectors are: {', '.join(built_in)}.")
         source = read_description(path) if path.suffix.lower() == ".toml" else _read_modules(path)
-    return source if field is None else Detector(source.modules, Field.uniform(field), source.name)
+    return source if field is None else Detector(source.modules, Field.checked(field), source.name, source.raw)
 
 
 def _read_modules(path: Path) -> Detector:
-    optional = (*OPTIONAL_COLUMNS, "bz", "reco_format")
+    optional = (*OPTIONAL_COLUMNS, "bz", *COIL_COLUMNS, "reco_format")
     table = CsvTable(path, {name: int if name in ID_COLUMNS else float for name in (*MODULE_COLUMNS, *optional)}, optional)
     if not len(table["cx"]):
         raise RecoError(f"{path} lists no modules.")
@@ -51,13 +51,15 @@ def _read_modules(path: Path) -> Detector:
     axes = np.stack([table[name] for name in AXIS_COLUMNS], axis=1).reshape(-1, 3, 3)
     rotation = np.abs(axes @ axes.transpose(0, 2, 1) - np.eye(3)).max(axis=(1, 2)) < 1e-2
     table.require("rot_xu to rot_zw", rotation, "these are not three perpendicular unit vectors")
-    for name in {"bz", "pipe_radius", "pipe_material", "tube_radius", "tube_material"} & table.columns.keys():
+    for name in {"bz", *COIL_COLUMNS, "pipe_radius", "pipe_material", "tube_radius", "tube_material"} & table.columns.keys():
         table.require(name, table[name] == table[name][0], "it must be the same in every row")
-    field = Field.uniform(table["bz"][0]) if "bz" in table.columns else TRACKML_FIELD
+    coil = {name: table[name][0] for name in COIL_COLUMNS if name in table.columns}
+    if coil and "bz" not in table.columns:
+        raise RecoError(f"{path} describes a coil, and so needs the column bz too.")
+    field = Field.checked(table["bz"][0], **coil) if "bz" in table.columns else TRACKML_FIELD
     return Detector(table.columns, field, path.resolve().parent.name)
 
 
 def module_table(detector: Detector) -> pd.DataFrame:
     """What `read_detector` reads back as the same detector."""
-    uniform = {"bz": detector.field.bz[0]} if len(detector.field.bz) == 1 else {}
-    return pd.DataFrame(detector.modules | uniform | {"reco_format": FORMAT_VERSION})
+    return pd.DataFrame(detector.modules | detector.field._asdict() | {"reco_format": FORMAT_VERSION})

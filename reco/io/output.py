@@ -17,6 +17,7 @@ from reco.engine.errors import RecoError
 from reco.engine.run import Run
 from reco.io.detectors import module_table, read_detector
 from reco.io.trackml import find_file
+from reco.silicon.decoding import Words
 from reco.silicon.detector import ID_COLUMNS
 from reco.silicon.event import SiliconEvent
 from reco.silicon.sorting import Cells
@@ -40,15 +41,21 @@ def whole_file(path: Path) -> Iterator[Path]:
 def submission(run: Run) -> pd.DataFrame:
     """TrackML's event_id, hit_id and track_id, for every input hit. Track 0 is no track, so track k is row k - 1."""
     event: Any = run.event
+    if run.chain.labels is None:
+        raise RecoError("A CSV file lists tracks, and this event has no geometry to find them in. Write .parquet or .root.")
     table = pd.DataFrame({"event_id": event.number, "hit_id": event.hit_ids, "track_id": event.hit_tracks(run) + 1})
     return table.sort_values("hit_id")
+
+
+def _tables(run: Run) -> list[str]:
+    return [table.table_name for table in run.chain.products] + ["word_counts"] * ("word_counts" in run)
 
 
 def _lists(run: Run) -> dict[str, Any]:
     """One event as one entry, with a list for each column. ROOT's trees hold only one level of lists."""
     event: Any = run.event
     lists = {"input_hit_id": event.hit_ids, "input_cluster": event.hit_clusters(run)}
-    for table in ("clusters", "hits", "tracks", "track_hits", "assignments"):
+    for table in _tables(run):
         lists |= {f"{table}_{name}": values for name, values in run.columns(table).items()}
     return lists
 
@@ -58,7 +65,7 @@ def _records(run: Run) -> Any:
 
     event: Any = run.event
     inputs = ak.zip({"hit_id": event.hit_ids, "cluster": event.hit_clusters(run)})
-    tables = {name: run[name] for name in ("clusters", "hits", "tracks", "assignments")} | {"input": inputs}
+    tables = {name: run[name] for name in _tables(run) if name != "track_hits"} | {"input": inputs}
     fields = {name: ak.unflatten(table, [len(table)]) for name, table in tables.items()}
     return ak.zip({"event_id": [event.number], "digest": [run.digest()], **fields}, depth_limit=1)
 
@@ -95,8 +102,8 @@ def _write_root(runs: Iterable[Run], path: Path) -> None:
             file["events"].extend(entry)
 
 
-def write_event(event: SiliconEvent, folder: Path) -> Path:
-    """In TrackML's format, with the detector beside it. It gives the event's prefix."""
+def write_event(event: SiliconEvent, folder: Path, raw: bool = False) -> Path:
+    """In TrackML's format, with the detector beside it, and if `raw` with words in place of cells. It gives the event's prefix."""
     detector, cells, prefix = event.detector, pd.DataFrame(event.tables[Cells]), folder / f"event{event.number:09d}"
     tables = {}
     if not (present := find_file(folder / "detectors")):
@@ -107,13 +114,16 @@ def write_event(event: SiliconEvent, folder: Path) -> Path:
         cells[["ch0", "ch1"]].mul(cells.charge.astype(float), axis=0).assign(charge=cells.charge).groupby(event.cell_hits).sum()
     )
     module = cells.module.groupby(event.cell_hits).first().to_numpy()
-    centre = (weighted[["ch0", "ch1"]].to_numpy() / weighted[["charge"]].to_numpy() + 0.5) * detector.pitch[module]
-    position = detector.centres[module] + np.einsum("ni,nij->nj", centre - detector.half_size[module], detector.axes[module, :2])
+    position = detector.positions(module, weighted[["ch0", "ch1"]].to_numpy() / weighted[["charge"]].to_numpy())
     hits = {"hit_id": event.hit_ids[weighted.index]} | dict(zip("xyz", position.round(4).T, strict=True))
-    parts = {
+    parts: dict[str, Any] = {
         "hits": hits | {name: detector.modules[name][module] for name in ID_COLUMNS},
         "cells": {"hit_id": event.hit_ids[event.cell_hits], "ch0": cells.ch0, "ch1": cells.ch1, "value": cells.charge},
     }
+    if (other := find_file(Path(f"{prefix}-{'cells' if raw else 'words'}"))) is not None:
+        raise RecoError(f"{other} holds an event of this number in the other form. Choose another folder.")
+    if raw:
+        parts["words"] = {"hit_id": parts.pop("cells")["hit_id"], **event.as_words().tables[Words], "reco_format": FORMAT_VERSION}
     if event.truth:
         parts |= {"particles": event.truth.particles, "truth": event.truth.hits}
     for part, columns in parts.items():

@@ -1,43 +1,64 @@
 """The silicon chain. Each processor has its own file; here they are in running order."""
 
-from collections.abc import Mapping
+from typing import Any
 
 from reco.engine.chain import Chain
+from reco.engine.steps import Processor
+from reco.engine.table import Table
 from reco.silicon.automaton import automaton_for
 from reco.silicon.binning import BINNING
 from reco.silicon.candidates import CANDIDATES
 from reco.silicon.clustering import CLUSTERING, CellClusters, Clusters
+from reco.silicon.decoding import DECODING, WordCounts, Words
 from reco.silicon.detector import Detector
 from reco.silicon.doublets import DOUBLETS
 from reco.silicon.following import following
 from reco.silicon.hits import HITS
+from reco.silicon.middle_hit import MIDDLE_HIT
 from reco.silicon.passes import PASSES, in_pass
+from reco.silicon.readout import BareModules
 from reco.silicon.sorting import SORTING, Cells
 from reco.silicon.triplets import TRIPLETS
+from reco.silicon.truth_seeding import TRUTH_SEEDING, TrueSeeds
 from reco.tracking.association import Assignments, TrackHits, association
+from reco.tracking.broken_line import BROKEN_LINE
 from reco.tracking.fit import FIT, REFIT, Tracks
 from reco.tracking.hits import Hits
 from reco.tracking.merging import MERGING, PASS_ASSOCIATION
 from reco.tracking.smoothing import SMOOTHING
+from reco.tracking.vertices import VERTICES, Vertices
+
+SEEDINGS = ("automaton", "middle-hit", "truth")
+FITS = {"kalman": REFIT, "broken-line": BROKEN_LINE}
 
 
-def silicon_chain(
-    detector: Detector, pixels_only: bool, math: str, settings: Mapping[str, float] | None, memory_limit: int | None
-) -> Chain:
-    seeding = [BINNING, DOUBLETS, TRIPLETS, automaton_for(detector.pixel_layout.most_layers), CANDIDATES]
-    finding = [*seeding, FIT, association()]
-    if not pixels_only:
-        finding = [p for one in PASSES for p in in_pass(one, [*seeding, following(one.seeds_in_strips), FIT, PASS_ASSOCIATION])]
-        finding += [MERGING, SMOOTHING]
+def track_finding(detector: Detector, pixels_only: bool, seeding: str) -> list[Processor]:
+    seeds = {
+        "automaton": [BINNING, DOUBLETS, TRIPLETS, automaton_for(detector.pixel_layout.most_layers), CANDIDATES],
+        "middle-hit": [BINNING, DOUBLETS, MIDDLE_HIT, CANDIDATES],
+        "truth": [BINNING, TRUTH_SEEDING],
+    }[seeding]
+    short_seeds = seeding == "middle-hit"
+    if pixels_only:  # the automaton's paths already reach through all the pixels
+        return [*seeds, *[following(inwards=short_seeds)] * (seeding != "automaton"), FIT, association()]
+    if seeding == "truth":
+        return [*seeds, following(inwards=False), FIT, PASS_ASSOCIATION, MERGING, SMOOTHING]
+    passes = [in_pass(one, [*seeds, following(short_seeds or one.seeds_in_strips), FIT, PASS_ASSOCIATION]) for one in PASSES]
+    return [*(processor for one in passes for processor in one), MERGING, SMOOTHING]
+
+
+def silicon_chain(detector: Detector | BareModules, pixels_only: bool, seeding: str, fit: str, **options: Any) -> Chain:
+    is_raw = detector.cabling is not None
+    clustering = [DECODING] * is_raw + [SORTING, CLUSTERING]
+    inputs: list[type[Table]] = [Words if is_raw else Cells]
+    options |= {"detector": detector, "extras": [CellClusters] + [WordCounts] * is_raw}
+    if isinstance(detector, BareModules):
+        return Chain(clustering, inputs=inputs, constants=detector.tables(), products=[Clusters], **options)
     return Chain(
-        [SORTING, CLUSTERING, HITS, *finding, REFIT],
-        inputs=[Cells],
+        [*clustering, HITS, *track_finding(detector, pixels_only, seeding), FITS[fit], VERTICES],
+        inputs=inputs + [TrueSeeds] * (seeding == "truth"),
         constants=detector.tables(pixels_only),
-        products=[Clusters, Hits, Tracks, TrackHits, Assignments],
-        extras=[CellClusters],
+        products=[Clusters, Hits, Tracks, TrackHits, Assignments, Vertices],
         labels=Assignments.track,
-        detector=detector,
-        math=math,
-        settings=settings,
-        memory_limit=memory_limit,
+        **options,
     )

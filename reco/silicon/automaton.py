@@ -19,7 +19,7 @@ class LinkCuts(Settings):
     max_curvature_change = setting(6.0, "The largest change of q/pT from one triplet to the next.", "sigma", limits=(0, 1e3))
 
 
-class Paths(Table, cleared=False):
+class Paths(Table, rows=Triplets, cleared=False):
     """The best path outwards from each triplet that is known so far."""
 
     score = column(float32, "What a track earns beyond this triplet.")

@@ -19,6 +19,11 @@ class Neighbourhood(Settings):
         1, "Cells touch if their ch0 differ by at most this, and their ch1 by at most reach1.", "cells", limits=(0, 64)
     )
     reach1 = setting(1, "The same along ch1. With both at 1, a cell has eight neighbours.", "cells", limits=(0, 64))
+    reach_time = setting(0, "The same in time.", "frames", limits=(0, 65535))
+
+
+class ChargeCut(Settings):
+    min_charge = setting(0.0, "A cluster with less charge is dropped. It is in the input's units.", limits=(0, 1e30))
 
 
 class Links(Table, unordered=True):
@@ -47,7 +52,7 @@ class ClusterSpans(Table, rows=Total(Roots), cleared=False):
 class CellClusters(Table, rows=Cells):
     """Each input cell's cluster. It follows the input's row order, so it is not part of the digest."""
 
-    cluster = column(int32, "The cell's cluster, or -1 on a masked module.", initial=-1)
+    cluster = column(int32, "The cell's cluster, or -1 if the cell or its cluster was dropped.", initial=-1)
 
 
 class Clusters(Table, cleared=False):
@@ -84,9 +89,10 @@ def link_cells(i: int, cells: SortedCells, modules: ModuleCells, near: Neighbour
         return
     lowest, highest = max(cells.ch1[i] - near.reach1, 0), min(cells.ch1[i] + near.reach1, 0xFFFF)
     for ch0 in range(max(cells.ch0[i] - near.reach0, 0), cells.ch0[i] + 1):
-        j = first_at_or_after(ch0 << 16 | lowest, cells, modules.start[cells.module[i]], i)
-        while j < i and address_of(j, cells) <= ch0 << 16 | highest:
-            unite(links.parent, i, j)
+        j = first_at_or_after(ch0 << 32 | lowest << 16, cells, modules.start[cells.module[i]], i)
+        while j < i and address_of(j, cells) >> 16 <= ch0 << 16 | highest:
+            if abs(int(cells.time[j]) - int(cells.time[i])) <= near.reach_time:
+                unite(links.parent, i, j)
             j += 1
 
 
@@ -100,8 +106,20 @@ def find_roots(i: int, links: Links, found: Out[Roots]) -> None:
 
 
 @kernel(over=SortedCells)
+def cut_charges(i: int, cells: SortedCells, cut: ChargeCut, found: InOut[Roots]) -> None:
+    """Each root adds up its cluster's charge. With too little it no longer counts, and the scan passes it over."""
+    if cut.min_charge > 0.0 and found.root[i] == i:
+        total = 0.0
+        for j in range(i, found.last[i] + 1):
+            total += cells.charge[j] if found.root[j] == i and not cells.duplicate[j] else 0.0
+        found.count[i] = total >= cut.min_charge
+
+
+@kernel(over=SortedCells)
 def number_clusters(i: int, cells: SortedCells, found: Roots, spans: Out[ClusterSpans], labels: Out[CellClusters]) -> None:
     """Give each cell the number of its root."""
+    if not found.count[found.root[i]]:
+        return
     cluster = found.start[found.root[i]]
     labels.cluster[cells.cell[i]] = cluster
     if found.root[i] == i:
@@ -144,4 +162,6 @@ def measure_clusters(i: int, spans: ClusterSpans, cells: SortedCells, found: Roo
         clusters.ch1[i] = 0.5 * float(clusters.low[i, 1] + clusters.high[i, 1])
 
 
-CLUSTERING = Processor("clustering", [link_cells, find_roots, Scan(Roots), number_clusters, measure_clusters], __doc__)
+CLUSTERING = Processor(
+    "clustering", [link_cells, find_roots, cut_charges, Scan(Roots), number_clusters, measure_clusters], __doc__
+)

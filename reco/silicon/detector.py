@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import functools
 import hashlib
-import numbers
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from reco.engine.errors import RecoError
 from reco.engine.event import typed_columns
 from reco.engine.table import Columns, Table
+from reco.silicon.decoding import Cabling
+from reco.silicon.field import Field
 from reco.silicon.hits import Modules
 from reco.silicon.layers import PHI_BINS, LayerPairs, Layers, Layout, PhiGrid, Route, derive_layout
+from reco.silicon.readout import standard_cabling
 from reco.silicon.sorting import Sensors
 from reco.tracking.propagation import FieldMap, Tubes
 
@@ -24,55 +26,40 @@ SIZE_COLUMNS = ("module_t", "module_minhu", "module_maxhu", "module_hv", "pitch_
 MODULE_COLUMNS = (*ID_COLUMNS, "cx", "cy", "cz", *AXIS_COLUMNS, *SIZE_COLUMNS)
 # What TrackML's format leaves out, with values for its detector: in radiation lengths, and mm for a radius.
 DEFAULTS = {"masked": 0.0, "pipe_radius": 19.0, "pipe_material": 0.0023, "tube_radius": 200.0, "tube_material": 0.02}
-DEFAULTS_PER_MM = {"material": 1 / 93.7, "support": 0.085}  # of a sensor's thickness
-OPTIONAL_COLUMNS = (*DEFAULTS, *DEFAULTS_PER_MM)
+SUPPORT_PER_MM = 0.11, 0.085  # of a sensor's thickness, in disks and in barrels
+SILICON_RADIATION_LENGTH = 93.7  # mm
+OPTIONAL_COLUMNS = (*DEFAULTS, "material", "support")
 LARGEST_PIXEL = 0.5  # mm; a longer cell is a strip
-WEAKEST_FIELD = 0.01  # T
-
-
-class Field(NamedTuple):
-    """Bz in tesla at a few |z| in mm, and linear in between. Where it changes, a radial component follows from that."""
-
-    z: tuple[float, ...]
-    bz: tuple[float, ...]
-
-    @classmethod
-    def uniform(cls, bz: Any) -> Field:
-        if not isinstance(bz, numbers.Real) or not WEAKEST_FIELD <= abs(float(bz)) <= 100:
-            raise RecoError(f"The field must be between {WEAKEST_FIELD} and 100 tesla, of either sign, not {bz!r}.")
-        return cls((0.0,), (float(bz),))
-
-    def bending(self, z: np.ndarray) -> np.ndarray:
-        """What turns a track from the origin. Where Bz falls, a radial component must appear, and it takes away more."""
-        step = 100.0
-        here, nearer, further = (np.interp(np.abs(z) + shift, self.z, self.bz) for shift in (0, -step, step))
-        return here + 0.5 * np.abs(z) * (further - nearer) / (2 * step)
-
-    def __repr__(self) -> str:
-        return f"{self.bz[0]:g} T" + f" falling to {self.bz[-1]:g} T at |z| = {self.z[-1]:g} mm" * (len(self.z) > 1)
+LONGEST_SHORT_STRIP = 5.0  # mm
 
 
 class Detector:
-    """`modules` has the columns of TrackML's detectors.csv. Here they are sorted by volume, layer and module."""
+    """`modules` has the columns of TrackML's detectors.csv. Here they are sorted by volume, layer and module.
 
-    def __init__(self, modules: Mapping[str, Any], field: Field, name: str = "detector") -> None:
+    raw: its events are raw words, by the standard cabling.
+    """
+
+    def __init__(self, modules: Mapping[str, Any], field: Field, name: str = "detector", raw: bool = False) -> None:
         order = np.lexsort([np.asarray(modules[name]) for name in ID_COLUMNS[::-1]])
         given = {name: np.full(len(order), default) for name, default in DEFAULTS.items()}
-        given |= {name: per_mm * np.asarray(modules["module_t"]) for name, per_mm in DEFAULTS_PER_MM.items()} | dict(modules)
+        thickness, in_disk = np.asarray(modules["module_t"]), np.abs(modules["rot_zw"]) > np.sqrt(0.5)
+        given |= {"material": thickness / SILICON_RADIATION_LENGTH, "support": thickness * np.where(in_disk, *SUPPORT_PER_MM)}
+        given |= dict(modules)
         self.modules: Columns = {
             name: np.asarray(given[name], np.int64 if name in ID_COLUMNS else float)[order]
             for name in (*MODULE_COLUMNS, *OPTIONAL_COLUMNS)
         }
         for values in self.modules.values():
             values.flags.writeable = False
-        self.field, self.name = field, name
+        self.field, self.name, self.raw = field, name, raw
         self.centres = self._stacked("cx", "cy", "cz")
         self.axes = self._stacked(*AXIS_COLUMNS).reshape(-1, 3, 3)
         self.half_size, self.pitch = self._stacked("module_maxhu", "module_hv"), self._stacked("pitch_u", "pitch_v")
         self.channels = np.ceil(2 * self.half_size / self.pitch - 1e-3).astype(np.int64)
-        self.is_pixel = self.pitch.max(axis=1) <= LARGEST_PIXEL
+        self.coarseness = np.searchsorted([LARGEST_PIXEL, LONGEST_SHORT_STRIP], self.pitch.max(axis=1))
+        self.is_pixel = self.coarseness == 0
         content = b"".join((values + 0).tobytes() for values in self.modules.values())
-        self._identity = hashlib.sha256(content).digest(), tuple(field)
+        self._identity = hashlib.sha256(content).digest(), tuple(field), raw
 
     def _stacked(self, *names: str) -> np.ndarray:
         return np.stack([self.modules[name] for name in names], axis=1)
@@ -83,7 +70,12 @@ class Detector:
         if rows.size and (rows.dtype.kind not in "iu" or rows.min() < 0 or rows.max() >= len(self)):
             raise RecoError(f"Modules are numbered from 0 to {len(self) - 1}.")
         masked = np.isin(np.arange(len(self)), rows) | (self.modules["masked"] != 0)
-        return Detector(self.modules | {"masked": masked}, self.field, self.name)
+        return Detector(self.modules | {"masked": masked}, self.field, self.name, self.raw)
+
+    def positions(self, module: np.ndarray, channels: np.ndarray) -> np.ndarray:
+        """The middles of cells, from their modules and (ch0, ch1)."""
+        local = (channels + 0.5) * self.pitch[module] - self.half_size[module]
+        return self.centres[module] + np.einsum("ni,nij->nj", local, self.axes[module, :2])
 
     def outline(self) -> np.ndarray:
         """Each module's corners and the middles of its sides, in turn around it: (modules, 8, 3)."""
@@ -100,11 +92,15 @@ class Detector:
 
     @functools.cached_property
     def pixel_layout(self) -> Layout:
-        return derive_layout(np.where(self.is_pixel, self.layer_groups, -1), self.outline(), self.axes[:, 2], ~self.is_pixel)
+        return derive_layout(np.where(self.is_pixel, self.layer_groups, -1), self.outline(), self.axes[:, 2], self.coarseness)
 
     @functools.cached_property
     def layout(self) -> Layout:
-        return derive_layout(self.layer_groups, self.outline(), self.axes[:, 2], ~self.is_pixel)
+        return derive_layout(self.layer_groups, self.outline(), self.axes[:, 2], self.coarseness)
+
+    @functools.cached_property
+    def cabling(self) -> Columns | None:
+        return standard_cabling(self.channels) if self.raw else None
 
     @property
     def tubes(self) -> Columns:
@@ -122,7 +118,7 @@ class Detector:
             "material": self.modules["material"],
             "support": self.modules["support"],
         }
-        modules |= {"bending": self.field.bending(self.centres[:, 2]), "layer": layout.module_layers}
+        modules |= {"bending": self.field.bending(self.centres, self.centres), "layer": layout.module_layers}
         tables: dict[type[Table], Columns] = {
             Sensors: {"channels0": self.channels[:, 0], "channels1": self.channels[:, 1], "masked": masked},
             Modules: modules,
@@ -131,8 +127,9 @@ class Detector:
             Route: layout.route,
             PhiGrid: {"layer": np.repeat(np.arange(len(layout.layers["barrel"])), PHI_BINS)},
             Tubes: self.tubes,
-            FieldMap: self.field._asdict(),
+            FieldMap: self.field.map(np.abs(self.centres[:, 2]).max()),
         }
+        tables |= {Cabling: self.cabling} if self.cabling else {}
         return {table: typed_columns(table, columns) for table, columns in tables.items()}
 
     def __len__(self) -> int:
@@ -147,4 +144,4 @@ class Detector:
     def __repr__(self) -> str:
         barrel = self.layout.layers["barrel"]
         layers = f"{int(barrel.sum())} barrels and {int((1 - barrel).sum())} disks"
-        return f"<detector {self.name}: {len(self):,} modules, {layers}, {self.field!r}>"
+        return f"<detector {self.name}: {len(self):,} modules, {layers}, {self.field!r}{', raw words' * self.raw}>"

@@ -18,7 +18,7 @@ from reco.tracking.physics import curvature
 class DoubletCuts(Settings):
     min_pt = setting(0.16, "The least pT of a circle through the beam and both hits.", "GeV", limits=(0.01, 1e4))
     min_skipping_pt = setting(0.5, "The same for a doublet that skips a layer.", "GeV", limits=(0.01, 1e4))
-    use_strips = setting(0, "1 if doublets may lie in the strips too.", limits=(0, 1))
+    use_strips = setting(0, "1 if doublets may lie in the short strips too, 2 for the long ones as well.", limits=(0, 2))
     max_turn = setting(0.6, "The widest window in azimuth, whatever the pT.", "rad", limits=(0, 3))
     max_z0 = setting(250.0, "How far from the middle the line through both hits may meet the beam.", "mm", limits=(0, 1e4))
     min_dr = setting(1.0, "How much further from the beam the outer hit must be.", "mm", limits=(0.01, 1e4))

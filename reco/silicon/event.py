@@ -4,25 +4,28 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from reco.engine.errors import RecoError
 from reco.engine.event import Event
 from reco.engine.run import Run
-from reco.engine.table import Columns
+from reco.engine.table import Columns, Table
 from reco.engine.views import as_awkward
 from reco.silicon.clustering import CellClusters
+from reco.silicon.decoding import Words
 from reco.silicon.detector import Detector
+from reco.silicon.readout import BareModules, encode
 from reco.silicon.sorting import Cells
+from reco.silicon.truth_seeding import TrueSeeds, true_seeds
 from reco.tracking.association import Assignments
 
 LARGEST_CHARGE = 1e20  # so that a cluster's sums stay finite in float32
 
 
 class Truth(NamedTuple):
-    """In TrackML's columns: particle_id, vx, vy, vz, px, py, pz, q; and hit_id, particle_id, where 0 is noise."""
+    """In TrackML's columns: particle_id, vx, vy, vz, px, py, pz, q; and hit_id, particle_id (0 is noise), weight."""
 
     particles: Columns
     hits: Columns
@@ -47,52 +50,74 @@ class SiliconEvent(Event):
     A file's hits only name the results: `hit_ids` lists them, and `cell_hits` gives each cell's row in that list.
     """
 
-    detector: Detector
+    detector: Any
+    input: ClassVar[type[Table]] = Cells
 
     def __init__(
         self,
         cells: Mapping[str, Any],
-        detector: Detector,
+        detector: Detector | BareModules,
         *,
         number: int = 0,
         hit_ids: Any = None,
         cell_hits: Any = None,
         truth: Callable[[], Truth | None] = lambda: None,
     ) -> None:
-        super().__init__({Cells: cells}, detector)
-        columns = self.tables[Cells] = {name: v.get() if hasattr(v, "get") else v for name, v in self.tables[Cells].items()}
-        if bad := first_bad_cell(columns, detector.channels):
+        no_times = {"time": np.zeros(len(cells["ch0"]), int)} if "ch0" in cells else {}
+        super().__init__({self.input: no_times | dict(cells)}, detector)
+        columns = self.tables[self.input] = {n: v.get() if hasattr(v, "get") else v for n, v in self.tables[self.input].items()}
+        if self.input is Cells and (bad := first_bad_cell(columns, detector.channels)):
             raise RecoError("The cells' column {}, row {}: {}.".format(*bad))
         for values in columns.values():
             values.flags.writeable = False  # kernels trust these checks
         self.number, self._load_truth = number, truth
-        self.cell_hits = np.arange(len(columns["module"])) if cell_hits is None else np.asarray(cell_hits)
+        self.cell_hits = np.arange(len(next(iter(columns.values())))) if cell_hits is None else np.asarray(cell_hits)
         self.hit_ids = np.arange(1, len(self.cell_hits) + 1) if hit_ids is None else np.asarray(hit_ids)
 
     @property
     def cells(self) -> Any:
-        return as_awkward(Cells, self.tables.__getitem__)
+        return as_awkward(Cells, self.table)
+
+    @property
+    def charges(self) -> np.ndarray:
+        return self.tables[Cells]["charge"]
 
     @functools.cached_property
     def truth(self) -> Truth | None:
         """Read only when first asked for."""
         return self._load_truth()
 
-    def with_cells(self, rows: Any) -> SiliconEvent:
-        """The event with only these rows of its cells, in this order."""
-        return SiliconEvent(
-            {name: values[rows] for name, values in self.tables[Cells].items()},
-            self.detector,
-            number=self.number,
-            hit_ids=self.hit_ids,
-            cell_hits=self.cell_hits[rows],
-            truth=self._load_truth,
+    def table(self, table: type[Table]) -> dict[str, Any]:
+        """Truth becomes a table only for a chain that seeds from it."""
+        return self._true_seeds if table is TrueSeeds else super().table(table)
+
+    @functools.cached_property
+    def _true_seeds(self) -> Columns:
+        if self.truth is None:
+            raise RecoError("Truth seeding needs truth: -particles and -truth files beside the event's cells.")
+        if self.input is not Cells:
+            raise RecoError("Truth seeding needs an event of cells, not of raw words.")
+        return true_seeds(self.tables[Cells], self.hit_ids[self.cell_hits], self.detector, *self.truth)
+
+    def _like(self, kind: type[AnyEvent], columns: Columns, detector: Any, rows: Any = slice(None)) -> AnyEvent:
+        labels = {"hit_ids": self.hit_ids, "cell_hits": self.cell_hits[rows]}
+        return kind(columns, detector, number=self.number, truth=self._load_truth, **labels)
+
+    def with_cells(self, rows: Any) -> Self:
+        """The event with only these rows of its input, in this order."""
+        return self._like(
+            type(self), {name: values[rows] for name, values in self.tables[self.input].items()}, self.detector, rows
         )
+
+    def as_words(self) -> RawEvent:
+        """The event as the read-out would send it. Its detector then makes chains that begin by decoding."""
+        cabled = Detector(self.detector.modules, self.detector.field, self.detector.name, raw=True)
+        return self._like(RawEvent, encode(self.table(Cells), cabled.channels, cabled.cabling or {}), cabled)
 
     def hit_clusters(self, run: Run) -> np.ndarray:
         """For each of `hit_ids`, the cluster that holds its largest charge; of equals, the first. -1 if there is none."""
         clusters = run.columns(CellClusters)["cluster"]
-        order = np.lexsort((clusters, -self.tables[Cells]["charge"], self.cell_hits))
+        order = np.lexsort((clusters, -self.charges, clusters < 0, self.cell_hits))
         hits, firsts = np.unique(self.cell_hits[order], return_index=True)
         found = np.full(len(self.hit_ids), -1)
         found[hits] = clusters[order[firsts]]
@@ -103,4 +128,25 @@ class SiliconEvent(Event):
         return np.append(run.columns(Assignments)["track"], -1)[self.hit_clusters(run)]
 
     def __repr__(self) -> str:
-        return f"<event {self.number}: {len(self.cell_hits):,} cells in the detector {self.detector.name}>"
+        return f"<event {self.number}: {len(self.cell_hits):,} {self.input.table_name} in the detector {self.detector.name}>"
+
+
+class RawEvent(SiliconEvent):
+    """Its input has the columns word and board. Word i becomes cell i."""
+
+    input = Words
+
+    @property
+    def words(self) -> Any:
+        return as_awkward(Words, self.table)
+
+    @property
+    def charges(self) -> np.ndarray:
+        return self.tables[Words]["word"].astype(int) & 0xFF
+
+    def with_words(self, words: Any) -> RawEvent:
+        """The event with other bits in its words, such as corrupt ones."""
+        return self._like(RawEvent, self.tables[Words] | {"word": words}, self.detector)
+
+
+AnyEvent = TypeVar("AnyEvent", bound=SiliconEvent)

@@ -113,8 +113,8 @@ class Crossing(NamedTuple):
 
 def next_crossing(helix: Helix, way: int, visited: int, blur: float, layers: Layers, route: Route, field: FieldMap) -> Crossing:
     """The nearest layer that the track may touch. `visited` is the one that it is in."""
-    best = Crossing(NONE, min(LONGEST_TURN / abs(helix.bend), NEVER), False)
-    r = hypot(helix.x, helix.y)
+    r, to_beam = hypot(helix.x, helix.y), helix.x * helix.cos + helix.y * helix.sin
+    best = Crossing(NONE, min(LONGEST_TURN / abs(helix.bend), NEVER if way == OUTWARDS else to_beam), False)
     for k in range(len(route)):
         layer = route.layer[k]
         if layers.barrel[layer]:
@@ -219,7 +219,7 @@ def follow(
 ) -> None:
     state, covariance, found = local(5, float32), local((5, 5), float32), local(HITS_PER_LAYER, int32)
     first, last = candidates.first_hit[i], candidates.first_hit[i] + candidates.n_hits[i] - 1
-    if filter_hits(hits, listed.hit, first, last, way, tubes, state, covariance) == FAILED:
+    if filter_hits(hits, listed.hit, first, last, way, field, tubes, state, covariance) == FAILED:
         return
     hit = listed.hit[last if way == OUTWARDS else first]
     pivot, layer, is_inside = point_of(hits, hit), hits.layer[hit], True
@@ -234,7 +234,7 @@ def follow(
             break
         target, layer, count = point_after(float(way) * crossing.arc, helix, field), crossing.layer, 0
         for _ in range(HITS_PER_LAYER + 1):  # to the layer, and then from hit to hit
-            travel(pivot, target, way, tubes, state, covariance)
+            travel(pivot, target, way, field, tubes, state, covariance)
             if count:
                 add_hit(hits, hit, state, covariance)
             pivot, helix = target, helix_at(target, state)

@@ -15,6 +15,9 @@ from reco.tracking.hits import Hits, Taken
 from reco.tracking.propagation import FieldMap, field_at
 
 U, V, W = range(3)
+LONG_CELL = 3.0  # in sensor thicknesses: a track seldom runs from one such cell into the next
+UNIFORM_ERROR = 12**-0.5  # of a position that is equally likely anywhere in a stretch of length 1
+BENT_SLOPE = 0.5  # what bending, and a collision away from the origin, may add to a track's slope
 
 
 class Modules(Table):
@@ -36,18 +39,34 @@ class HitErrors(Settings):
     shared_error = setting(0.17, "The error where it is wider.", "pitches", limits=(1e-3, 1e3))
 
 
-def head_tail_position(i: int, axis: int, clusters: Clusters) -> float:
-    """In cells from the module's edge. An end with more charge was crossed further, and pulls the position its way."""
+def head_tail_shift(i: int, axis: int, clusters: Clusters) -> float:
+    """From the cluster's middle, in cells. An end with more charge was crossed further, and pulls the position its way."""
     low, high = clusters.low_charge[i, axis], clusters.high_charge[i, axis]
     between = clusters.high[i, axis] - clusters.low[i, axis] - 1
     full = max((clusters.charge[i] - low - high) / float(between), low, high) if between > 0 else low + high
-    middle = 0.5 * float(clusters.low[i, axis] + clusters.high[i, axis] + 1)
-    return middle + 0.5 * (high - low) / full if full > 0.0 else middle
+    return 0.5 * (high - low) / full if full > 0.0 else 0.0
 
 
-def variance_along(i: int, axis: int, clusters: Clusters, modules: Modules, errors: HitErrors) -> float:
-    error = errors.single_error if clusters.low[i, axis] == clusters.high[i, axis] else errors.shared_error
-    return square(error * modules.pitch[clusters.module[i], axis])
+def path_along(m: int, axis: int, modules: Modules) -> float:
+    """How far a track from the origin moves along an axis while it is inside the sensor."""
+    along, across = 0.0, 0.0
+    for k in range(3):
+        along, across = (
+            along + modules.centre[m, k] * modules.axes[m, axis, k],
+            across + modules.centre[m, k] * modules.axes[m, W, k],
+        )
+    return modules.thickness[m] * (abs(along / across) + BENT_SLOPE)
+
+
+def measure_along(i: int, axis: int, clusters: Clusters, modules: Modules, errors: HitErrors) -> tuple[float, float]:
+    """The position from the module's middle, and its variance."""
+    m, cells = clusters.module[i], clusters.high[i, axis] - clusters.low[i, axis] + 1
+    pitch = modules.pitch[m, axis]
+    scale, error = pitch, errors.single_error if cells == 1 else errors.shared_error
+    if pitch > LONG_CELL * modules.thickness[m] and cells <= 2:  # two such cells fire only near their border
+        scale, error = pitch if cells == 1 else min(pitch, path_along(m, axis, modules)), UNIFORM_ERROR
+    middle = 0.5 * float(clusters.low[i, axis] + clusters.high[i, axis] + 1) * pitch - modules.half_size[m, axis]
+    return middle + scale * head_tail_shift(i, axis, clusters), square(error * scale)
 
 
 @kernel(over=Clusters)
@@ -56,12 +75,11 @@ def locate_hits(
 ) -> None:
     """Find a cluster's position on its module, and turn it and its errors into global coordinates. Every hit starts free."""
     m, axes = clusters.module[i], modules.axes
-    u = head_tail_position(i, U, clusters) * modules.pitch[m, U] - modules.half_size[m, U]
-    v = head_tail_position(i, V, clusters) * modules.pitch[m, V] - modules.half_size[m, V]
+    u, var_u = measure_along(i, U, clusters, modules, errors)
+    v, var_v = measure_along(i, V, clusters, modules, errors)
     hits.x[i] = modules.centre[m, 0] + (u * axes[m, U, 0] + v * axes[m, V, 0])
     hits.y[i] = modules.centre[m, 1] + (u * axes[m, U, 1] + v * axes[m, V, 1])
     hits.z[i] = modules.centre[m, 2] + (u * axes[m, U, 2] + v * axes[m, V, 2])
-    var_u, var_v = variance_along(i, U, clusters, modules, errors), variance_along(i, V, clusters, modules, errors)
     entry = 0
     for row in range(3):
         hits.normal[i, row] = axes[m, W, row]

@@ -19,7 +19,7 @@ class Layers(Table):
     """Pixels before strips; barrels by radius, then disks by z. Along a barrel is z, and along a disk is r."""
 
     barrel = column(int8, "1 for a barrel, 0 for a disk.")
-    strips = column(int8, "1 for strips, 0 for pixels.")
+    strips = column(int8, "0 for pixels, 1 for short strips, 2 for long ones.")
     across = column(float32, "A barrel's radius, or a disk's z.", "mm")
     half_depth = column(float32, "How far its modules lie from that.", "mm")
     low = column(float32, "Where it begins along itself.", "mm")
@@ -65,7 +65,7 @@ def derive_layout(groups: np.ndarray, outline: np.ndarray, normals: np.ndarray, 
         barrel = np.abs(normals[members, 2]).mean() < np.sqrt(0.5)
         across, along = (r[members], z[members]) if barrel else (z[members], r[members])
         middle = (across.min() + across.max()) / 2
-        found.append((strips[members].all(), not barrel, middle, np.ptp(across) / 2, along.min(), along.max(), group))
+        found.append((strips[members].min(), not barrel, middle, np.ptp(across) / 2, along.min(), along.max(), group))
     coarse, disk, across, half_depth, low, high, group = np.array(sorted(found), float).reshape(-1, 7).T
     module_layers = np.full(len(groups), -1)
     for layer, number in enumerate(group):

@@ -1,7 +1,7 @@
-"""Put the cells in one canonical order, whatever order they arrived in: by module, then ch0, then ch1.
+"""Put the cells in one canonical order, whatever order they arrived in: by module, then ch0, ch1 and time.
 
 It is a bucket sort. Each module gets as many buckets as it has cells, so a flooded module sorts as fast as a quiet one.
-Cells on masked modules are dropped. Of several cells at one address, the one with the largest charge counts, and the
+Cells on masked modules, or on none, are dropped. Of several cells at one address, the one with the largest charge counts, and the
 others are marked as duplicates.
 """
 
@@ -16,9 +16,10 @@ from reco.engine.table import Out, Ranges, Table, Total, column
 class Cells(Table):
     """The input: one row for each pixel or strip that fired, in any order."""
 
-    module = column(int32, "The cell's module: a row of the detector's tables.")
+    module = column(int32, "The cell's module: a row of the detector's tables; -1 for a raw word that holds no pixel.")
     ch0 = column(uint16, "The channel along the module's u axis.")
     ch1 = column(uint16, "The channel along the module's v axis.")
+    time = column(uint16, "The frame or bunch crossing, or 0 if the input has none.")
     charge = column(float32, "The collected charge, in the input's units.")
 
 
@@ -57,10 +58,14 @@ class SortedCells(Cells, rows=Total(ModuleCells), cleared=False):
     duplicate = column(int8, "1 if an earlier row has the same address.")
 
 
+def is_live(i: int, cells: Cells, sensors: Sensors) -> bool:
+    return cells.module[i] >= 0 and not sensors.masked[cells.module[i]]
+
+
 @kernel(over=Cells)
 def count_cells(i: int, cells: Cells, sensors: Sensors, modules: Out[ModuleCells]) -> None:
     """Count each module's cells. A sum of integers is the same in any order."""
-    if not sensors.masked[cells.module[i]]:
+    if is_live(i, cells, sensors):
         atomic_add(modules.count, cells.module[i], 1)
 
 
@@ -76,7 +81,7 @@ def bucket_of(i: int, cells: Cells, sensors: Sensors, modules: ModuleCells) -> i
 @kernel(over=Cells)
 def count_buckets(i: int, cells: Cells, sensors: Sensors, modules: ModuleCells, buckets: Out[Buckets]) -> None:
     """Count each bucket's cells."""
-    if not sensors.masked[cells.module[i]]:
+    if is_live(i, cells, sensors):
         atomic_add(buckets.count, bucket_of(i, cells, sensors, modules), 1)
 
 
@@ -91,13 +96,13 @@ def fill_buckets(
     bucketed: Out[BucketedCells],
 ) -> None:
     """Each cell takes the next free place in its bucket. Which place that is depends on thread order."""
-    if not sensors.masked[cells.module[i]]:
+    if is_live(i, cells, sensors):
         bucket = bucket_of(i, cells, sensors, modules)
         bucketed.cell[buckets.start[bucket] + atomic_add(cursors.filled, bucket, 1)] = i
 
 
 def address_of(i: int, cells: Cells) -> int:
-    return cells.ch0[i] << 16 | cells.ch1[i]
+    return cells.ch0[i] << 32 | cells.ch1[i] << 16 | cells.time[i]
 
 
 @kernel(over=BucketedCells)
@@ -124,6 +129,7 @@ def sort_buckets(
     ordered.module[row] = cells.module[cell]
     ordered.ch0[row] = cells.ch0[cell]
     ordered.ch1[row] = cells.ch1[cell]
+    ordered.time[row] = cells.time[cell]
     ordered.charge[row] = charge
     ordered.cell[row] = cell
     ordered.duplicate[row] = duplicate

@@ -197,6 +197,26 @@ def step_score(c: int, cot: float, bend: Bend, hits: BinnedHits, layers: Layers)
     return log_likelihood(bend.kink, bend.kink_variance) - log(up_per_kink * sideways_per_q) - chance(c, cot, hits, layers)
 
 
+def write_triplet(
+    row: int,
+    i: int,
+    j: int,
+    bend: Bend,
+    doublets: Doublets,
+    hits: BinnedHits,
+    layers: Layers,
+    cuts: TripletCuts,
+    triplets: Out[Triplets],
+) -> None:
+    a, b, c = doublets.inner[i], doublets.outer[i], doublets.outer[j]
+    _, between, after = holes(b, c, hits, layers)
+    triplets.first[row], triplets.second[row] = i, j
+    triplets.q_over_pt[row], triplets.variance[row] = bend.q_over_pt, bend.q_over_pt_variance
+    triplets.start_score[row] = start_score(a, b, doublets.cot[i], bend, hits, layers, cuts)
+    triplets.step_score[row] = step_score(c, doublets.cot[j], bend, hits, layers) - cuts.hole_cost * float(between)
+    triplets.end_score[row] = -cuts.hole_cost * float(min(after, 1))
+
+
 @kernel(over=Doublets)
 def connect_doublets(
     i: int,
@@ -216,15 +236,9 @@ def connect_doublets(
     strength, sharpness = outlook(i, doublets, hits, layers, cuts)
     for j in continuations(i, doublets, ranges):
         if may_line_up(i, j, sharpness, doublets, cuts) and row < end:
-            c = doublets.outer[j]
-            bend = measure_bend(a, b, c, strength, hits)
+            bend = measure_bend(a, b, doublets.outer[j], strength, hits)
             if is_triplet(bend, cuts):
-                _, between, after = holes(b, c, hits, layers)
-                triplets.first[row], triplets.second[row] = i, j
-                triplets.q_over_pt[row], triplets.variance[row] = bend.q_over_pt, bend.q_over_pt_variance
-                triplets.start_score[row] = start_score(a, b, doublets.cot[i], bend, hits, layers, cuts)
-                triplets.step_score[row] = step_score(c, doublets.cot[j], bend, hits, layers) - cuts.hole_cost * float(between)
-                triplets.end_score[row] = -cuts.hole_cost * float(min(after, 1))
+                write_triplet(row, i, j, bend, doublets, hits, layers, cuts, triplets)
                 row += 1
 
 

@@ -32,12 +32,14 @@ def simulate(
     noise: float = 0.1,
     dead_modules: float = 0.005,
     muons: Mapping[str, Any] | None = None,
+    raw: bool = False,
 ) -> SiliconEvent:
     """Simulate one event. The same arguments give the same event, whose number is the seed.
 
     noise: the mean number of noise cells on a module.
     dead_modules: the share of modules that stay silent. Reconstruction is not told which.
     muons: shoot these in place of collisions, such as {"pt": [1, 5], "eta": 0.3, "phi": 0, "q": -1, "z0": 0}.
+    raw: give 32-bit words in place of cells.
     """
     _check_range("collisions", collisions, numbers.Integral, MOST_COLLISIONS)
     _check_range("seed", seed, numbers.Integral, 2**63 - 1)
@@ -58,4 +60,5 @@ def simulate(
     hits |= dict(zip(("tx", "ty", "tz", "tpx", "tpy", "tpz"), state.T, strict=True)) | {"weight": real / max(real.sum(), 1)}
     truth = Truth(particles | {"nhits": np.bincount(particle, minlength=len(particles["q"]))}, hits)
     columns = {name: cells[name].to_numpy() for name in ("module", "ch0", "ch1", "charge")}
-    return SiliconEvent(columns, geometry, number=int(seed), hit_ids=hit_ids, cell_hits=cell_hits, truth=lambda: truth)
+    event = SiliconEvent(columns, geometry, number=int(seed), hit_ids=hit_ids, cell_hits=cell_hits, truth=lambda: truth)
+    return event.as_words() if raw or geometry.raw else event

@@ -19,6 +19,7 @@ LOSS_PER_RADIATION_LENGTH = 0.036  # GeV, on average, for a fast particle in sil
 ABSORPTION_PER_RADIATION_LENGTH = 0.2
 SLOWEST = 0.03  # GeV: below this momentum a particle stops
 NEARBY_MODULES = 16
+FIELD_STEP = 25.0  # mm
 
 
 class Crossings(NamedTuple):
@@ -46,7 +47,7 @@ class Flight:
         self.alive, self.turned = np.ones(len(self.q), bool), np.zeros(len(self.q))
 
     def bend(self, who: np.ndarray) -> np.ndarray:
-        field = self.detector.field.bending(self.position[who, 2])
+        field = self.detector.field.bending(self.position[who], self.momentum[who])
         return -GEV_PER_TESLA_MM * field * self.q[who] / np.hypot(*self.momentum[who, :2].T)
 
     def arc_to_cylinder(self, who: np.ndarray, radius: np.ndarray) -> np.ndarray:
@@ -63,6 +64,12 @@ class Flight:
         bend = self.bend(who)
         self.position[who], self.momentum[who] = advance(self.position[who], self.momentum[who], bend, arc)
         self.turned[who] += np.abs(bend) * arc
+        if self.detector.field.coil_length:  # the field across the beam turns the track up or down
+            (px, py, pz), (bx, by, _) = self.momentum[who].T, self.detector.field.at(self.position[who]).T
+            pt = np.hypot(px, py)
+            angle = GEV_PER_TESLA_MM * self.q[who] * (px * by - py * bx) * arc / pt**2
+            turned = (pt + 1j * pz) * np.exp(1j * angle)
+            self.momentum[who] = np.stack([px * turned.real / pt, py * turned.real / pt, turned.imag], axis=1)
 
     def cross(self, who: np.ndarray, material: np.ndarray, normal: np.ndarray) -> None:
         """Highland's scattering, a fluctuating energy loss, and absorption."""
@@ -134,7 +141,13 @@ def transport(particles: Columns, detector: Detector, rng: np.random.Generator) 
             room = (np.pi - flight.turned[who]) / np.abs(flight.bend(who))
             arcs = np.where(ahead[who] & (arcs > 0) & (arcs < room[:, None]), arcs, np.inf)
             nearest, arc = arcs.argmin(axis=1), arcs.min(axis=1)
-            flight.alive[who], ahead[who, nearest] = np.isfinite(arc), False
+            flight.alive[who] = np.isfinite(arc)
+            if detector.field.coil_length:  # in such a field a track is a helix only over a short step
+                step = FIELD_STEP / np.hypot(1, 1 / per_z)
+                far = np.isfinite(arc) & (arc > 2 * step)
+                flight.move(who[far], step[far])
+                who, nearest, arc = who[~far], nearest[~far], arc[~far]
+            ahead[who, nearest] = False
             for layer in np.unique(nearest[np.isfinite(arc)]):
                 rows = np.isfinite(arc) & (nearest == layer)
                 if layer < len(layers):

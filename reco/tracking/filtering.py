@@ -19,7 +19,7 @@ from reco.tracking.kalman import (
     inverse_p_squared,
 )
 from reco.tracking.physics import arc_length, circle_curvature, curvature, scattering_strength, scattering_variance
-from reco.tracking.propagation import SHORTEST_CHORD, Point, Tubes, path_through, point_of, travel
+from reco.tracking.propagation import SHORTEST_CHORD, FieldMap, Point, Tubes, field_at, path_through, point_of, travel
 
 FAILED = -1.0  # in place of a chi-square
 PRIOR_WIDTH = 20.0  # the first guess counts as this many times less precise than the hits will make it
@@ -55,7 +55,7 @@ def first_guess(hits: Hits, listed: Column, first: int, last: int, way: int, sta
     bend = circle_curvature(x1, y1, x2, y2)
     dx, dy, dz = (x1, y1, hits.z[middle] - hits.z[inner]) if way == OUTWARDS else (x2, y2, hits.z[outer] - hits.z[middle])
     half_turn = half_turn_along(hypot(dx, dy), bend)
-    per_curvature = 1.0 / curvature(1.0, hits.field[middle])
+    per_curvature = 1.0 / curvature(1.0, hits.field[inner if way == OUTWARDS else middle])
     state[D], state[Z] = 0.0, 0.0
     state[PHI] = wrap_angle(atan2(dy, dx) - float(way) * half_turn)
     state[COT] = dz / (arc_length(hypot(dx, dy), bend) if abs(half_turn) < 0.1 else 2.0 * half_turn / bend)
@@ -85,7 +85,9 @@ def material_after(hits: Hits, listed: Column, k: int, last: int) -> float:
     return hits.material[hit] + (hits.support[hit] if k == last or hits.layer[listed[k + 1]] != hits.layer[hit] else 0.0)
 
 
-def predict(hits: Hits, listed: Column, k: int, last: int, way: int, tubes: Tubes, state: Local, covariance: Local) -> None:
+def predict(
+    hits: Hits, listed: Column, k: int, last: int, way: int, field: FieldMap, tubes: Tubes, state: Local, covariance: Local
+) -> None:
     """From the hit before to hit k. The inner one of the two scatters the track."""
     scatterer = min(k, k - way)
     for part in range(2):
@@ -93,11 +95,11 @@ def predict(hits: Hits, listed: Column, k: int, last: int, way: int, tubes: Tube
             path = path_through(hits, listed[scatterer], material_after(hits, listed, scatterer, last), state[PHI], state[COT])
             cross_material(path, 0.0, way, state, covariance)
         else:
-            travel(point_of(hits, listed[k - way]), point_of(hits, listed[k]), way, tubes, state, covariance)
+            travel(point_of(hits, listed[k - way]), point_of(hits, listed[k]), way, field, tubes, state, covariance)
 
 
 def filter_hits(
-    hits: Hits, listed: Column, first: int, last: int, way: int, tubes: Tubes, state: Local, covariance: Local
+    hits: Hits, listed: Column, first: int, last: int, way: int, field: FieldMap, tubes: Tubes, state: Local, covariance: Local
 ) -> float:
     """It leaves the pivot on the hit that it takes last, and gives the chi-square, or FAILED."""
     if last - first < 2 or not first_guess(hits, listed, first, last, way, state, covariance):
@@ -105,7 +107,7 @@ def filter_hits(
     chi2 = 0.0
     for step in range(1, last - first + 1):
         k = first + step if way == OUTWARDS else last - step
-        predict(hits, listed, k, last, way, tubes, state, covariance)
+        predict(hits, listed, k, last, way, field, tubes, state, covariance)
         chi2 += add_hit(hits, listed[k], state, covariance)
     return chi2 if is_sound(chi2, state, covariance) else FAILED
 
@@ -119,16 +121,20 @@ def is_sound(chi2: float, state: Local, covariance: Local) -> bool:
     return sound
 
 
-def travel_to_beam(hits: Hits, hit: int, tubes: Tubes, state: Local, covariance: Local) -> None:
-    """From a track's first hit to its closest approach. z is counted from the origin, but the field is that on the way."""
+def travel_to_beam(hits: Hits, hit: int, field: FieldMap, tubes: Tubes, state: Local, covariance: Local) -> None:
+    """From a track's first hit to its closest approach, with z counted from the origin."""
     start = point_of(hits, hit)
-    travel(start, Point(0.0, 0.0, 0.0, start.field), INWARDS, tubes, state, covariance)
+    z = start.z - state[COT] * hypot(start.x, start.y)
+    travel(start, Point(0.0, 0.0, z, field_at(z, field)), INWARDS, field, tubes, state, covariance)
+    state[Z] += z
 
 
-def fit_helix(hits: Hits, listed: Column, first: int, count: int, tubes: Tubes, state: Local, covariance: Local) -> float:
+def fit_helix(
+    hits: Hits, listed: Column, first: int, count: int, field: FieldMap, tubes: Tubes, state: Local, covariance: Local
+) -> float:
     """Filter from the outside in, so that all is known on arrival at the beam. It gives the chi-square, or FAILED."""
-    chi2 = filter_hits(hits, listed, first, first + count - 1, INWARDS, tubes, state, covariance)
+    chi2 = filter_hits(hits, listed, first, first + count - 1, INWARDS, field, tubes, state, covariance)
     if chi2 == FAILED:
         return FAILED
-    travel_to_beam(hits, listed[first], tubes, state, covariance)
+    travel_to_beam(hits, listed[first], field, tubes, state, covariance)
     return chi2 if is_sound(chi2, state, covariance) else FAILED

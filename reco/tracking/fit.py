@@ -11,7 +11,7 @@ from reco.tracking.association import UNUSABLE, Qualities, TrackHits, TrackLists
 from reco.tracking.filtering import FAILED, fit_helix
 from reco.tracking.hits import CandidateHits, Candidates, Hits
 from reco.tracking.kalman import COT, PHI, Q_OVER_PT, D, Local, Z
-from reco.tracking.propagation import Tubes
+from reco.tracking.propagation import FieldMap, Tubes
 
 STRAIGHT_PT = 1e6  # GeV: what a track without any curvature gets, in place of infinity
 
@@ -41,6 +41,7 @@ class Tracks(Table):
     ndf = column(int32, "Its degrees of freedom.")
     covariance = column(float32, "Of d0, z0, phi, cot(theta) = sinh(eta) and q/pt.", shape=(5, 5))
     ok = column(int8, "0 if the fit failed, as it does when the hits define no helix.")
+    vertex = column(int32, "A row of the vertices, or -1.", initial=-1)
     first_hit = column(int32, "Its first row in the tracks' hits.")
     n_hits = column(int32, "How many hits it has.")
     hits = ListOf(TrackHits.hit, first_hit, n_hits)
@@ -56,6 +57,7 @@ def fit_candidates(
     candidates: Candidates,
     listed: CandidateHits,
     hits: Hits,
+    field: FieldMap,
     tubes: Tubes,
     cuts: FitCuts,
     fits: Out[CandidateFits],
@@ -63,7 +65,7 @@ def fit_candidates(
 ) -> None:
     """Run the Kalman filter over a candidate's hits. A poor fit lowers its quality, or rules it out."""
     state, covariance = local(5, float32), local((5, 5), float32)
-    chi2 = fit_helix(hits, listed.hit, candidates.first_hit[i], candidates.n_hits[i], tubes, state, covariance)
+    chi2 = fit_helix(hits, listed.hit, candidates.first_hit[i], candidates.n_hits[i], field, tubes, state, covariance)
     fits.chi2[i], fits.ndf[i] = chi2, 2 * candidates.n_hits[i] - 5
     qualities.quality[i] = candidates.score[i] - cuts.chi2_weight * chi2 if fits_well(chi2, fits.ndf[i], cuts) else UNUSABLE
 
@@ -83,10 +85,12 @@ def write_track(i: int, lists: TrackLists, chi2: float, state: Local, covariance
 
 
 @kernel(over=TrackLists)
-def fit_tracks(i: int, lists: TrackLists, listed: TrackHits, hits: Hits, tubes: Tubes, tracks: Out[Tracks]) -> None:
+def fit_tracks(
+    i: int, lists: TrackLists, listed: TrackHits, hits: Hits, field: FieldMap, tubes: Tubes, tracks: Out[Tracks]
+) -> None:
     """Run the Kalman filter over the hits that a track kept, and write the result."""
     state, covariance = local(5, float32), local((5, 5), float32)
-    chi2 = fit_helix(hits, listed.hit, lists.start[i], lists.count[i], tubes, state, covariance)
+    chi2 = fit_helix(hits, listed.hit, lists.start[i], lists.count[i], field, tubes, state, covariance)
     write_track(i, lists, chi2, state, covariance, tracks)
 
 

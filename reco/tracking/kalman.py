@@ -40,8 +40,8 @@ def hit_covariance(hits: Hits, hit: int, sin: float, cos: float, cot: float) -> 
     return across, across_z - cot * across_along, c[hit, ZZ] - 2.0 * cot * along_z + cot * cot * along
 
 
-def move_pivot(dx: float, dy: float, dz: float, field: float, state: Local, covariance: Local) -> None:
-    """Describe the same helix from another pivot. The formulas hold for a straight track too."""
+def move_pivot(dx: float, dy: float, dz: float, field: float, state: Local, covariance: Local) -> float:
+    """Describe the same helix from another pivot, and give the arc to there. The formulas hold for a straight track too."""
     sin, cos = sin_cos(state[PHI])
     bend, cot = curvature(state[Q_OVER_PT], field), state[COT]
     ahead, left = dx * cos + dy * sin, dy * cos - dx * sin - state[D]
@@ -67,6 +67,7 @@ def move_pivot(dx: float, dy: float, dz: float, field: float, state: Local, cova
         for row in range(5):
             for other in range(row):
                 covariance[other, row], covariance[row, other] = covariance[row, other], covariance[other, row]
+    return arc
 
 
 def add_hit(hits: Hits, hit: int, state: Local, covariance: Local) -> float:

@@ -12,15 +12,16 @@ from reco.tracking.kalman import COT, PHI, Q_OVER_PT, D, Local, Z, cross_materia
 from reco.tracking.physics import MOST_GRAZING, curvature
 
 NEVER = 1e30  # mm: the arc to a surface that a track does not reach
-RADIAL_FIELD_ERROR = 0.25  # a map of Bz along z gives the radial component only roughly
+RADIAL_FIELD_ERROR = 0.1  # a map of Bz along z gives the radial component only roughly
 SHORTEST_CHORD = 1e-3  # mm
 
 
 class FieldMap(Table):
-    """Bz at a few distances from the middle, in rising order. A uniform field has one row."""
+    """Bz at equal steps along the beam. Beyond either end it stays as it is there."""
 
-    z = column(float32, "The distance along the beam.", "mm")
+    z = column(float32, "The position along the beam.", "mm")
     bz = column(float32, "The field along z.", "T")
+    axis = column(float32, "The x and y where the field has no radial component.", "mm", shape=(2,))
 
 
 class Tubes(Table):
@@ -38,11 +39,9 @@ class Point(NamedTuple):
 
 
 def field_at(z: float, field: FieldMap) -> float:
-    for k in range(1, len(field)):
-        if abs(z) < field.z[k]:
-            share = max((abs(z) - field.z[k - 1]) / (field.z[k] - field.z[k - 1]), 0.0)
-            return field.bz[k - 1] + share * (field.bz[k] - field.bz[k - 1])
-    return field.bz[len(field) - 1]
+    steps = clamp((z - field.z[0]) / (field.z[1] - field.z[0]), 0.0, float(len(field) - 1))
+    k = min(int(steps), len(field) - 2)
+    return field.bz[k] + (steps - float(k)) * (field.bz[k + 1] - field.bz[k])
 
 
 def point_of(hits: Hits, hit: int) -> Point:
@@ -55,20 +54,30 @@ def tilt(angle: float, state: Local) -> None:
     state[COT] += (1.0 + square(state[COT])) * angle
 
 
-def travel(start: Point, end: Point, way: int, tubes: Tubes, state: Local, covariance: Local) -> None:
+def from_axis(start: Point, end: Point, field: FieldMap) -> tuple[float, float]:
+    return 0.5 * (start.x + end.x) - field.axis[0, 0], 0.5 * (start.y + end.y) - field.axis[0, 1]
+
+
+def bending_between(start: Point, end: Point, field: FieldMap) -> float:
+    """Field lines do not end, so where Bz falls they spread: Br = -r/2 dBz/dz. That turns a track from the beam back."""
+    dx, dy, (x, y) = end.x - start.x, end.y - start.y, from_axis(start, end, field)
+    from_radial = 0.5 * (end.field - start.field) * (x * dx + y * dy) / max(dx * dx + dy * dy, square(SHORTEST_CHORD))
+    return 0.5 * (start.field + end.field) + from_radial
+
+
+def travel(start: Point, end: Point, way: int, field: FieldMap, tubes: Tubes, state: Local, covariance: Local) -> None:
     """Move the pivot from one point to another, OUTWARDS or INWARDS."""
     dx, dy, dz = end.x - start.x, end.y - start.y, end.z - start.z
-    chord, field, change = hypot(dx, dy), 0.5 * (start.field + end.field), end.field - start.field
-    half_tilt = 0.0
-    if change != 0.0 and min(chord, abs(dz)) > SHORTEST_CHORD:
-        # Field lines do not end, so where Bz falls they spread: Br = -r/2 dBz/dz. That bends the track less, and tilts it.
-        from_radial = 0.25 * change * ((start.x + end.x) * dx + (start.y + end.y) * dy) / square(chord)
-        half_tilt = clamp(-0.25 * curvature(state[Q_OVER_PT], change / dz) * (start.x * end.y - start.y * end.x), -0.1, 0.1)
-        field += from_radial
-        covariance[PHI, PHI] += square(0.5 * RADIAL_FIELD_ERROR * curvature(state[Q_OVER_PT], from_radial) * chord)
+    chord, bz, half_tilt = hypot(dx, dy), start.field, 0.0
+    if end.field != start.field and abs(dz) > SHORTEST_CHORD:
+        bz, (x, y) = bending_between(start, end, field), from_axis(start, end, field)
+        gradient = curvature(state[Q_OVER_PT], (end.field - start.field) / dz)
+        half_tilt = clamp(-0.25 * gradient * (x * dy - y * dx), -0.1, 0.1)  # the radial field also turns it up or down
+        radial_turn = curvature(state[Q_OVER_PT], bz - 0.5 * (start.field + end.field)) * chord
+        covariance[PHI, PHI] += square(RADIAL_FIELD_ERROR * 0.5 * radial_turn)
         covariance[COT, COT] += square(RADIAL_FIELD_ERROR * half_tilt * (1.0 + square(state[COT])))
     tilt(half_tilt, state)
-    move_pivot(dx, dy, dz, field, state, covariance)
+    move_pivot(dx, dy, dz, bz, state, covariance)
     tilt(half_tilt, state)
     before, after = hypot(start.x, start.y), hypot(end.x, end.y)
     for tube in range(len(tubes)):

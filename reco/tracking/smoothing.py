@@ -16,7 +16,7 @@ from reco.tracking.filtering import first_guess, predict
 from reco.tracking.hits import Hits, Taken
 from reco.tracking.kalman import COT, INWARDS, OUTWARDS, PHI, D, Local, Z, add_hit, hit_covariance
 from reco.tracking.merging import LISTING
-from reco.tracking.propagation import Tubes
+from reco.tracking.propagation import FieldMap, Tubes
 
 
 class OutlierCuts(Settings):
@@ -42,13 +42,15 @@ class Residuals(Table, rows=Hits):
 
 
 @kernel(over=TrackLists)
-def filter_outwards(i: int, lists: TrackLists, listed: TrackHits, hits: Hits, tubes: Tubes, kept: Out[OutwardStates]) -> None:
+def filter_outwards(
+    i: int, lists: TrackLists, listed: TrackHits, hits: Hits, field: FieldMap, tubes: Tubes, kept: Out[OutwardStates]
+) -> None:
     """The first filter. It keeps its prediction at each hit."""
     state, covariance = local(5, float32), local((5, 5), float32)
     first, last = lists.start[i], lists.start[i] + lists.count[i] - 1
     if first_guess(hits, listed.hit, first, last, OUTWARDS, state, covariance):
         for k in range(first + 1, last + 1):
-            predict(hits, listed.hit, k, last, OUTWARDS, tubes, state, covariance)
+            predict(hits, listed.hit, k, last, OUTWARDS, field, tubes, state, covariance)
             for row in range(5):
                 kept.state[k, row] = state[row]
                 for other in range(5):
@@ -100,7 +102,14 @@ def write_residual(hit: int, estimate: tuple[float, ...], state: Local, hits: Hi
 
 @kernel(over=TrackLists)
 def smooth_tracks(
-    i: int, lists: TrackLists, listed: TrackHits, hits: Hits, tubes: Tubes, kept: OutwardStates, residuals: Out[Residuals]
+    i: int,
+    lists: TrackLists,
+    listed: TrackHits,
+    hits: Hits,
+    field: FieldMap,
+    tubes: Tubes,
+    kept: OutwardStates,
+    residuals: Out[Residuals],
 ) -> None:
     """The second filter, which meets the first at each hit. At either end of the track only one of them has a say."""
     state, covariance = local(5, float32), local((5, 5), float32)
@@ -111,7 +120,7 @@ def smooth_tracks(
     estimate = kept.state[last, D], kept.state[last, Z], c[last, D, D], c[last, D, Z], c[last, Z, Z]
     write_residual(listed.hit[last], estimate, state, hits, residuals)
     for k in range(last - 1, first - 1, -1):
-        predict(hits, listed.hit, k, last, INWARDS, tubes, state, covariance)
+        predict(hits, listed.hit, k, last, INWARDS, field, tubes, state, covariance)
         alone = state[D], state[Z], covariance[D, D], covariance[D, Z], covariance[Z, Z]
         write_residual(listed.hit[k], combined(k, kept, state, covariance) if k > first else alone, state, hits, residuals)
         add_hit(hits, listed.hit[k], state, covariance)
