@@ -12,7 +12,7 @@ from reco.silicon.clustering import CLUSTERING, CellClusters, Clusters
 from reco.silicon.decoding import DECODING, WordCounts, Words
 from reco.silicon.detector import Detector
 from reco.silicon.doublets import DOUBLETS
-from reco.silicon.following import following
+from reco.silicon.following import FOLLOWING
 from reco.silicon.hits import HITS
 from reco.silicon.middle_hit import MIDDLE_HIT
 from reco.silicon.passes import PASSES, in_pass
@@ -38,12 +38,10 @@ def track_finding(detector: Detector, pixels_only: bool, seeding: str) -> list[P
         "middle-hit": [BINNING, DOUBLETS, MIDDLE_HIT, CANDIDATES],
         "truth": [BINNING, TRUTH_SEEDING],
     }[seeding]
-    short_seeds = seeding == "middle-hit"
-    if pixels_only:  # the automaton's paths already reach through all the pixels
-        return [*seeds, *[following(inwards=short_seeds)] * (seeding != "automaton"), FIT, association()]
-    if seeding == "truth":
-        return [*seeds, following(inwards=False), FIT, PASS_ASSOCIATION, MERGING, SMOOTHING]
-    passes = [in_pass(one, [*seeds, following(short_seeds or one.seeds_in_strips), FIT, PASS_ASSOCIATION]) for one in PASSES]
+    if pixels_only:
+        return [*seeds, FOLLOWING, FIT, association()]
+    one_pass = [*seeds, FOLLOWING, FIT, PASS_ASSOCIATION]
+    passes = [one_pass] if seeding == "truth" else [in_pass(which, one_pass) for which in PASSES]
     return [*(processor for one in passes for processor in one), MERGING, SMOOTHING]
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from numpy import float32, int32
 
-from reco.engine.kernel import Kernel, Scan, kernel
+from reco.engine.kernel import Scan, kernel
 from reco.engine.primitives import atomic_max, local, sqrt
 from reco.engine.steps import Processor
 from reco.engine.table import InOut, Out, Settings, Table, Total, column, setting
@@ -21,7 +21,20 @@ from reco.silicon.triplets import EDGE_MARGIN
 from reco.tracking.association import Claims, rank, rows_of
 from reco.tracking.filtering import FAILED, filter_hits
 from reco.tracking.hits import CandidateHits, CandidateNumbers, CandidateRoom, Candidates, Hits
-from reco.tracking.kalman import COT, INWARDS, OUTWARDS, PHI, Q_OVER_PT, D, Local, Z, add_hit, cross_material, hit_covariance
+from reco.tracking.kalman import (
+    COT,
+    INWARDS,
+    OUTWARDS,
+    PHI,
+    Q_OVER_PT,
+    STATE_SIZE,
+    D,
+    Local,
+    Z,
+    add_hit,
+    cross_material,
+    hit_covariance,
+)
 from reco.tracking.physics import MOST_GRAZING
 from reco.tracking.propagation import (
     NEVER,
@@ -217,7 +230,7 @@ def follow(
     candidates: InOut[Candidates],
     listed: InOut[CandidateHits],
 ) -> None:
-    state, covariance, found = local(5, float32), local((5, 5), float32), local(HITS_PER_LAYER, int32)
+    state, covariance, found = local(STATE_SIZE, float32), local((5, 5), float32), local(HITS_PER_LAYER, int32)
     first, last = candidates.first_hit[i], candidates.first_hit[i] + candidates.n_hits[i] - 1
     if filter_hits(hits, listed.hit, first, last, way, field, tubes, state, covariance) == FAILED:
         return
@@ -284,11 +297,16 @@ def follow_inwards(
     candidates: InOut[Candidates],
     listed: InOut[CandidateHits],
 ) -> None:
-    """The same towards the beam, for seeds that need not start in the first layer."""
+    """The same towards the beam, with all that the outer hits have told. A seed need not start in the first layer."""
     follow(i, INWARDS, hits, binned, bins, layers, route, field, tubes, cuts, candidates, listed)
 
 
-def following(inwards: bool) -> Processor:
-    thinning: list[Kernel] = [nominate_candidates, choose_candidates, Scan(CandidateNumbers)]
-    moving = [make_room_to_follow, Scan(CandidateRoom), move_candidates]
-    return Processor("following", [*thinning, *moving, follow_outwards, *[follow_inwards] * inwards], __doc__)
+_THINNING = [
+    nominate_candidates,
+    choose_candidates,
+    Scan(CandidateNumbers),
+    make_room_to_follow,
+    Scan(CandidateRoom),
+    move_candidates,
+]
+FOLLOWING = Processor("following", [*_THINNING, follow_outwards, follow_inwards], __doc__)

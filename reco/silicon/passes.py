@@ -14,7 +14,6 @@ from reco.engine.steps import Processor
 class Pass(NamedTuple):
     name: str
     settings: dict[str, float]  # in place of the declared values, which suit the pixel chain's single pass
-    seeds_in_strips: bool = False
 
 
 STIFF = Pass(
@@ -56,7 +55,6 @@ DISPLACED = Pass(
         "candidates.min_score": -8.0,
         "association.min_quality": 3.0,
     },
-    seeds_in_strips=True,
 )
 PASSES = (STIFF, SOFT, DISPLACED)
 

@@ -25,6 +25,7 @@ from reco.tracking.kalman import (
     OUTWARDS,
     PHI,
     Q_OVER_PT,
+    STATE_SIZE,
     D,
     Local,
     Z,
@@ -55,11 +56,9 @@ class Node(NamedTuple):
 
 
 def node_at(hit: int, origin: int, reference: Local, bz: float, hits: Hits) -> Node:
-    state, unused = local(5, float32), local((5, 5), float32)
-    for row in range(5):
-        state[row] = reference[row]
-        for other in range(5):
-            unused[row, other] = 0.0
+    state, unused = local(STATE_SIZE, float32), local((5, 5), float32)
+    for k in range(25):
+        state[k % 5], unused[k // 5, k % 5] = reference[k % 5], 0.0
     dx, dy, dz = hits.x[hit] - hits.x[origin], hits.y[hit] - hits.y[origin], hits.z[hit] - hits.z[origin]
     arc = move_pivot(dx, dy, dz, bz, state, unused)
     sin, cos = sin_cos(state[PHI])
@@ -167,7 +166,7 @@ def fit_broken_lines(
     i: int, lists: TrackLists, listed: TrackHits, hits: Hits, field: FieldMap, tubes: Tubes, tracks: Out[Tracks]
 ) -> None:
     """Fit a broken line along the helix through three of the track's hits, and carry it to the beam."""
-    state, covariance = local(5, float32), local((5, 5), float32)
+    state, covariance = local(STATE_SIZE, float32), local((5, 5), float32)
     first, last, chi2 = lists.start[i], lists.start[i] + lists.count[i] - 1, FAILED
     if last - first >= 2 and first_guess(hits, listed.hit, first, last, OUTWARDS, state, covariance):
         chi2 = fit_line(listed.hit, first, last, hits, field, tubes, state, covariance)

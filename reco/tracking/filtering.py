@@ -10,6 +10,7 @@ from reco.tracking.kalman import (
     OUTWARDS,
     PHI,
     Q_OVER_PT,
+    TRUSTED_Q_OVER_PT,
     D,
     Local,
     Z,
@@ -22,6 +23,7 @@ from reco.tracking.physics import arc_length, circle_curvature, curvature, scatt
 from reco.tracking.propagation import SHORTEST_CHORD, FieldMap, Point, Tubes, field_at, path_through, point_of, travel
 
 FAILED = -1.0  # in place of a chi-square
+TYPICAL_Q_OVER_PT = 3.0  # 1/GeV
 PRIOR_WIDTH = 20.0  # the first guess counts as this many times less precise than the hits will make it
 
 
@@ -65,17 +67,20 @@ def first_guess(hits: Hits, listed: Column, first: int, last: int, way: int, sta
     sin, cos = sin_cos(state[PHI])
     across, mixed, height = hit_covariance(hits, inner if way == OUTWARDS else outer, sin, cos, state[COT])
     far_across, _, far_height = hit_covariance(hits, middle, sin, cos, state[COT])
-    slope = 1.0 + square(state[COT])
+    slope, blur = 1.0 + square(state[COT]), 2.0 * (across + far_across) / square(shorter)
+    q_per_kink = 2.0 * per_curvature / chord
     strength = scattering_strength((hits.material[middle] + hits.support[middle]) * sqrt(slope))
+    doubt = min(strength * square(q_per_kink), 1.0) * square(TYPICAL_Q_OVER_PT) + blur * square(q_per_kink)
+    state[TRUSTED_Q_OVER_PT] = sqrt(square(state[Q_OVER_PT]) + doubt)  # a track may look straight by chance
     kink = scattering_variance(strength, inverse_p_squared(state)) * slope
     uneven = square(half_turn * (hits.field[outer] - hits.field[inner]) / hits.field[inner])  # no helix fits in such a field
     for row in range(5):
         for other in range(5):
             covariance[row, other] = 0.0
     covariance[D, D], covariance[D, Z], covariance[Z, D], covariance[Z, Z] = across, mixed, mixed, height
-    covariance[PHI, PHI] = square(PRIOR_WIDTH) * (kink + 2.0 * (across + far_across) / square(shorter)) + 4.0 * uneven
+    covariance[PHI, PHI] = square(PRIOR_WIDTH) * (kink + blur) + 4.0 * uneven
     covariance[COT, COT] = square(PRIOR_WIDTH) * (kink * slope + 2.0 * (height + far_height) / square(shorter)) + uneven * slope
-    covariance[Q_OVER_PT, Q_OVER_PT] = covariance[PHI, PHI] * square(2.0 * per_curvature / chord)
+    covariance[Q_OVER_PT, Q_OVER_PT] = covariance[PHI, PHI] * square(q_per_kink)
     return True
 
 

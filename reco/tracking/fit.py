@@ -10,7 +10,7 @@ from reco.parallel.maths import asinh, wrap_angle
 from reco.tracking.association import UNUSABLE, Qualities, TrackHits, TrackLists
 from reco.tracking.filtering import FAILED, fit_helix
 from reco.tracking.hits import CandidateHits, Candidates, Hits
-from reco.tracking.kalman import COT, PHI, Q_OVER_PT, D, Local, Z
+from reco.tracking.kalman import COT, PHI, Q_OVER_PT, STATE_SIZE, D, Local, Z
 from reco.tracking.propagation import FieldMap, Tubes
 
 STRAIGHT_PT = 1e6  # GeV: what a track without any curvature gets, in place of infinity
@@ -64,7 +64,7 @@ def fit_candidates(
     qualities: Out[Qualities],
 ) -> None:
     """Run the Kalman filter over a candidate's hits. A poor fit lowers its quality, or rules it out."""
-    state, covariance = local(5, float32), local((5, 5), float32)
+    state, covariance = local(STATE_SIZE, float32), local((5, 5), float32)
     chi2 = fit_helix(hits, listed.hit, candidates.first_hit[i], candidates.n_hits[i], field, tubes, state, covariance)
     fits.chi2[i], fits.ndf[i] = chi2, 2 * candidates.n_hits[i] - 5
     qualities.quality[i] = candidates.score[i] - cuts.chi2_weight * chi2 if fits_well(chi2, fits.ndf[i], cuts) else UNUSABLE
@@ -89,7 +89,7 @@ def fit_tracks(
     i: int, lists: TrackLists, listed: TrackHits, hits: Hits, field: FieldMap, tubes: Tubes, tracks: Out[Tracks]
 ) -> None:
     """Run the Kalman filter over the hits that a track kept, and write the result."""
-    state, covariance = local(5, float32), local((5, 5), float32)
+    state, covariance = local(STATE_SIZE, float32), local((5, 5), float32)
     chi2 = fit_helix(hits, listed.hit, lists.start[i], lists.count[i], field, tubes, state, covariance)
     write_track(i, lists, chi2, state, covariance, tracks)
 

@@ -22,12 +22,15 @@ from reco.tracking.physics import (
 
 # The state. D is the distance to the left of the pivot, looking along the track, and Z the height above it.
 D, Z, PHI, COT, Q_OVER_PT = range(5)
+# After those five comes the q/pT that sets the scattering. A filter's first estimates are far too wild for that.
+TRUSTED_Q_OVER_PT, STATE_SIZE = 5, 6
+TRUSTED_ERROR = 0.2  # the share of q/pT to which the filter must know it, before it replaces the first guess
 INWARDS, OUTWARDS = -1, 1
 Local = Any
 
 
 def inverse_p_squared(state: Local) -> float:
-    return square(state[Q_OVER_PT]) / (1.0 + square(state[COT]))
+    return square(state[TRUSTED_Q_OVER_PT]) / (1.0 + square(state[COT]))
 
 
 def hit_covariance(hits: Hits, hit: int, sin: float, cos: float, cot: float) -> tuple[float, float, float]:
@@ -93,6 +96,8 @@ def add_hit(hits: Hits, hit: int, state: Local, covariance: Local) -> float:
             else:
                 value = covariance[row, other] - gain_d * before[D, other] - gain_z * before[Z, other]
             covariance[row, other], covariance[other, row] = value, value
+    if covariance[Q_OVER_PT, Q_OVER_PT] < square(TRUSTED_ERROR * state[TRUSTED_Q_OVER_PT]):
+        state[TRUSTED_Q_OVER_PT] = state[Q_OVER_PT]
     return w_dd * square(residual_d) + 2.0 * w_dz * residual_d * residual_z + w_zz * square(residual_z)
 
 

@@ -14,7 +14,7 @@ from reco.parallel.maths import is_finite, sin_cos, square, wrap_angle
 from reco.tracking.association import TrackHits, TrackLists
 from reco.tracking.filtering import first_guess, predict
 from reco.tracking.hits import Hits, Taken
-from reco.tracking.kalman import COT, INWARDS, OUTWARDS, PHI, D, Local, Z, add_hit, hit_covariance
+from reco.tracking.kalman import COT, INWARDS, OUTWARDS, PHI, STATE_SIZE, D, Local, Z, add_hit, hit_covariance
 from reco.tracking.merging import LISTING
 from reco.tracking.propagation import FieldMap, Tubes
 
@@ -46,7 +46,7 @@ def filter_outwards(
     i: int, lists: TrackLists, listed: TrackHits, hits: Hits, field: FieldMap, tubes: Tubes, kept: Out[OutwardStates]
 ) -> None:
     """The first filter. It keeps its prediction at each hit."""
-    state, covariance = local(5, float32), local((5, 5), float32)
+    state, covariance = local(STATE_SIZE, float32), local((5, 5), float32)
     first, last = lists.start[i], lists.start[i] + lists.count[i] - 1
     if first_guess(hits, listed.hit, first, last, OUTWARDS, state, covariance):
         for k in range(first + 1, last + 1):
@@ -112,7 +112,7 @@ def smooth_tracks(
     residuals: Out[Residuals],
 ) -> None:
     """The second filter, which meets the first at each hit. At either end of the track only one of them has a say."""
-    state, covariance = local(5, float32), local((5, 5), float32)
+    state, covariance = local(STATE_SIZE, float32), local((5, 5), float32)
     first, last = lists.start[i], lists.start[i] + lists.count[i] - 1
     if not first_guess(hits, listed.hit, first, last, INWARDS, state, covariance):
         return
