@@ -23,7 +23,10 @@ from reco.engine.run import Run
 from reco.io.output import write_event, write_results
 from reco.io.resources import PACKAGE, shipped
 from reco.io.trackml import PART, event_prefixes
+from reco.qa.performance import performance
 from reco.qa.timing import event_times, kernel_times
+from reco.silicon import FITS, SEEDINGS
+from reco.silicon.decoding import WORD_KINDS
 from reco.silicon.event import SiliconEvent
 
 PACKAGES = ("numpy", "numba", "awkward", "hist", "jupyterlab", "ipywidgets", "numba-cuda", "cupy", "cupy-cuda12x", "cupy-cuda13x")
@@ -53,6 +56,8 @@ def chain_for(event: SiliconEvent, options: argparse.Namespace) -> Chain:
     return reco.chain(
         event.detector,
         pixels_only=options.pixels_only,
+        seeding=options.seeding,
+        fit=options.fit,
         math=options.math,
         association=options.association,
         settings=dict(options.set),
@@ -65,13 +70,29 @@ def one_event(options: argparse.Namespace) -> SiliconEvent:
     return reco.read(options.input, options.detector, options.field)
 
 
+def report(name: str, run: Run) -> str:
+    tables = [table for table in ("clusters", "tracks", "vertices") if table in run]
+    counts = ", ".join(f"{run.store.rows(run.version(table).size):,} {table}" for table in tables)
+    where = " and ".join(dict.fromkeys(place.name for place in run.places))
+    lines = [f"{name}: {counts} on {where}, digest {run.digest()}"]
+    if "word_counts" in run:
+        kinds = zip(run.columns("word_counts")["words"], WORD_KINDS, strict=True)
+        lines.append("Raw words: " + ", ".join(f"{count:,} {kind}" for count, kind in kinds))
+    try:
+        if "tracks" in run and getattr(run.event, "truth", None):
+            lines += repr(performance(run)).splitlines()
+    except RecoError as error:  # the tracks do not depend on truth, so they are still worth writing
+        lines.append(f"No summary against truth: {error}")
+    return "\n  ".join(lines)
+
+
 def run_command(options: argparse.Namespace) -> int:
     prefixes = list(dict.fromkeys(prefix for source in options.input for prefix in event_prefixes(source)))
     inputs = {
         file.resolve()
         for prefix in prefixes
         for file in prefix.parent.glob("*")
-        if PART.search(file.name) or file.name.startswith("detectors.")
+        if PART.search(file.name) or file.name.startswith("detectors.") or file == prefix
     }
     if options.out.resolve() in inputs | {Path(options.detector or "").resolve()} and options.out.is_file():
         raise RecoError(f"{options.out} is an input. Choose another name for the output.")
@@ -85,8 +106,7 @@ def run_command(options: argparse.Namespace) -> int:
             if chain is None or chain.detector != event.detector:
                 chain = chain_for(event, options)
             run = chain.run(event, options.on)
-            counts = ", ".join(f"{run.store.rows(run.version(name).size):,} {name}" for name in ("clusters", "tracks"))
-            print(f"{prefix.name}: {counts} on {' and '.join(dict.fromkeys(p.name for p in run.places))}, digest {run.digest()}")
+            print(report(prefix.name, run))
             yield run
 
     write_results(runs(), options.out)
@@ -105,7 +125,7 @@ def compare_command(options: argparse.Namespace) -> int:
 def simulate_command(options: argparse.Namespace) -> int:
     for seed in range(options.seed, options.seed + options.events):
         event = reco.simulate(options.detector, collisions=options.collisions, seed=seed, field=options.field)
-        print(f"{write_event(event, options.out)}: {len(event.cell_hits):,} cells")
+        print(f"{write_event(event, options.out, raw=options.raw)}: {len(event.cell_hits):,} cells")
     return 0
 
 
@@ -118,7 +138,9 @@ def bench_command(options: argparse.Namespace) -> int:
     hardware = " and ".join(dict.fromkeys(place.hardware for place in run.places))
     spread = f"{times.min():.2f} to {times.max():.2f}, {len(times)} runs"
     print(f"{event}\nOn {hardware}, {chain.math} maths, digest {run.digest()}")
-    print(f"Cells on the host to tracks on the host: median {times.median():.2f} ms ({spread})")
+    print(f"Input on the host to products on the host: median {times.median():.2f} ms ({spread})")
+    for name, graph in chain.graphs.items():
+        print(f"All tables on {name} share one arena of {graph.bytes / 1e6:.0f} MB" if graph else f"No graph on {name}")
     return 0
 
 
@@ -185,6 +207,9 @@ def parser() -> Parser:
             about_places = "cpu, cpu:1, gpu, emulated, python or auto; or rules such as cpu,fit=gpu (default: %(default)s)"
             sub.add_argument("--on", type=placement, default=reconstructs_on, metavar="PLACE", help=about_places)
             sub.add_argument("--pixels-only", action="store_true", help="ignore the strips")
+            about_seeds = "truth cheats, to show what the later steps achieve (default: %(default)s)"
+            sub.add_argument("--seeding", choices=SEEDINGS, default="automaton", help=about_seeds)
+            sub.add_argument("--fit", choices=list(FITS), default="kalman", help="the final fit (default: %(default)s)")
             sub.add_argument("--math", choices=MATH_MODES, default="exact")
             about_rules = "first-comer is a teaching rule that depends on thread order"
             sub.add_argument("--association", choices=reco.ASSOCIATION_RULES, default="total-order", help=about_rules)
@@ -193,7 +218,7 @@ def parser() -> Parser:
             )
         return sub
 
-    run = command(run_command, "run", "Reconstruct events.", "auto")
+    run = command(run_command, "run", "Reconstruct events, and judge them if they have truth.", "auto")
     run.add_argument("input", nargs="+", help="an event's prefix, one of its files, or a folder")
     run.add_argument("--out", type=Path, required=True, metavar="FILE", help=".csv (a TrackML submission), .parquet or .root")
     compare = command(compare_command, "compare", "Run in two places. The exit status is 1 if they differ.", "cpu")
@@ -210,6 +235,7 @@ def parser() -> Parser:
     simulate.add_argument("--seed", type=int, default=1, help="of the first event, and its number")
     simulate.add_argument("--events", type=positive, default=1)
     simulate.add_argument("--field", type=float, metavar="TESLA")
+    simulate.add_argument("--raw", action="store_true", help="write raw words in place of cells")
     simulate.add_argument("--out", type=Path, required=True, metavar="FOLDER")
     command(doctor_command, "doctor", "Say what works on this machine, and test it.")
     mark = command(mark_command, "mark", "Mark a folder of students' notebooks. It runs their code with your rights.")

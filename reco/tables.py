@@ -4,6 +4,7 @@
 from reco.silicon.automaton import Paths
 from reco.silicon.binning import BinnedHits, PhiBins
 from reco.silicon.clustering import CellClusters, Clusters, Links, Roots
+from reco.silicon.decoding import Words
 from reco.silicon.doublets import Doublets, HitDoublets
 from reco.silicon.hits import Modules
 from reco.silicon.layers import LayerPairs, Layers
@@ -11,4 +12,7 @@ from reco.silicon.sorting import Cells, ModuleCells, SortedCells
 from reco.silicon.triplets import DoubletTriplets, Triplets
 from reco.tracking.association import Assignments, Claims, Owners, Qualities, Standings, TrackHits, TrackLists, TrackNumbers
 from reco.tracking.fit import Tracks
-from reco.tracking.hits import CandidateHits, Candidates, Hits
+from reco.tracking.hits import CandidateHits, Candidates, Hits, Taken
+from reco.tracking.propagation import FieldMap, Tubes
+from reco.tracking.smoothing import Residuals
+from reco.tracking.vertices import BeamTracks, Vertices

@@ -12,9 +12,14 @@ import reco
 from reco import kernels as rk
 from reco.engine.backends import cache, cpu_compiler, cuda_compiler
 from reco.engine.backends.translate import Target
-from reco.tracking.first_comer import claim_hits_first_comer
 
-KERNELS = [kernel for kernel in reco.chain("silicon").kernels if kernel.compiled] + [claim_hits_first_comer]
+RAW = reco.simulate(collisions=0, raw=True).detector
+CHAINS = [
+    reco.chain(RAW, seeding="middle-hit", fit="broken-line", association="first-comer"),
+    reco.chain("silicon", seeding="truth"),
+    reco.chain("silicon", pixels_only=True),
+]
+KERNELS = list(dict.fromkeys(kernel for chain in CHAINS for kernel in chain.kernels if kernel.compiled))
 needs_cuda_compiler = pytest.mark.skipif(not importlib.util.find_spec("numba_cuda"), reason="numba-cuda is not installed")
 OFFSET = 1.0
 

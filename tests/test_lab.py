@@ -13,7 +13,7 @@ from reco import tables
 from reco.lab import Differences, Display, Lab, Stepper, Tables
 from reco.lab.app import TABS
 from reco.lab.panel import Panel
-from reco.plot.scene import helices, positions
+from reco.plot.marks import helices, positions
 
 
 @pytest.fixture

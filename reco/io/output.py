@@ -103,7 +103,7 @@ def _write_root(runs: Iterable[Run], path: Path) -> None:
 
 
 def write_event(event: SiliconEvent, folder: Path, raw: bool = False) -> Path:
-    """In TrackML's format, with the detector beside it, and if `raw` with words in place of cells. It gives the event's prefix."""
+    """In TrackML's format, with the detector beside it, and if `raw` with words for cells. It gives the prefix."""
     detector, cells, prefix = event.detector, pd.DataFrame(event.tables[Cells]), folder / f"event{event.number:09d}"
     tables = {}
     if not (present := find_file(folder / "detectors")):

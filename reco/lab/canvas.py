@@ -15,7 +15,7 @@ import traitlets
 from plotly.offline import get_plotlyjs
 
 from reco.plot.events import AXES, projected, ranges
-from reco.plot.scene import Mark, Scene
+from reco.plot.marks import Mark, Scene
 from reco.plot.style import GREY, INK
 
 CLEAR, FAINT = "rgba(0,0,0,0)", "rgba(138,138,138,0.15)"

@@ -12,8 +12,9 @@ from reco.engine.run import Run
 from reco.lab import markup
 from reco.lab.canvas import Canvas
 from reco.lab.panel import Html, RunPanel, number, row
+from reco.plot.marks import Mark, helices, hit_mark
 from reco.plot.module_scene import busiest_module, module_scene
-from reco.plot.scene import VIEWS, Mark, helices, hit_mark, scene
+from reco.plot.scene import VIEWS, scene
 from reco.plot.style import GREEN, INK
 
 LABELS = ("x–y", "r–z", "3D", "module")
@@ -27,7 +28,8 @@ class Display(RunPanel):
     def __init__(self, run: Run, view: str = "xy") -> None:
         super().__init__(run)
         self.view, self._space_view, self._clustering = view, view, False
-        self.module = busiest_module(run) if "cells" in run else 0
+        self._awaits_cells = "cells" not in run  # raw words are decoded first
+        self.module = 0 if self._awaits_cells else busiest_module(run)
         views = widgets.ToggleButtons(options=list(zip(LABELS, VIEWS, strict=True)), style={"button_width": "auto"})
         self._pt_box = self.bound("min_pt", number("pT [GeV] ≥", widgets.BoundedFloatText, step=0.1, max=1e6))
         self._module_box = self.bound("module", number("number"))
@@ -43,6 +45,8 @@ class Display(RunPanel):
     def _follow_cursor(self) -> None:
         """Clustering happens on a module, and all else in space."""
         clustering = self.run.position > 0 and "hits" not in self.run
+        if self._awaits_cells and "cells" in self.run:
+            self._awaits_cells, self.module = False, busiest_module(self.run)
         if self.view != "module":
             self._space_view = self.view
         if clustering != self._clustering:

@@ -143,7 +143,13 @@ class RunPanel(Panel):
         version = self.run.version(table)
         if row not in range(self.run.store.rows(version.size)):
             raise RecoError(f"There is no {kind} {row}: the event has {self.run.store.rows(version.size):,}, numbered from 0.")
-        self.focus.selected = kind, int(row or 0), weakref.ref(next(iter(self.run.store.copies[version].values())))
+        self.focus.selected = kind, int(row or 0), weakref.ref(self._buffers(table)[0])
+
+    def _buffers(self, table: str) -> list[Any]:
+        """Of a table's first version with these rows. A later kernel may fill in more, such as a track's vertex."""
+        now = self.run.version(table)
+        same_rows = [version for version in self.run.store.copies if version.table is now.table and version.size is now.size]
+        return list(self.run.store.copies[min(same_rows, key=lambda version: version.writer)].values())
 
     @property
     def selected(self) -> tuple[str, int] | None:
@@ -152,7 +158,7 @@ class RunPanel(Panel):
             return None
         kind, row, buffer = self.focus.selected
         table = "clusters" if kind == "hit" else "tracks"
-        alive = table in self.run and buffer() in self.run.store.copies[self.run.version(table)].values()
+        alive = table in self.run and buffer() in self._buffers(table)
         return (kind, row) if alive else None
 
 

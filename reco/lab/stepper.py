@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
+
 import ipywidgets as widgets
 
 from reco.engine import places
+from reco.engine.backends.place import Place
 from reco.engine.run import Run
+from reco.engine.steps import Step
 from reco.lab import markup
 from reco.lab.panel import Html, RunPanel, row
 from reco.plot.style import place_colour
@@ -38,12 +42,12 @@ class Stepper(RunPanel):
         self.children = row(*self.buttons.values(), self.bug), self.strip, self.status, self.message
         self.refresh()
 
-    def switch(self, processor: str) -> None:
-        """Move a processor to the other side. If it has run, it runs again there."""
-        steps, position = self.run.chain.find(processor), self.run.position
+    def switch(self, *processors: str) -> None:
+        """Move processors to the other side. If they have run, they run again there."""
+        steps, position = [step for name in processors for step in self.run.chain.find(name)], self.run.position
         on_host = all(self.run.places[step.index].memory.name == "host" for step in steps)
         with self.run.quietly():
-            self.run.move({processor: self.device if on_host else "cpu"})
+            self.run.move(dict.fromkeys(processors, self.device if on_host else "cpu"))
             if steps[-1].index < position:
                 self.run.go_to(steps[0].index).go_to(position)
 
@@ -52,31 +56,46 @@ class Stepper(RunPanel):
         self.run.switch(self.run.chain.replace("claim_hits", claim_hits_first_comer if planted else claim_hits))
 
     def _clicked(self, what: str, index: int) -> None:
-        with self.showing_errors(WORKING if what == "processor" or index > self.run.position else ""):
-            if what == "processor":
-                self.switch(self.run.chain.processors[index].name)
-            else:
+        processors = self.run.chain.processors
+        with self.showing_errors(WORKING if what != "kernel" or index > self.run.position else ""):
+            if what == "kernel":
                 self.run.go_to(index + 1)
+            elif what == "stage":
+                self.switch(*(processor.name for processor in processors if processor.stage == processors[index].stage))
+            else:
+                self.switch(processors[index].name)
+
+    def _group(self, action: str, label: str, stops: list[tuple[str, Step]], placed: list[Place]) -> str:
+        """A name that switches sides, above a cell for each step that one can run to."""
+        cells = ""
+        for name, step in stops:
+            state = "done" * (step.index < self.run.position) + " cursor" * (step.index == self.run.position - 1)
+            place = placed[step.index].name
+            tip, style = markup.text(f"{name} on {place}: run to here"), f"background:{place_colour(place)}"
+            cells += f'<button id="act-kernel-{step.index}" class="{state}" style="{style}" title="{tip}"></button>'
+        name = f'<button id="act-{action}" title="Switch between host and device">{markup.text(label)} ⇄</button>'
+        return f'<div class="reco-processor">{name}<div class="reco-kernels">{cells}</div></div>'
+
+    def _strip(self, placed: list[Place]) -> str:
+        """Only the pass nearest to the cursor shows its kernels. The others have a cell for each processor."""
+        chain, parts = self.run.chain, []
+        steps = {p.name: [step for step in chain.steps if step.processor == p.name] for p in chain.processors}
+        staged = [(abs(step.index - self.current.index), p.stage) for p in chain.processors for step in steps[p.name] if p.stage]
+        for stage, members in itertools.groupby(enumerate(chain.processors), lambda member: member[1].stage):
+            numbered = [(index, p.name) for index, p in members if steps[p.name]]
+            if stage and stage != min(staged)[1]:
+                ends = [(name, steps[name][-1]) for _, name in numbered]
+                parts.append(self._group(f"stage-{numbered[0][0]}", stage, ends, placed))
+                continue
+            for index, name in numbered:
+                label = f"{stage}: " * bool(stage and index == numbered[0][0]) + name.removeprefix(f"{stage.split(' ')[0]}_")
+                parts.append(self._group(f"processor-{index}", label, [(step.name, step) for step in steps[name]], placed))
+        return f'<div class="reco-strip">{"".join(parts)}</div>'
 
     def draw(self) -> None:
-        run, groups = self.run, []
+        run = self.run
         placed = [*run.ran_on, *run.places[run.position :]]
-        for index, processor in enumerate(run.chain.processors):
-            cells = ""
-            for step in (step for step in run.chain.steps if step.processor == processor.name):
-                state = "done" * (step.index < run.position) + " cursor" * (step.index == run.position - 1)
-                tip, colour = (
-                    markup.text(f"{step.name} on {placed[step.index].name}: run to here"),
-                    place_colour(placed[step.index].name),
-                )
-                cells += (
-                    f'<button id="act-kernel-{step.index}" class="{state}" style="background:{colour}" title="{tip}"></button>'
-                )
-            label = markup.text(processor.name)
-            name = f'<button id="act-processor-{index}" title="Switch between host and device">{label} ⇄</button>'
-            groups.append(f'<div class="reco-processor">{name}<div class="reco-kernels">{cells}</div></div>')
-        self.strip.value = f'<div class="reco-strip">{"".join(groups)}</div>'
-
+        self.strip.value = self._strip(placed)
         shown = {place.name: place.hardware for place in (places.place("cpu"), places.place(self.device), *placed)}
         key = " &nbsp; ".join(markup.place(name, f"{name}: {hardware}") for name, hardware in shown.items())
         where = f"next is {run.next.name}" if run.next else f"digest {run.digest()[:8]}"

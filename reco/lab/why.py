@@ -10,7 +10,7 @@ from reco import plot, qa
 from reco.engine.run import Run
 from reco.lab import markup
 from reco.lab.panel import Html, RunPanel, dropdown, row
-from reco.qa.matching import FEWEST_HITS, MAX_ETA, SOFT_PT
+from reco.qa.matching import SOFT_PT
 from reco.qa.why_lost import Detective
 
 MOST_LOST = 50
@@ -51,9 +51,7 @@ class Why(RunPanel):
             need = "This event has no truth" if self.run.done else "Run all first"
             self.verdict.value = markup.paragraph(f"{need}, to see which cut lost a particle.", "muted")
             return
-        lost = detective.matches.particles.query(
-            f"track < 0 and hits >= {FEWEST_HITS} and pt > {SOFT_PT} and abs(eta) < {MAX_ETA}"
-        )
+        lost = detective.matches.findable(SOFT_PT).query("track < 0")
         options = {
             f"pT {p.pt:.2f} GeV, η {p.eta:.2f}, {p.hits} hits (id {p.Index})": str(p.Index)
             for p in lost.nlargest(MOST_LOST, "pt").itertuples()
@@ -62,7 +60,8 @@ class Why(RunPanel):
             options[f"id {self.particle}"] = str(self.particle)
         self.lost_box.options = {f"{len(lost):,} above {SOFT_PT} GeV; choose among the stiffest": "0"} | options
         self.lost_box.value = str(self.particle)
-        self.verdict.value = markup.paragraph(detective.why_lost(self.particle)) if self.particle else ""
+        verdict = repr(detective.why_lost(self.particle)) if self.particle else ""
+        self.verdict.value = "".join(map(markup.paragraph, verdict.splitlines()))
 
     def _truth(self, labelled: Any) -> str:
         assert self.detective
@@ -71,7 +70,7 @@ class Why(RunPanel):
         known = particles.loc[shares.index[shares.index.isin(particles.index)]].assign(here=shares).reset_index()
         noise = markup.paragraph(f"Noise: {shares[0]} hit(s).") if 0 in shares else ""
         body = (markup.frame(known[[*TRUTH_COLUMNS, "here"]]) if len(known) else "") + noise
-        return markup.heading("Truth") + (body or markup.paragraph("Only pixel hits are labelled.", "muted"))
+        return markup.heading("Truth") + (body or markup.paragraph("Truth has no label for this.", "muted"))
 
     def _hit(self, hit: int) -> str:
         parts = [markup.heading(f"Cluster and hit {hit}")]
@@ -80,6 +79,8 @@ class Why(RunPanel):
             parts.append(self._truth(self.detective.matches.hits.query(f"cluster == {hit}")))
         if not self.run.done:
             return "".join(parts) + markup.paragraph("Run all to see its truth, and who bids for it.", "muted")
+        if "tracks" not in self.run:
+            return "".join(parts)
         contest = qa.why_assigned(self.run, hit)
         parts += [markup.heading("Who got it"), markup.paragraph(f"{contest.decision[0].upper()}{contest.decision[1:]}.")]
         return "".join(parts) + (markup.frame(contest.bids.reset_index()) if len(contest.bids) else "")

@@ -3,6 +3,7 @@
 
 from reco.plot.comparisons import difference_map, differing_tracks, overlay, report, ulps
 from reco.plot.events import event
+from reco.plot.quality import performance
 from reco.plot.recording import load_recording, record
 from reco.plot.runs import column, kalman, memory, pulls, timeline
 from reco.plot.warps import warp

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from reco.engine.run import Run
+from reco.plot.marks import Scene
 from reco.plot.module_scene import module_scene
-from reco.plot.scene import Scene, scene
+from reco.plot.scene import scene
 from reco.plot.style import Picture, picture
 
 AXES = {"xy": ("x [mm]", "y [mm]"), "rz": ("z [mm]", "r [mm]"), "3d": ("z [mm]", "x [mm]", "y [mm]"), "module": ("ch1", "ch0")}

@@ -8,7 +8,7 @@ from reco.engine.errors import RecoError
 from reco.engine.run import Run
 from reco.engine.table import Columns
 from reco.parallel.union_find import roots
-from reco.plot.scene import Mark, Scene, broken
+from reco.plot.marks import Mark, Scene, broken
 from reco.plot.style import CYCLE, GREY, INK
 
 MOST_CELLS = 3000
@@ -32,7 +32,8 @@ def _busiest_window(cells: Columns, rows: np.ndarray) -> tuple[int, int, int]:
 
 def busiest_module(run: Run) -> int:
     cells, detector = run.columns("cells"), run.event.detector
-    fullest = np.argsort(np.bincount(cells["module"], minlength=len(detector)) * detector.is_pixel, kind="stable")[-100:]
+    counts = np.bincount(cells["module"][cells["module"] >= 0], minlength=len(detector.channels))
+    fullest = np.argsort(counts * getattr(detector, "is_pixel", True), kind="stable")[-100:]
     return _busiest_window(cells, np.flatnonzero(np.isin(cells["module"], fullest)))[0]
 
 
@@ -50,8 +51,8 @@ def _groups(run: Run, rows: np.ndarray) -> np.ndarray | None:
 def module_scene(run: Run, module: int | None = None) -> Scene:
     """ch1 runs to the right and ch0 upwards. The view starts where most clusters lie."""
     module = busiest_module(run) if module is None else module
-    if not 0 <= module < len(run.event.detector):
-        raise RecoError(f"Modules are numbered from 0 to {len(run.event.detector) - 1}, so there is no module {module}.")
+    if not 0 <= module < (modules := len(run.event.detector.channels)):
+        raise RecoError(f"Modules are numbered from 0 to {modules - 1}, so there is no module {module}.")
     cells = run.columns("cells")
     rows = np.flatnonzero(cells["module"] == module)
     note = f"module {module}: {len(rows):,} cells" + f" (the first {MOST_CELLS:,} drawn)" * (len(rows) > MOST_CELLS)

@@ -19,7 +19,7 @@ from reco.engine.run import Run
 from reco.engine.table import canonical_bits
 from reco.io.output import whole_file
 from reco.io.resources import shipped
-from reco.plot.scene import MOST_LINES, MOST_POINTS, Mark, Scene, extent, helices, hit_mark, outline, thinned
+from reco.plot.marks import MOST_LINES, MOST_POINTS, Mark, Scene, extent, helices, hit_mark, outline, thinned
 from reco.plot.style import BLUE, GREY, ORANGE, RED
 
 FORMAT_VERSION = 1
@@ -126,7 +126,7 @@ def record(comparison: Comparison | Recording) -> Recording:
     if "tracks" in left and "assignments" in left and left.event.detector:
         lit, note = _differing(comparison)
         hits = hit_mark(left, thinned(np.arange(len(left.columns("hits")["x"])), MOST_POINTS // 4), "some hits", GREY, 2)
-        marks, size = [outline(left.event.detector, "xy"), hits, *lit], extent(left.event.detector)
+        marks, size = [outline(left, "xy"), hits, *lit], extent(left)
         tracks = [_tracks(left), _tracks(comparison.right)]
     return Recording(
         repr(left.event).strip("<>"),

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator, ScalarFormatter
 
 from reco import qa
 from reco.engine.errors import RecoError
@@ -15,7 +16,7 @@ from reco.plot.style import BLUE, GREY, INK, ORANGE, Picture, picture, place_col
 
 
 def _label_processors(axes: Any, run: Run) -> None:
-    names = pd.Series([step.processor for step in run.chain.steps])
+    names = pd.Series([processor.stage or processor.name for processor in run.chain.processors for _ in processor.kernels])
     stretches = names.groupby(names, sort=False).groups
     axes.set_xticks(
         [np.mean(steps) for steps in stretches.values()], list(stretches), rotation=45, ha="right", rotation_mode="anchor"
@@ -88,6 +89,8 @@ def column(run: Run, table: str, name: str, size: tuple[float, float] = (5.5, 3)
     counts = qa.histogram(run, table, name)
     with picture(*size) as (figure, axes):
         mplhep.histplot(counts, ax=axes, histtype="fill", color=BLUE, yerr=False, flow="none")
+        axes.xaxis.set_major_locator(MaxNLocator(8, integer=counts.axes[0].traits.discrete))
+        axes.xaxis.set_major_formatter(ScalarFormatter())
         outside = int(counts.sum(flow=True) - counts.sum())
         axes.set(xlabel=counts.axes[0].label, ylabel="entries")
         axes.set_title(f"{table}.{name}" + f" ({outside:,} outside the range)" * bool(outside), loc="left")

@@ -12,8 +12,8 @@ from reco.engine.cuts import Inquiry
 from reco.engine.errors import RecoError
 from reco.engine.primitives import local
 from reco.engine.run import Run
-from reco.tracking import kalman
-from reco.tracking.kalman import Q_OVER_PT, D, Z
+from reco.tracking import filtering, kalman
+from reco.tracking.kalman import COT, PHI, Q_OVER_PT, STATE_SIZE, D, Z
 
 COLUMNS = ("hit", "layer", "r", "residual_d", "sigma_d", "residual_z", "sigma_z", "chi2", "q_over_pt", "sigma_q_over_pt")
 
@@ -27,11 +27,11 @@ def filter_steps(run: Run, track: int) -> pd.DataFrame:
     tracks = run.columns("tracks")
     if not 0 <= track < len(tracks["pt"]):
         raise RecoError(f"There is no track {track}: the event has {len(tracks['pt']):,}, numbered from 0.")
-    hits, pipe, listed = (Inquiry.view(run, run.version(name)) for name in ("hits", "beam_pipe", "track_hits"))
+    hits, listed, field, tubes = (Inquiry.view(run, run.version(name)) for name in ("hits", "track_hits", "field_map", "tubes"))
     add_hit, hit_covariance, rows = in_python(kalman.add_hit), in_python(kalman.hit_covariance), []
 
     def watched(hits: Any, hit: int, state: Any, covariance: Any) -> float:
-        var_d, _, var_z = hit_covariance(hits, hit, state)
+        var_d, _, var_z = hit_covariance(hits, hit, np.sin(state[PHI]), np.cos(state[PHI]), state[COT])
         before = -state[D], np.sqrt(covariance[D, D] + var_d), -state[Z], np.sqrt(covariance[Z, Z] + var_z)
         chi2 = add_hit(hits, hit, state, covariance)
         after = state[Q_OVER_PT], np.sqrt(covariance[Q_OVER_PT, Q_OVER_PT])
@@ -40,6 +40,6 @@ def filter_steps(run: Run, track: int) -> pd.DataFrame:
 
     stretch = int(tracks["first_hit"][track]), int(tracks["n_hits"][track])
     with np.errstate(all="ignore"):
-        fit_helix = in_python(kalman.fit_helix, {kalman.add_hit: watched})
-        fit_helix(hits, listed.hit, *stretch, pipe, local(5, np.float32), local((5, 5), np.float32))
+        fit_helix = in_python(filtering.fit_helix, {kalman.add_hit: watched})
+        fit_helix(hits, listed.hit, *stretch, field, tubes, local(STATE_SIZE, np.float32), local((5, 5), np.float32))
     return pd.DataFrame(rows, columns=COLUMNS)

@@ -1,4 +1,4 @@
-"""Compare fitted parameters with truth, in units of the fit's own errors."""
+"""Compare fitted parameters with truth."""
 
 import numpy as np
 import pandas as pd
@@ -10,14 +10,14 @@ PARAMETERS = ("d0", "z0", "phi", "cot_theta", "q_over_pt")
 PROMPT_RADIUS = 0.1  # mm: so near the beam, a particle's first direction is that at its closest approach
 
 
-def pulls(run: Run) -> pd.DataFrame:
-    """(fit - truth) / error for each matched track of a particle from the beam line, by track."""
-    true, tracks = match(run).particles, run.columns("tracks")
-    true = true[(true.track >= 0) & (np.hypot(true.vx, true.vy) < PROMPT_RADIUS)]
-    true = true[tracks["ok"][true.track] == 1]
-    fit = {name: values[true.track].astype(float) for name, values in tracks.items()}
+def residuals(run: Run, particles: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """By track, for the matched particles from the beam line: truth, fit - truth, and the fit's errors."""
+    tracks = run.columns("tracks")
+    true = particles[(particles.track >= 0) & (np.hypot(particles.vx, particles.vy) < PROMPT_RADIUS)].set_index("track")
+    true = true[tracks["ok"][true.index] == 1]
+    fit = {name: values[true.index].astype(float) for name, values in tracks.items()}
     ahead, left = true.vx * np.cos(true.phi) + true.vy * np.sin(true.phi), true.vy * np.cos(true.phi) - true.vx * np.sin(true.phi)
-    residuals = [
+    gaps = [
         fit["d0"] - left,
         fit["z0"] - (true.vz - ahead * np.sinh(true.eta)),
         (fit["phi"] - true.phi + np.pi) % (2 * np.pi) - np.pi,
@@ -25,4 +25,10 @@ def pulls(run: Run) -> pd.DataFrame:
         fit["q"] / fit["pt"] - true.q / true.pt,
     ]
     errors = np.sqrt(np.diagonal(fit["covariance"], axis1=1, axis2=2))
-    return pd.DataFrame(np.transpose(residuals) / errors, pd.Index(true.track), PARAMETERS)
+    return true, pd.DataFrame(np.transpose(gaps), true.index, PARAMETERS), pd.DataFrame(errors, true.index, PARAMETERS)
+
+
+def pulls(run: Run, min_pt: float = 0.0) -> pd.DataFrame:
+    """(fit - truth) / error for each matched track of a particle from the beam line, by track."""
+    true, gaps, errors = residuals(run, match(run).particles)
+    return (gaps / errors)[true.pt > min_pt]

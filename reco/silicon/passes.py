@@ -62,12 +62,12 @@ PASSES = (STIFF, SOFT, DISPLACED)
 def in_pass(which: Pass, processors: Iterable[Processor]) -> list[Processor]:
     """The first pass keeps the plain names. The others have names such as soft_doublets."""
     prefix = "" if which is PASSES[0] else f"{which.name}_"
-    settings = [(*key.split("."), value) for key, value in which.settings.items()]
+    settings = [(key.split("."), value) for key, value in which.settings.items()]
     return [
         replace(
             processor,
             name=prefix + processor.name,
-            defaults={name: value for owner, name, value in settings if owner == processor.name},
+            defaults={name: value for (owner, name), value in settings if owner == processor.name},
             stage=f"{which.name} pass",
         )
         for processor in processors

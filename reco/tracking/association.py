@@ -59,7 +59,7 @@ class Claims(Table, rows=Hits):
 
 
 class TrackNumbers(Ranges):
-    """Counts 1 for each accepted candidate, or after several passes for each first hit. After the scan, its start is its track's number."""
+    """Counts 1 for each accepted candidate, or after several passes for each first hit. Its start is the track's number."""
 
 
 class TrackLists(Ranges, rows=Total(TrackNumbers)):

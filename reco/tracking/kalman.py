@@ -102,7 +102,7 @@ def add_hit(hits: Hits, hit: int, state: Local, covariance: Local) -> float:
 
 
 def cross_material(thickness: float, distance: float, way: int, state: Local, covariance: Local) -> None:
-    """Scatter in material that lies `distance` ahead of the pivot. Energy is lost on the way out, and given back on the way in."""
+    """Scatter in material that lies `distance` ahead of the pivot. Energy is lost going out, and given back going in."""
     slope, inverse_p2 = 1.0 + square(state[COT]), inverse_p_squared(state)
     variance = scattering_variance(scattering_strength(thickness), inverse_p2)
     effect = local(5, float32)

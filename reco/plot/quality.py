@@ -1,0 +1,76 @@
+"""One page on how well a chain reconstructs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from matplotlib.ticker import FormatStrFormatter
+
+from reco import qa
+from reco.engine.run import Run
+from reco.plot.style import BLUE, CYCLE, ORANGE, Picture, picture
+from reco.qa.performance import Performance, Rate
+from reco.qa.pulls import PARAMETERS
+
+
+def _points(axes: Any, histogram: Any, values: np.ndarray, errors: Any, **style: Any) -> None:
+    import mplhep
+
+    axis = histogram.axes[0]
+    style = {"markersize": 5, "elinewidth": 0.8} | style
+    mplhep.histplot(values, axis.edges, ax=axes, yerr=errors, xerr=True, histtype="errorbar", **style)
+    axes.set(xlabel=axis.label, xlim=axis.edges[[0, -1]])
+    if axis.name == "pt":
+        axes.set_xscale("log")
+        axes.xaxis.set_major_formatter(FormatStrFormatter("%g"))
+
+
+def _rate(axes: Any, rate: Rate, **style: Any) -> None:
+    _points(axes, rate.total, rate.values(), np.nan_to_num(np.abs(rate.interval() - rate.values())), **style)
+
+
+def _resolutions(panels: Any, found: Performance) -> None:
+    for axes, against in zip(panels, ("pt", "eta"), strict=False):
+        widths = found.resolution("pt", against)
+        _points(axes, widths, 100 * widths.values(), False, color=BLUE)
+        axes.set(ylabel="σ(pT) / pT [%]", ylim=(0, None))
+    for name, colour in (("d0", BLUE), ("z0", ORANGE)):
+        widths = found.resolution(name)
+        _points(panels[2], widths, widths.values(), False, color=colour, label=name)
+    panels[2].set(ylabel="σ [mm]", ylim=(0, None))
+    panels[2].legend()
+
+
+def _pulls(axes: Any, found: Performance) -> None:
+    import mplhep
+
+    for name, colour in zip(PARAMETERS, CYCLE, strict=False):
+        label = "{}: {:+.2f}, {:.2f}, {:.1%}".format(name, *found.pull_moments().loc[name])
+        mplhep.histplot(found.pull(name), ax=axes, yerr=False, color=colour, label=label, flow="none")
+    axes.set(xlabel="pull", ylabel="tracks", xlim=(-5, 5), ylim=(0, 2.2 * axes.get_ylim()[1]))
+    axes.legend(title="mean, width, share outside", fontsize=7.5, title_fontsize=7.5, loc="upper left", labelspacing=0.2)
+
+
+def performance(runs: Performance | Run | Iterable[Run]) -> Picture:
+    """Efficiency, fakes and duplicates with 68% intervals, resolutions, pulls and vertices."""
+    found = runs if isinstance(runs, Performance) else qa.performance(runs)
+    with picture(9.5, 9.5, 4, 3) as (figure, panels):
+        for efficiency, fakes, against in zip(*panels[:2], ("pt", "eta", "phi"), strict=True):
+            _rate(efficiency, found.rate("efficiency", against), color=BLUE)
+            efficiency.set(ylabel="efficiency" + " above 0.2 GeV" * (against != "pt"), ylim=(None, 1.005))
+            _rate(fakes, found.rate("duplicate_rate", against), color=ORANGE, label="duplicates", elinewidth=3.5, alpha=0.45)
+            _rate(fakes, found.rate("fake_rate", against), color=BLUE, label="all fakes")
+            fakes.set(
+                ylabel="share of tracks", ylim=(0, max(0.02, 2 * np.nan_to_num(found.rate("fake_rate", against).values()).max()))
+            )
+        panels[1, 2].legend(ncols=2, loc="upper center")
+        _resolutions(panels[2], found)
+        _pulls(panels[3, 0], found)
+        _rate(panels[3, 1], found.vertex_efficiency(), color=BLUE)
+        panels[3, 1].set(ylabel="isolated collisions found", xlabel="matched tracks of the collision", ylim=(0, 1.03))
+        panels[3, 2].axis("off")
+        text = f"{found.events} event{'s' * (found.events > 1)}\n{found}"
+        panels[3, 2].text(0, 1, text, family="monospace", va="top", linespacing=1.5, transform=panels[3, 2].transAxes)
+    return figure

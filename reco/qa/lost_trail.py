@@ -1,0 +1,78 @@
+"""Why track following missed a particle's hits: its own code runs again in Python, and is watched."""
+
+from __future__ import annotations
+
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from reco.engine.backends.python import in_python
+from reco.engine.cuts import Cut, Inquiry, Threshold
+from reco.engine.steps import Step
+from reco.qa.lost_seed import named
+from reco.qa.searches import Search
+from reco.qa.verdict import Verdict
+from reco.silicon import following
+from reco.tracking.hits import CandidateHits, Candidates
+from reco.tracking.kalman import INWARDS, OUTWARDS
+
+ANY_CHI2 = np.float32(1e20)
+
+
+def lost_trail(search: Search, candidate: int, own: list[int]) -> Verdict:
+    """`own` are the particle's rows of the binned hits, from the inside out."""
+    binned, followed = search.columns("binned_hits"), search.columns("candidates")
+    first, count = followed["first_hit"][candidate], followed["n_hits"][candidate]
+    held = search.columns("candidate_hits")["hit"][first : first + count]
+    missed = [row for row in own if binned["hit"][row] not in held]
+    outwards, inwards = search.step("follow_outwards"), search.step("follow_inwards")
+    if not missed:
+        return Verdict(outwards.name, f"its candidate {candidate} finds all its free hits, but they are too few among the others")
+    for step, way in ((outwards, OUTWARDS), (inwards, INWARDS)):
+        if verdicts := _misses(search, step, way, candidate, missed):
+            return verdicts[0]
+    last = np.flatnonzero(binned["hit"] == held[-1])[0]
+    if beyond := [row for row in missed if binned["r"][row] > binned["r"][last]]:
+        return Verdict(
+            outwards.name, f"its candidate {candidate} ends at {named(search, last)}, short of {named(search, beyond[0])}"
+        )
+    return Verdict(
+        search.step("collect_hits", "copy_true_seeds").name, f"its candidate {candidate} skips {named(search, missed[0])}"
+    )
+
+
+def _misses(search: Search, step: Step, way: int, candidate: int, missed: list[int]) -> list[Verdict]:
+    best_hit, hit_score, verdicts = in_python(following.best_hit), in_python(following.hit_score), []
+    tables = {
+        p.name: Inquiry.view(search.run, a.before)
+        for p, a in zip(step.kernel.parameters, step.arguments, strict=True)
+        if a.before
+    }
+    for name, table in (("candidates", Candidates), ("listed", CandidateHits)):  # it writes these, so it gets copies
+        tables[name] = SimpleNamespace(**{key: values.copy() for key, values in (search.read(step, table) or {}).items()})
+
+    def watched(layer: int, helix: Any, covariance: Any, found: Any, count: int, hits: Any, binned: Any, *rest: Any) -> Any:
+        (best, highest), cuts = best_hit(layer, helix, covariance, found, count, hits, binned, *rest), rest[-1]
+        for row in (row for row in missed if binned.layer[row] == layer and (best == following.NONE or count == 0)):
+            seen: list[Cut] = []
+            open_cuts = SimpleNamespace(max_hit_chi2=Threshold(Cut("", np.nan, ANY_CHI2, ""), seen))  # type: ignore[arg-type]
+            score, reason = hit_score(row, helix, covariance, hits, binned, open_cuts), f"it misses {named(search, row)}"
+            least = "min_overlap_score" if count else "min_hit_score"
+            if seen and seen[-1].value > cuts.max_hit_chi2:
+                verdicts.append(
+                    Verdict(step.name, reason, f"{step.processor}.max_hit_chi2", seen[-1].value, float(cuts.max_hit_chi2))
+                )
+            elif score <= getattr(cuts, least):
+                verdicts.append(
+                    Verdict(step.name, reason, f"{step.processor}.{least}", float(score), float(getattr(cuts, least)))
+                )
+            elif best != following.NONE and score < highest:
+                verdicts.append(Verdict(step.name, reason, f"the score of {named(search, best)}", float(score), float(highest)))
+            else:
+                verdicts.append(Verdict(step.name, f"{reason}, which lies outside the search window"))
+        return best, highest
+
+    with np.errstate(all="ignore"):
+        in_python(following.follow, {following.best_hit: watched})(candidate, way, **tables)
+    return verdicts
