@@ -1,6 +1,6 @@
 """One digest, however a real event is run: repeats, thread counts, shuffled input, and a hand-over after each kernel.
 
-python benchmarks/same_bits.py PREFIX [FIELD]
+python benchmarks/same_bits.py PREFIX [--pixels-only]
 """
 
 import sys
@@ -10,9 +10,9 @@ import numpy as np
 import reco
 
 
-def main(prefix, field=None):
-    event = reco.read(prefix, field=field and float(field))
-    chain, device = reco.chain(event.detector, pixels_only=True), reco.device()
+def main(prefix, *options):
+    event = reco.read(prefix)
+    chain, device = reco.chain(event.detector, pixels_only="--pixels-only" in options), reco.device()
     shuffled = event.with_cells(np.random.default_rng(1).permutation(len(event.cell_hits)))
 
     def handed_over(first, second):

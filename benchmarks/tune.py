@@ -1,6 +1,6 @@
 """Tune the chain's settings by coordinate search, on many events of several detectors at once.
 
-    python benchmarks/tune.py --simulated 4 PREFIX[:FIELD] ...
+    python benchmarks/tune.py [--pixels-only] --simulated 4 PREFIX[:FIELD] ...
 
 Each kind of event weighs the same, so that no single file decides. It prints the settings to put into the source.
 """
@@ -9,6 +9,7 @@ import argparse
 from collections import defaultdict
 
 import numpy as np
+import pandas as pd
 
 import reco
 from reco.qa.matching import match
@@ -30,13 +31,18 @@ STEPS = {
     "triplets.beam_length": 15.0,
     "binning.free_share": 0.08,
     "binning.same_length_share": 0.1,
+    "following.hole_cost": 1.0,
+    "following.min_hit_score": 1.0,
+    "following.min_overlap_score": 1.0,
+    "following.max_hit_chi2": 10.0,
 }
+SUMMARY = ("efficiency", "efficiency_soft", "fake_rate")
 
 
 def figures(runs, settings):
     """The mean efficiency, soft efficiency and fake rate of each kind of event."""
     return {
-        kind: np.mean([list(match(run.change(settings)).summary().values()) for run in some], axis=0)
+        kind: pd.DataFrame(match(run.change(settings)).summary() for run in some)[list(SUMMARY)].mean().to_numpy()
         for kind, some in runs.items()
     }
 
@@ -52,6 +58,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("events", nargs="*")
     parser.add_argument("--simulated", type=int, default=4)
+    parser.add_argument("--pixels-only", action="store_true")
+    parser.add_argument("--only", default="", metavar="TEXT", help="only the settings with this in their names")
     parser.add_argument("--sweeps", type=int, default=2)
     arguments = parser.parse_args()
     events = [reco.simulate(collisions=200, seed=100 + seed) for seed in range(arguments.simulated)]
@@ -59,13 +67,17 @@ def main():
         events.append(reco.read(prefix, field=float(field) if field else None))
     runs = defaultdict(list)
     for event in events:
-        runs[event.detector].append(reco.chain(event.detector, pixels_only=True).start(event).finish())
+        runs[event.detector].append(reco.chain(event.detector, pixels_only=arguments.pixels_only).start(event).finish())
 
-    values = {name: runs[events[0].detector][0].chain.settings[name].value for name in STEPS}
+    settings = runs[events[0].detector][0].chain.settings
+    steps = {
+        name: STEPS[key] for name in settings for key in STEPS if name.endswith(key) and arguments.only in name
+    }  # of each pass
+    values = {name: settings[name].value for name in steps}
     best = merit(runs, {})
-    for name in list(STEPS) * arguments.sweeps:
+    for name in list(steps) * arguments.sweeps:
         for direction in (1, -1):
-            while (tried := merit(runs, {name: (value := round(values[name] + direction * STEPS[name], 6))})) > best + LEAST_GAIN:
+            while (tried := merit(runs, {name: (value := round(values[name] + direction * steps[name], 6))})) > best + LEAST_GAIN:
                 best, values[name] = tried, value
         kinds = {detector.name: found.round(4).tolist() for detector, found in figures(runs, {name: values[name]}).items()}
         print(f"{name} = {values[name]:g}: {kinds}", flush=True)

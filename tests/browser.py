@@ -81,7 +81,8 @@ def click_track(page, nth=0):
         """nth => {
             const plot = document.querySelector(".reco-canvas"), box = plot.getBoundingClientRect();
             const trace = plot._fullData.find((trace) => trace.meta === "track"), { xaxis, yaxis } = plot._fullLayout;
-            const point = 21 * nth + 16;
+            const ends = [...trace.x.keys()].filter((k) => trace.x[k] === null || Number.isNaN(trace.x[k]));
+            const point = ends[nth] - 2;
             return [box.x + xaxis._offset + xaxis.l2p(trace.x[point]), box.y + yaxis._offset + yaxis.l2p(trace.y[point])];
         }""",
         nth,

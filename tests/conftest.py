@@ -44,6 +44,11 @@ def finished(chain, event):
 
 
 @pytest.fixture(scope="session")
+def pixel_chain(event):
+    return reco.chain(event.detector, pixels_only=True)
+
+
+@pytest.fixture(scope="session")
 def data():
     def find(name):
         path = Path(os.environ.get("RECO_DATA", "no-data")) / name

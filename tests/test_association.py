@@ -43,7 +43,8 @@ def test_a_hit_listed_twice_is_refused():
         reco.associate([[1, 2, 3], [5, 6, 5]], [1, 2])
 
 
-def test_the_teaching_rule_depends_on_thread_order(event, device):
+def test_the_teaching_rule_depends_on_thread_order(device):
+    event = reco.simulate(collisions=100 if device == "gpu" else 40)  # a GPU runs a few threads in their order
     chain = reco.chain(event.detector, association="first-comer")
     comparison = reco.compare(chain, event, "cpu:1", device)
     assert comparison.first.kernel == "claim_hits_first_comer"

@@ -34,7 +34,7 @@ def test_step_move_click_and_find_the_planted_kernel(tmp_path):
         page.click(".reco-processor >> text=clustering")
         page.click("[title='run.finish()']")
         page.wait_for_selector(".reco-canvas[data-drawn*='tracks']")
-        assert page.locator(".reco-kernels button.done:not([title*='on cpu'])").count() == 5
+        assert page.locator(".reco-kernels button.done:not([title*='on cpu'])").count() == 6
 
         click_track(page)
         page.wait_for_selector("text=Residuals")

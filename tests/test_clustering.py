@@ -1,5 +1,6 @@
 import awkward as ak
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -105,3 +106,14 @@ def test_trackml_has_scipys_partition(data, on):
 def test_timepix_frames(data):
     frames = [np.loadtxt(data(f"timepix/data00{k}.txt")).T for k in (0, 1)]
     assert [len(reco.cluster(*frame, on="cpu").clusters) for frame in frames] == [34, 42]
+
+
+def test_the_test_beams_own_clusters_and_centroids(data, on):
+    hits, theirs = (pd.read_csv(data(f"testbeam/fei4-{name}.csv.gz")) for name in ("hits", "clusters"))
+    ours = reco.cluster(
+        hits.column, hits.row, hits.charge + 1, hits.event_number, time=hits.frame, reach=(1, 2, 2), on=on
+    ).clusters
+    found = pd.DataFrame({name: np.asarray(ours[name], float) for name in ("module", "size", "ch0", "ch1")})
+    expected = theirs[["event_number", "n_hits", "mean_column", "mean_row"]].set_axis(found.columns, axis=1)
+    found, expected = (table.round(3).sort_values(list(table)).to_numpy() for table in (found, expected))
+    assert len(found) == 7_796 and np.abs(found - expected).max() < 2e-3

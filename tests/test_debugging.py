@@ -221,7 +221,10 @@ def test_a_port_can_be_compared_with_its_numpy_original(chain, event, finished, 
     assert len(ported.steps) == len(chain.steps) + 1
     comparison = reco.compare(ported.replace("radius", original), event, device, device, right_chain=ported)
     assert comparison.causes == ["original"] and comparison.first.max_ulps == 1
-    assert comparison.left.launches[12][:2] == ("original", "cpu") and comparison.left.digest() == finished.digest()
+    assert (
+        comparison.left.launches[chain.find("hits")[-1].index + 1][:2] == ("original", "cpu")
+        and comparison.left.digest() == finished.digest()
+    )
     with pytest.raises(reco.RecoError, match="runs only on cpu"):
         comparison.left.move({"original": device})
 

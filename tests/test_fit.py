@@ -57,6 +57,14 @@ def test_cupy_input(gpu):
     assert reco.fit(*hits, field=FIELD, on=gpu).pt[0] == pytest.approx(2, rel=1e-3)
 
 
+def test_overlap_hits_do_not_throw_short_forward_tracks_off(pixel_chain):
+    rng, count = np.random.default_rng(1), 150
+    muons = {"pt": 10 ** rng.uniform(0, 2, count), "eta": rng.uniform(3.68, 3.8, count), "z0": 150}
+    event = reco.simulate(muons=muons | {"phi": np.linspace(-3.1, 3.1, count)}, noise=0, dead_modules=0)
+    tracks = pixel_chain.run(event, "cpu").columns("tracks")
+    assert len(tracks["pt"]) == count and (tracks["chi2"] / tracks["ndf"]).max() < 4
+
+
 @pytest.mark.parametrize("field", [None, -3.8])
 def test_pulls_on_simulated_collisions(field):
     event = reco.simulate(collisions=60, seed=7, field=field)

@@ -29,8 +29,8 @@ def click(html, what, number):
     html._handle_custom_msg({"id": f"act-{what}-{number}"}, [])
 
 
-def test_every_panel_draws_along_the_chain(chain, event, finished, on):
-    lab = Lab(chain, event, on=on)
+def test_every_panel_draws_along_the_chain(chain, event, finished, device):
+    lab = Lab(chain, event, on=device)
     assert ("not a GPU" in lab.stepper.status.value) == (lab.stepper.device == "emulated")
     notes = ""
     while not lab.run.done:
@@ -40,10 +40,13 @@ def test_every_panel_draws_along_the_chain(chain, event, finished, on):
             lab.display.view = ("xy", "rz", "3d")[lab.run.position % 3]
         notes += lab.display.note.value
         assert not errors(lab)
-    assert all(word in notes for word in ("clusters", "hits", "doublets", "triplets", "candidates", "given up", "tracks"))
+    assert all(
+        word in notes
+        for word in ("clusters", "hits", "doublets", "triplets", "candidates", "given up", "not yet fitted", "vertices")
+    )
     assert lab.run.digest() == finished.digest()
     lab.tab = "kernel"
-    assert ("registers" in lab.kernel.about.value) == (on == "gpu")
+    assert ("registers" in lab.kernel.about.value) == (device == "gpu")
 
 
 def test_clicks_and_python_stay_in_step(lab):
@@ -58,6 +61,16 @@ def test_clicks_and_python_stay_in_step(lab):
     click(alone.strip, "kernel", 11)
     click(lab.stepper.strip, "processor", 1)
     assert lab.run.position == 12 and [launch.place for launch in lab.run.launches[5:7]] == ["cpu", reco.device()]
+
+
+def test_a_folded_pass_switches_as_a_whole_and_opens_under_the_cursor(lab):
+    assert "soft pass ⇄" in lab.stepper.strip.value and "count_doublets#2" not in lab.stepper.strip.value
+    click(lab.stepper.strip, "stage", [processor.name for processor in lab.chain.processors].index("soft_binning"))
+    moved = {step.processor for step in lab.chain.steps if lab.run.places[step.index].name == reco.device()}
+    assert moved == {processor.name for processor in lab.chain.processors if processor.stage == "soft pass"}
+    lab.run.until("soft_doublets")
+    assert "count_doublets#2" in lab.stepper.strip.value and "soft_doublets.min_pt" in lab.kernel.sliders
+    assert [trace["name"] for trace in lab.display.canvas.figure["data"]][1:] == ["hits", "taken", "doublets"]
 
 
 def test_memory_shows_what_is_stale_and_what_crossed(lab, device):
@@ -91,15 +104,22 @@ def test_a_selection_shows_row_residuals_and_truth_and_lapses_with_its_table(lab
     lab.why.lost_box.index = 1
     assert "Lost in" in lab.why.verdict.value and lab.why.particle > 2**52
     lab.display.select(track=3)
+    lab.run.back()
+    assert lab.why.selected == ("track", 3)
     lab.run.change({"doublets.min_pt": 1.0})
     assert lab.why.selected is None and not errors(lab)
 
 
-def test_drawn_tracks_end_on_their_last_hit(finished):
+def test_drawn_tracks_pass_through_their_hits_along_their_circles(finished):
     rows = np.flatnonzero(finished.columns("tracks")["pt"] > 1)
-    ends = helices(finished, rows, "", "").xyz.reshape(len(rows), -1, 3)[:, -2]
-    last = positions(finished.columns("hits"))[[hits[-1] for hits in finished["tracks"].hits[rows].tolist()]]
-    assert np.median(np.linalg.norm(ends - last, axis=1)) < 1
+    mark, tracks = helices(finished, rows, "", ""), finished["tracks"]
+    for row in rows[np.abs(tracks.eta[rows]) < 1]:
+        drawn, track = mark.xyz[mark.rows == row][:-1], tracks[row]
+        hits = positions(finished.columns("hits"))[track.hits.tolist()]
+        assert np.linalg.norm(drawn[:, None] - hits, axis=2).min(axis=0).max() < 1e-3
+        radius = -track.q * track.pt / (0.0003 * 2)
+        centre = 1j * np.exp(1j * track.phi) * (track.d0 + radius)
+        assert np.abs(np.abs(drawn[:, 0] + 1j * drawn[:, 1] - centre) - abs(radius)).max() < 4
 
 
 def test_an_event_without_cells(chain, event):
@@ -129,7 +149,7 @@ def probing(offset):
 def test_a_failing_kernel_shows_as_text_and_can_be_mended(lab, finished, tmp_path):
     lab.insert(probing(1), after="hits")
     lab.stepper.buttons["finish"].click()
-    assert "&lt;b&gt;x&lt;/b&gt; failed in thread" in lab.stepper.message.value and lab.run.position == 12
+    assert "&lt;b&gt;x&lt;/b&gt; failed in thread" in lab.stepper.message.value and lab.run.next.name == "<b>x</b>"
     lab.insert(probing(0), after="hits")
     lab.run.step()
     assert "probes" in lab.display.note.value and not errors(lab)
@@ -149,7 +169,7 @@ def test_a_failing_kernel_shows_as_text_and_can_be_mended(lab, finished, tmp_pat
 
 
 def test_the_classic_bug_is_followed_to_its_kernel_thread_and_line(chain, device, tmp_path):
-    lab = Lab(chain, reco.simulate(collisions=100 if device == "gpu" else 10, seed=3), on="cpu")  # a few threads keep in order
+    lab = Lab(chain, reco.simulate(collisions=100 if device == "gpu" else 30, seed=3), on="cpu")  # a few threads keep in order
     lab.tab = "differences"
     assert lab.differences.compare("cpu", device).identical
     lab.stepper.bug.value = True

@@ -37,7 +37,8 @@ def test_spectrum_noise_and_dead_modules():
 
 def test_layers_and_pairs_follow_from_the_modules(event):
     layers, pairs = event.detector.layout[:2]
-    assert layers["across"][layers["barrel"] == 1] == pytest.approx([35, 70, 115, 165], abs=2)
+    assert layers["across"][layers["barrel"] == 1] == pytest.approx([35, 70, 115, 165, 270, 400, 550], abs=2)
+    layers, pairs = event.detector.pixel_layout[:2]
     assert layers["across"][11] == pytest.approx(400)
     assert {(0, 1, 0), (0, 2, 1), (1, 11, 0), (11, 12, 0), (11, 13, 1)} <= set(zip(*pairs.values(), strict=True))
 

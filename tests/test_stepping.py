@@ -12,7 +12,7 @@ def test_one_digest_in_every_place(chain, event, finished, place):
 
 def test_plain_python_gives_the_same_bits_after_every_kernel(on):
     event = reco.simulate(collisions=1, seed=2, noise=0.01)
-    comparison = reco.compare(reco.chain(event.detector, pixels_only=True), event, "python", on)
+    comparison = reco.compare(reco.chain(event.detector), event, "python", on)
     assert len(comparison.left["tracks"]) > 20
     assert comparison.identical, comparison
 
@@ -32,8 +32,9 @@ def test_the_digest_sees_one_cells_charge(chain, event, finished):
 
 def test_a_hand_over_after_each_kernel_in_both_directions(chain, event, finished, device):
     for first, second in (("cpu", device), (device, "cpu")):
-        for position in range(1, len(chain.steps)):
-            run = chain.start(event, first).go_to(position).move(second).finish()
+        run = chain.start(event, first).finish()
+        for position in reversed(range(1, len(chain.steps))):  # going back leaves the earlier kernels' tables as they were
+            run.go_to(position).move(second).finish()
             assert (run.launches[position - 1].place, run.launches[position].place) == (first, second)
             assert run.digest() == finished.digest()
 
@@ -42,7 +43,7 @@ def test_only_the_tables_that_a_kernel_needs_cross_over(chain, event, device):
     run = chain.start(event, "cpu").until("fit_tracks", before=True).move(device)
     assert run.transfers == []
     run.step()
-    assert [transfer.table for transfer in run.transfers] == ["track_lists", "track_hits", "hits", "beam_pipe"]
+    assert [transfer.table for transfer in run.transfers] == ["track_lists", "track_hits", "hits", "field_map", "tubes"]
     assert run.transfers[1][1:] == ("host", device, 4 * len(run["track_hits"]), "fit_tracks")
 
 

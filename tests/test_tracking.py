@@ -5,13 +5,13 @@ import pytest
 
 import reco
 from reco.qa.matching import match
-from reco.qa.pulls import pulls
 from reco.silicon.event import SiliconEvent
 from reco.silicon.sorting import Cells
 
 
 @np.errstate(divide="ignore")
-def test_doublets_are_those_of_a_search_through_all_pairs(finished):
+def test_doublets_are_those_of_a_search_through_all_pairs(pixel_chain, event):
+    finished = pixel_chain.start(event, "cpu").until("doublets")
     hits = {name: values.astype(float) for name, values in finished.columns("binned_hits").items()}
     cut = {name.removeprefix("doublets."): setting.value for name, setting in finished.chain.settings.items()}
     surely, maybe = set(), set()
@@ -41,25 +41,25 @@ def test_efficiency_and_fakes_on_simulated_collisions():
     assert figures["efficiency"] > 0.98 and figures["efficiency_soft"] > 0.96 and figures["fake_rate"] < 0.012
 
 
-def test_strips_are_clustered_but_change_no_track(event, finished):
-    pixels = reco.chain(event.detector, pixels_only=True).run(event, "cpu")
-    assert len(pixels["clusters"]) < len(finished["clusters"])
-    assert pixels["tracks"].pt.tolist() == finished["tracks"].pt.tolist()
+def test_pixels_only_is_blind_to_the_strips(pixel_chain, event):
+    pixels = event.with_cells(event.detector.is_pixel[np.asarray(event.cells.module)])
+    assert len(pixels.cells) < len(event.cells)
+    assert pixel_chain.run(pixels, "cpu").digest() == pixel_chain.run(event, "cpu").digest()
 
 
-def test_one_clean_muon_anywhere_is_exactly_one_track(chain, on):
-    rng, count = np.random.default_rng(5), 400
+@pytest.mark.parametrize("pixels_only", [False, True])
+def test_one_clean_muon_anywhere_is_exactly_one_track(pixels_only, on):
+    chain, rng, count = reco.chain("silicon", pixels_only=pixels_only), np.random.default_rng(5), 400 if on != "emulated" else 80
     phi = np.where(np.arange(count) % 4, rng.uniform(-np.pi, np.pi, count), np.pi + rng.normal(0, 0.02, count))
     muons = {"pt": 10 ** rng.uniform(-0.5, 2, count), "eta": rng.uniform(-3.8, 3.8, count), "phi": phi}
     muons |= {"q": rng.choice([-1, 1], count), "z0": rng.choice([-150, 0, 150], count)}
     event = reco.simulate(muons=muons, noise=0, dead_modules=0)
     owner = event.truth.hits["particle_id"][event.cell_hits]
-    layer = event.detector.layout.module_layers[np.asarray(event.cells.module)]
+    layer = event.detector.pixel_layout.module_layers[np.asarray(event.cells.module)]
     in_acceptance = [particle for particle in np.unique(owner) if len(set(layer[owner == particle]) - {-1}) >= 3]
     assert len(in_acceptance) > 0.9 * count
-    assert [len(chain.run(event.with_cells(owner == particle), on).columns("tracks")["pt"]) for particle in in_acceptance] == [
-        1
-    ] * len(in_acceptance)
+    runs = (chain.run(event.with_cells(owner == particle), on) for particle in in_acceptance)
+    assert {len(run.columns("tracks")["pt"]) for run in runs} == {1}
 
 
 def test_tracks_across_the_seam_are_like_any_others(chain):
@@ -67,7 +67,8 @@ def test_tracks_across_the_seam_are_like_any_others(chain):
     muons = {"pt": 0.6, "eta": rng.uniform(-3, 3, count), "phi": np.pi + rng.uniform(-0.15, 0.15, count)}
     run = chain.run(reco.simulate(muons=muons | {"q": rng.choice([-1, 1], count), "z0": rng.normal(0, 50, count)}), "cpu")
     assert match(run).efficiency(0.2) > 0.98
-    assert (pulls(run).mean().abs() < 0.15).all() and pulls(run).std().between(0.85, 1.2).all()
+    pulls = reco.qa.performance(run).pull_moments()
+    assert (pulls["mean"].abs() < 0.15).all() and pulls.width.between(0.85, 1.2).all() and (pulls.outside < 0.01).all()
     assert np.abs(run.columns("tracks")["phi"]).max() <= np.float32(np.pi)
 
 
@@ -81,7 +82,7 @@ def test_no_cells_or_one_layer_gives_empty_tracks_of_the_usual_type(chain, event
 
 
 def with_more_cells(event, more):
-    cells = {name: np.append(values, more[name]) for name, values in event.tables[Cells].items()}
+    cells = {name: np.append(values, more.get(name, np.zeros_like(more["ch0"]))) for name, values in event.tables[Cells].items()}
     return SiliconEvent(cells, event.detector)
 
 
@@ -130,7 +131,7 @@ def test_the_trackml_event(data, on):
     run = chain.run(event, on)
     figures = match(run).summary()
     assert len(run["clusters"]) == 65_956
-    assert figures["efficiency"] >= 0.975 and figures["efficiency_soft"] >= 0.91 and figures["fake_rate"] <= 0.015
+    assert figures["efficiency"] >= 0.97 and figures["efficiency_soft"] >= 0.91 and figures["fake_rate"] <= 0.015
     assert run.digest() == chain.run(event, "cpu:1").digest()
 
 

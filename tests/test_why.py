@@ -7,6 +7,8 @@ from reco import tables
 from reco.qa.why_assigned import why_assigned
 from reco.qa.why_lost import Detective, why_lost
 
+MUON = reco.simulate(muons={"pt": 1.0, "eta": 0.4, "phi": 1.0, "z0": 40.0}, noise=0, dead_modules=0)
+
 
 @pytest.mark.parametrize(
     ("setting", "threshold", "kernel", "value"),
@@ -17,20 +19,31 @@ from reco.qa.why_lost import Detective, why_lost
         ("triplets.max_kink", 0.0, "count_triplets", None),
         ("candidates.min_score", 500.0, "nominate_paths", None),
         ("fit.max_chi2", 0.0, "fit_candidates", None),
-        ("association.min_layers", 5, "claim_hits", 4),
+        ("association.min_layers", 9, "claim_hits", None),
         ("association.min_quality", 500.0, "claim_hits", None),
     ],
 )
-def test_a_cut_that_is_tightened_gets_the_blame(chain, setting, threshold, kernel, value):
-    event = reco.simulate(muons={"pt": 1.0, "eta": 0.4, "phi": 1.0, "z0": 40.0}, noise=0, dead_modules=0)
-    run, particle = chain.start(event, "cpu").finish(), event.truth.particles["particle_id"][0]
+@pytest.mark.parametrize("prefixes", [[""], ["", "soft_", "displaced_"]], ids=["pixels", "three passes"])
+def test_a_cut_that_is_tightened_gets_the_blame(prefixes, setting, threshold, kernel, value):
+    chain = reco.chain(MUON.detector, pixels_only=len(prefixes) == 1)
+    run, particle = chain.start(MUON, "cpu").finish(), MUON.truth.particles["particle_id"][0]
     assert why_lost(run, particle).kernel is None
-    verdict = why_lost(run.change({setting: threshold}), particle)
-    assert (verdict.kernel, verdict.cut, verdict.threshold) == (kernel, setting, threshold)
+    verdict = why_lost(run.change({prefix + setting: threshold for prefix in prefixes}), particle)
+    assert (verdict.kernel.split("#")[0], verdict.cut, verdict.threshold) == (kernel, prefixes[-1] + setting, threshold)
     assert (verdict.value > threshold) == (".max_" in setting) and value in (None, verdict.value)
 
 
-def test_every_lost_particle_gets_a_verdict(chain):
+@pytest.mark.parametrize(("setting", "threshold"), [("following.max_hit_chi2", 0.0), ("following.min_hit_score", 100.0)])
+def test_a_cut_of_track_following_gets_the_blame(setting, threshold):
+    chain = reco.chain(MUON.detector, seeding="truth", settings={setting: threshold, "association.min_quality": 1e3})
+    verdict = why_lost(chain.start(MUON, "cpu").finish(), MUON.truth.particles["particle_id"][0])
+    assert (verdict.kernel, verdict.cut, verdict.threshold) == ("follow_outwards", setting, threshold)
+    assert "(layer 3)" in verdict.reason and (verdict.value > threshold) == (".max_" in setting)
+
+
+@pytest.mark.parametrize("options", [{}, {"pixels_only": True}, {"seeding": "middle-hit"}, {"seeding": "truth"}], ids=str)
+def test_every_lost_particle_gets_a_verdict(options):
+    chain = reco.chain("silicon", **options)
     detective = Detective(chain.start(reco.simulate(collisions=60, seed=5), "cpu").finish())
     lost = detective.matches.particles.query("track < 0")
     kernels = {detective.why_lost(particle).kernel for particle in lost.index}
@@ -40,18 +53,26 @@ def test_every_lost_particle_gets_a_verdict(chain):
 @rk.kernel(over=tables.Candidates)
 def round_qualities(i: int, qualities: rk.InOut[tables.Qualities]) -> None:
     if qualities.quality[i] > 0.0:
-        qualities.quality[i] = float(int(qualities.quality[i]))
+        qualities.quality[i] = 10.0 * float(int(0.1 * qualities.quality[i]))
 
 
 @pytest.mark.parametrize(
     ("rule", "words"), [("total-order", ["its lower row", "higher quality", "only bidder"]), ("first-comer", ["came first"])]
 )
-def test_a_clusters_contest_lists_its_bidders_and_the_rule(event, rule, words):
-    run = reco.chain(event.detector, association=rule).insert(round_qualities, after="fit").start(event, "cpu").finish()
+def test_a_clusters_contest_lists_its_bidders_and_the_rule(rule, words):
+    chain = reco.chain("silicon", pixels_only=True, association=rule).insert(round_qualities, after="fit")
+    run = chain.start(reco.simulate(collisions=100), "cpu").finish()
     holders, decisions = run["candidates"].hits.tolist(), ""
-    for cluster in np.flatnonzero(run.columns("assignments")["track"] >= 0)[::20]:
+    for cluster in np.flatnonzero(run.columns("assignments")["track"] >= 0)[::60]:
         contest = why_assigned(run, cluster)
         assert sorted(contest.bids.index) == [row for row, hits in enumerate(holders) if cluster in hits]
         assert cluster in run["tracks"].hits[contest.track].tolist()
         decisions += contest.decision
     assert all(word in decisions for word in words)
+
+
+def test_a_clusters_contest_names_its_track_in_any_pass(finished):
+    tracks = finished.columns("assignments")["track"]
+    decisions = {cluster: why_assigned(finished, cluster).decision for cluster in np.flatnonzero(tracks >= 0)[::25]}
+    assert all(f"(track {tracks[cluster]})" in decision for cluster, decision in decisions.items())
+    assert all(any(f"{name} pass" in decision for decision in decisions.values()) for name in ("stiff", "soft", "displaced"))

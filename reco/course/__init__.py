@@ -8,7 +8,7 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
 import reco
-from reco.course import pictures, tables, timings
+from reco.course import pictures, studies, tables, timings
 from reco.course.checker import check, try_out
 from reco.course.exercises import EXERCISES
 from reco.course.planted import buggy_chain

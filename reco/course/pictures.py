@@ -13,7 +13,7 @@ from reco.course.timings import timings
 from reco.engine.chain import Chain
 from reco.engine.run import Run
 from reco.parallel.union_find import roots
-from reco.plot.style import BLUE, CYCLE, GREEN, GREY, INK, ORANGE, Picture, picture
+from reco.plot.style import BLUE, CYCLE, GREEN, GREY, ORANGE, Picture, picture
 
 SYMBOLS = "os^D"
 
@@ -115,24 +115,6 @@ def pile_up(collisions: Iterable[int] = (10, 25, 50, 100, 200)) -> Picture:
         axes.yaxis.set_major_formatter("{x:,.0f}")
         axes.minorticks_off()
         figure.legend(loc="outside right center")
-    return figure
-
-
-def resolution(run: Run) -> Picture:
-    """The error of pT against truth, and the error that the fit expects, for central tracks."""
-    true, tracks = reco.qa.match(run).particles.query("track >= 0 and abs(eta) < 1.5"), run.columns("tracks")
-    miss, expected = (
-        100 * (true.pt / tracks["pt"][true.track] - 1),
-        100 * true.pt * np.sqrt(tracks["covariance"][true.track, 4, 4]),
-    )
-    groups = pd.qcut(true.pt, 8)
-    middle = true.pt.groupby(groups).median()
-    with picture(5.5, 3) as (figure, axes):
-        axes.plot(middle, miss.abs().groupby(groups).quantile(0.683), "o", color=INK, label="measured against truth")
-        axes.plot(middle, expected.groupby(groups).median(), color=ORANGE, label="from the fit's covariance")
-        axes.set(xlabel="pT [GeV]", ylabel="error of pT [%]", ylim=(0, None))
-        axes.margins(y=0.3)
-        axes.legend()
     return figure
 
 

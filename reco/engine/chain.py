@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import itertools
 import numbers
 import threading
 from collections.abc import Iterable, Mapping, Sequence
@@ -165,6 +166,14 @@ class Chain:
         return Run(self, event, on, history=False).finish()
 
     def __repr__(self) -> str:
-        width = max((len(processor.name) for processor in self.processors), default=0)
-        lines = [f"  {p.name:{width}}  {', '.join(dict.fromkeys(k.name for k in p.kernels))}" for p in self.processors]
+        listed, first_with = dict[str, str](), dict[tuple, str]()
+        for stage, members in itertools.groupby(self.processors, lambda processor: processor.stage):
+            processors = list(members)
+            span = f"{processors[0].name} to {processors[-1].name}"
+            if (first := first_with.setdefault(tuple(p.kernels for p in processors), span)) != span and stage:
+                listed[stage] = f"{span}, with the kernels of {first}"
+            else:
+                listed |= {p.name: ", ".join(dict.fromkeys(kernel.name for kernel in p.kernels)) for p in processors}
+        width = max(map(len, listed), default=0)
+        lines = [f"  {name:{width}}  {kernels}" for name, kernels in listed.items()]
         return "\n".join([f"Chain of {len(self.steps)} kernel launches, {self.math} maths", *lines])

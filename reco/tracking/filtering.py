@@ -25,6 +25,8 @@ from reco.tracking.propagation import SHORTEST_CHORD, FieldMap, Point, Tubes, fi
 FAILED = -1.0  # in place of a chi-square
 TYPICAL_Q_OVER_PT = 3.0  # 1/GeV
 PRIOR_WIDTH = 20.0  # the first guess counts as this many times less precise than the hits will make it
+# Two overlap hits could swing so loose a direction to where the filter's derivatives no longer hold. That narrows its prior.
+LARGEST_SWING, LEAST_PRIOR_WIDTH = 0.05, 4.0  # rad; as PRIOR_WIDTH
 
 
 def middle_hit(hits: Hits, listed: Column, first: int, last: int) -> int:
@@ -78,7 +80,8 @@ def first_guess(hits: Hits, listed: Column, first: int, last: int, way: int, sta
         for other in range(5):
             covariance[row, other] = 0.0
     covariance[D, D], covariance[D, Z], covariance[Z, D], covariance[Z, Z] = across, mixed, mixed, height
-    covariance[PHI, PHI] = square(PRIOR_WIDTH) * (kink + blur) + 4.0 * uneven
+    swing = clamp(square(LARGEST_SWING), square(LEAST_PRIOR_WIDTH) * (kink + blur), square(PRIOR_WIDTH) * (kink + blur))
+    covariance[PHI, PHI] = swing + 4.0 * uneven
     covariance[COT, COT] = square(PRIOR_WIDTH) * (kink * slope + 2.0 * (height + far_height) / square(shorter)) + uneven * slope
     covariance[Q_OVER_PT, Q_OVER_PT] = covariance[PHI, PHI] * square(q_per_kink)
     return True

@@ -1,0 +1,109 @@
+"""Raw words: decoding, calibration, damage, and CMS's own event."""
+
+import awkward as ak
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import reco
+from reco.cli import main
+from reco.lab import Lab
+from reco.silicon.decoding import WORD_KINDS
+
+ADDRESS = ("module", "ch0", "ch1")
+
+
+@pytest.fixture(scope="module")
+def raw(event):
+    return event.as_words()
+
+
+@pytest.fixture(scope="module")
+def raw_chain(raw):
+    return reco.chain(raw.detector)
+
+
+def decoded(chain, event, on):
+    run = chain.start(event, on).until("decoding")
+    return run.columns("cells"), dict(zip(WORD_KINDS, run["word_counts"].words.tolist(), strict=True))
+
+
+def test_words_give_back_their_cells_and_tracks(event, raw, raw_chain, finished, on):
+    cells, counts = decoded(raw_chain, raw, on)
+    assert all(np.array_equal(cells[name], event.cells[name]) for name in ADDRESS)
+    unsaturated = raw.charges < 255
+    assert unsaturated.mean() > 0.95 and np.abs(cells["charge"] - event.charges)[unsaturated].max() < 0.175  # half an ADC count
+    assert counts["pixels"] == sum(counts.values()) == len(event.cells)
+    run = raw_chain.run(raw, on)
+    assert reco.qa.match(run).efficiency(0.2) == pytest.approx(reco.qa.match(finished).efficiency(0.2), abs=0.01)
+    assert run.digest() == raw_chain.run(raw.with_cells(slice(None, None, -1)), "cpu:1").digest()
+
+
+def word(link, chip, double_column, pixel, adc=100):
+    return link << 26 | chip << 21 | double_column << 16 | pixel << 8 | adc
+
+
+@pytest.mark.parametrize(
+    ("bits", "kind"),
+    [
+        (0, "fillers"),
+        (word(1, 25, 0, 2), "error words"),
+        (0xFFFFFFFF, "error words"),
+        (word(0, 1, 0, 2), "of an unknown chip"),
+        (word(49, 1, 0, 2), "of an unknown chip"),
+        (word(1, 9, 0, 2), "of an unknown chip"),
+        (word(1, 1, 26, 2), "with a bad address"),
+        (word(1, 1, 0, 1), "with a bad address"),
+        (word(1, 1, 0, 162), "with a bad address"),
+    ],
+)
+def test_a_corrupt_word_is_counted_and_acts_as_if_it_were_not_there(raw, raw_chain, bits, kind, on):
+    words = np.array(raw.words.word)
+    words[100] = bits
+    assert decoded(raw_chain, raw.with_words(words), on)[1][kind] == 1
+    assert raw_chain.run(raw.with_words(words), on).digest() == raw_chain.run(raw.with_cells(words != bits), on).digest()
+
+
+@given(damage=st.dictionaries(st.integers(0, 499), st.integers(0, 2**32 - 1)))
+def test_any_damage_stays_in_its_own_words(raw, raw_chain, damage, on):
+    few = raw.with_cells(slice(500))
+    words, intact = np.array(few.words.word), ~np.isin(np.arange(500), list(damage))
+    words[list(damage)] = list(damage.values())
+    (before, _), (after, counts) = (decoded(raw_chain, one, on) for one in (few, few.with_words(words)))
+    assert all(np.array_equal(before[name][intact], after[name][intact]) for name in before)
+    assert sum(counts.values()) == 500 and counts["pixels"] == np.count_nonzero(after["module"] >= 0)
+    assert raw_chain.run(few.with_words(words), on).done
+
+
+def test_the_charge_cut_drops_just_the_weak_clusters(raw, raw_chain, on):
+    every = raw_chain.start(raw, on).until("clustering").columns("clusters")["charge"]
+    least = float(np.median(every))
+    kept = raw_chain.with_settings({"clustering.min_charge": least}).run(raw, on).columns("clusters")["charge"]
+    assert np.array_equal(kept, every[every >= np.float32(least)])
+
+
+def test_words_through_files_and_the_command_line(raw, raw_chain, tmp_path, capsys):
+    assert main(["simulate", "--collisions", "10", "--seed", "3", "--raw", "--out", str(tmp_path)]) == 0
+    assert main(["run", str(tmp_path), "--out", str(tmp_path / "out.csv")]) == 0
+    printed = capsys.readouterr().out
+    assert raw_chain.run(raw).digest() in printed and "0 error words" in printed and "trackml_score" in printed
+
+
+def test_the_lab_starts_from_words(raw, raw_chain):
+    lab = Lab(raw_chain, raw, "cpu")
+    for name in ("decoding", "clustering", "vertices"):
+        assert not lab.display.error
+        lab.run.until(name)
+    assert "vertices" in lab.display.note.value and not lab.display.error
+
+
+def test_the_cms_event(data, on, tmp_path):
+    event = reco.read(data("cms-raw/dump.bin.gz"))
+    cells, counts = decoded(chain := reco.chain(event.detector), event, on)
+    assert (counts["pixels"], len(set(cells["module"].tolist()) - {-1})) == (36_284, 1_699)
+    assert main(["run", str(data("cms-raw/dump.bin.gz")), "--on", on, "--out", str(tmp_path / "out.parquet")]) == 0
+    assert len(ak.from_parquet(tmp_path / "out.parquet").clusters[0]) == 9_614
+    lab = Lab(chain, event, on)
+    lab.run.finish()
+    assert "clusters" in lab.display.note.value and not lab.display.error
