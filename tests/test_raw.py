@@ -31,7 +31,7 @@ def decoded(chain, event, on):
 
 def test_words_give_back_their_cells_and_tracks(event, raw, raw_chain, finished, on):
     cells, counts = decoded(raw_chain, raw, on)
-    assert all(np.array_equal(cells[name], event.cells[name]) for name in ADDRESS)
+    assert all(np.array_equal(cells[name], np.asarray(event.cells[name])) for name in ADDRESS)
     unsaturated = raw.charges < 255
     assert unsaturated.mean() > 0.95 and np.abs(cells["charge"] - event.charges)[unsaturated].max() < 0.175  # half an ADC count
     assert counts["pixels"] == sum(counts.values()) == len(event.cells)

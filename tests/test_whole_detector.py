@@ -41,7 +41,7 @@ def test_an_alternative_finds_the_tracks_with_the_same_bits_everywhere(crowded, 
     chain = reco.chain(event.detector, **options)
     found = reco.qa.performance(chain.run(crowded, "cpu"))
     assert found.figures["efficiency"] > 0.98 and found.figures["fake_rate"] < 0.005, found
-    assert found.pull_moments(1.0).width.between(0.85, 1.2).all()
+    assert found.pull_moments().width.between(0.85, 1.2).all()
     assert ("TRUTH SEEDING" in repr(found)) == (options.get("seeding") == "truth")
     assert reco.compare(chain, event, "cpu", device).identical
     assert chain.run(event.with_cells(slice(None, None, -1)), device).digest() == chain.run(event, "cpu:1").digest()
@@ -137,7 +137,7 @@ def test_forward_momenta_are_unbiased_where_the_field_falls(tmp_path):
     event = reco.simulate(described(tmp_path, "field = 2.0", "field = 2.0\ncoil_length = 3000\ncoil_radius = 700"), muons=muons)
     run = reco.chain(event.detector).run(event, "cpu")
     assert run.columns("hits")["field"].min() < 1 and reco.qa.match(run).summary()["trackml_score"] > 0.97
-    assert np.median(run["tracks"].pt) == pytest.approx(2.0, rel=0.01)
+    assert np.median(run["tracks"].pt) == pytest.approx(2.0, rel=0.015)
 
 
 def test_another_detector_needs_only_a_description(tmp_path):

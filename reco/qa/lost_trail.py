@@ -17,7 +17,7 @@ from reco.silicon import following
 from reco.tracking.hits import CandidateHits, Candidates
 from reco.tracking.kalman import INWARDS, OUTWARDS
 
-ANY_CHI2 = np.float32(1e20)
+ANY_CHI2 = 1e20
 
 
 def lost_trail(search: Search, candidate: int, own: list[int]) -> Verdict:
@@ -44,29 +44,25 @@ def lost_trail(search: Search, candidate: int, own: list[int]) -> Verdict:
 
 def _misses(search: Search, step: Step, way: int, candidate: int, missed: list[int]) -> list[Verdict]:
     best_hit, hit_score, verdicts = in_python(following.best_hit), in_python(following.hit_score), []
-    tables = {
-        p.name: Inquiry.view(search.run, a.before)
-        for p, a in zip(step.kernel.parameters, step.arguments, strict=True)
-        if a.before
-    }
+    tables = {p.name: Inquiry.view(search.run, version) for p, version in zip(step.kernel.parameters, step.reads, strict=True)}
     for name, table in (("candidates", Candidates), ("listed", CandidateHits)):  # it writes these, so it gets copies
         tables[name] = SimpleNamespace(**{key: values.copy() for key, values in (search.read(step, table) or {}).items()})
+    cuts = tables["cuts"]
+
+    def deciding(chi2: float, score: float, is_overlap: bool) -> Cut | None:
+        least = "min_overlap_score" if is_overlap else "min_hit_score"
+        name, value = ("max_hit_chi2", chi2) if chi2 > cuts.max_hit_chi2 else (least, score)
+        fails = name != least or score <= getattr(cuts, least)
+        return Cut(f"{step.processor}.{name}", float(value), float(getattr(cuts, name)), "") if fails else None
 
     def watched(layer: int, helix: Any, covariance: Any, found: Any, count: int, hits: Any, binned: Any, *rest: Any) -> Any:
-        (best, highest), cuts = best_hit(layer, helix, covariance, found, count, hits, binned, *rest), rest[-1]
+        best, highest = best_hit(layer, helix, covariance, found, count, hits, binned, *rest)
         for row in (row for row in missed if binned.layer[row] == layer and (best == following.NONE or count == 0)):
             seen: list[Cut] = []
-            open_cuts = SimpleNamespace(max_hit_chi2=Threshold(Cut("", np.nan, ANY_CHI2, ""), seen))  # type: ignore[arg-type]
-            score, reason = hit_score(row, helix, covariance, hits, binned, open_cuts), f"it misses {named(search, row)}"
-            least = "min_overlap_score" if count else "min_hit_score"
-            if seen and seen[-1].value > cuts.max_hit_chi2:
-                verdicts.append(
-                    Verdict(step.name, reason, f"{step.processor}.max_hit_chi2", seen[-1].value, float(cuts.max_hit_chi2))
-                )
-            elif score <= getattr(cuts, least):
-                verdicts.append(
-                    Verdict(step.name, reason, f"{step.processor}.{least}", float(score), float(getattr(cuts, least)))
-                )
+            no_cut = SimpleNamespace(max_hit_chi2=Threshold(Cut("", np.nan, ANY_CHI2, ""), seen))  # it only notes the value
+            score, reason = hit_score(row, helix, covariance, hits, binned, no_cut), f"it misses {named(search, row)}"
+            if cut := deciding(seen[-1].value if seen else np.inf, score, count > 0):
+                verdicts.append(Verdict(step.name, reason, *cut))
             elif best != following.NONE and score < highest:
                 verdicts.append(Verdict(step.name, reason, f"the score of {named(search, best)}", float(score), float(highest)))
             else:

@@ -19,7 +19,7 @@ LOSS_PER_RADIATION_LENGTH = 0.036  # GeV, on average, for a fast particle in sil
 ABSORPTION_PER_RADIATION_LENGTH = 0.2
 SLOWEST = 0.03  # GeV: below this momentum a particle stops
 NEARBY_MODULES = 16
-FIELD_STEP = 25.0  # mm
+FIELD_STEP = 10.0  # mm
 
 
 class Crossings(NamedTuple):

@@ -142,10 +142,8 @@ def fit_line(
         chi2 += add_equation(system, SIDEWAYS, (0.0, 0.0, 1.0, 0.0, inner.left), inner.left_error)
         chi2 += add_equation(system, ALONG_Z, (0.0, 0.0, 1.0, 0.0, inner.up), inner.up_error)
         if k < last:
-            outer_per_q, per_q = (
-                per_q,
-                curvature(1.0, bending_between(point_of(hits, listed[k]), point_of(hits, listed[k + 1]), field)),
-            )
+            bending, _ = bending_between(point_of(hits, listed[k]), point_of(hits, listed[k + 1]), field)
+            outer_per_q, per_q = per_q, curvature(1.0, bending)
         if k < last - 1:
             before, after = step_between(inner, middle), step_between(middle, outer)
             turn_per_q, turn = 0.5 * (per_q * before + outer_per_q * after), 0.5 * reference_bend * (before + after)

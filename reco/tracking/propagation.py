@@ -58,19 +58,24 @@ def from_axis(start: Point, end: Point, field: FieldMap) -> tuple[float, float]:
     return 0.5 * (start.x + end.x) - field.axis[0, 0], 0.5 * (start.y + end.y) - field.axis[0, 1]
 
 
-def bending_between(start: Point, end: Point, field: FieldMap) -> float:
-    """Field lines do not end, so where Bz falls they spread: Br = -r/2 dBz/dz. That turns a track from the beam back."""
+def bending_between(start: Point, end: Point, field: FieldMap) -> tuple[float, float]:
+    """The mean field that bends a track from one point to another, and how much it changes on the way.
+
+    Field lines do not end, so where Bz falls they spread: Br = -r/2 dBz/dz. That turns a track from the beam back.
+    Bz is taken for a parabola through both ends and the middle.
+    """
     dx, dy, (x, y) = end.x - start.x, end.y - start.y, from_axis(start, end, field)
-    from_radial = 0.5 * (end.field - start.field) * (x * dx + y * dy) / max(dx * dx + dy * dy, square(SHORTEST_CHORD))
-    return 0.5 * (start.field + end.field) + from_radial
+    lever = (x * dx + y * dy) / max(dx * dx + dy * dy, square(SHORTEST_CHORD))  # the distance from the axis, in chords
+    rise, sag = end.field - start.field, start.field + end.field - 2.0 * field_at(0.5 * (start.z + end.z), field)
+    return 0.5 * (start.field + end.field) - sag * (1 / 6) + 0.5 * lever * rise, 1.5 * rise + 2.0 * lever * sag
 
 
 def travel(start: Point, end: Point, way: int, field: FieldMap, tubes: Tubes, state: Local, covariance: Local) -> None:
     """Move the pivot from one point to another, OUTWARDS or INWARDS."""
     dx, dy, dz = end.x - start.x, end.y - start.y, end.z - start.z
-    chord, bz, half_tilt = hypot(dx, dy), start.field, 0.0
+    chord, bz, change, half_tilt = hypot(dx, dy), start.field, 0.0, 0.0
     if end.field != start.field and abs(dz) > SHORTEST_CHORD:
-        bz, (x, y) = bending_between(start, end, field), from_axis(start, end, field)
+        (bz, change), (x, y) = bending_between(start, end, field), from_axis(start, end, field)
         gradient = curvature(state[Q_OVER_PT], (end.field - start.field) / dz)
         half_tilt = clamp(-0.25 * gradient * (x * dy - y * dx), -0.1, 0.1)  # the radial field also turns it up or down
         radial_turn = curvature(state[Q_OVER_PT], bz - 0.5 * (start.field + end.field)) * chord
@@ -78,6 +83,7 @@ def travel(start: Point, end: Point, way: int, field: FieldMap, tubes: Tubes, st
         covariance[COT, COT] += square(RADIAL_FIELD_ERROR * half_tilt * (1.0 + square(state[COT])))
     tilt(half_tilt, state)
     move_pivot(dx, dy, dz, bz, state, covariance)
+    state[D] -= curvature(state[Q_OVER_PT], change) * square(chord) * (1 / 12)  # early bending moves a track further than late
     tilt(half_tilt, state)
     before, after = hypot(start.x, start.y), hypot(end.x, end.y)
     for tube in range(len(tubes)):
