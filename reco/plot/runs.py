@@ -104,7 +104,9 @@ def pulls(run: Run) -> Picture:
         for axes, (name, values) in zip(panels, found.items(), strict=True):
             axes.hist(values, edges, color=BLUE)
             axes.plot(edges, len(values) * 0.25 * np.exp(-(edges**2) / 2) / np.sqrt(2 * np.pi), color=ORANGE)
-            axes.set(xlabel=f"pull of {name}", title=f"mean {values.mean():.2f}, width {values.std():.2f}")
+            core = values[values.abs() < edges[-1]]
+            title = f"mean {core.mean():.2f}, width {core.std():.2f}\n{len(values) - len(core):,} outside the range"
+            axes.set(xlabel=f"pull of {name}", title=title)
         panels[0].set_ylabel("tracks")
     return figure
 

@@ -10,7 +10,7 @@ from reco.engine.errors import unknown
 from reco.engine.run import Run
 from reco.engine.views import list_rows
 from reco.plot.marks import MOST_LINES, MOST_POINTS, Mark, Scene, broken, extent, helices, hit_mark, outline, positions, thinned
-from reco.plot.style import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, SKY
+from reco.plot.style import BLUE, GREEN, GREY, ORANGE, PURPLE, RED
 from reco.tracking.association import ACCEPTED, BIDDING
 from reco.tracking.physics import CURVATURE_PER_TESLA
 
@@ -49,7 +49,7 @@ class Drawing:
     def hits(self, searching: bool) -> None:
         rows = self.choose("hits", len(self.run.columns("hits")["x"]), MOST_POINTS)
         taken = self.run.columns("taken")["first"][rows] >= 0 if searching and "taken" in self.run else np.zeros(len(rows), bool)
-        self.marks += [hit_mark(self.run, rows[~taken], "hits", GREY, 2.5), hit_mark(self.run, rows[taken], "taken", SKY, 1.8)]
+        self.marks += [hit_mark(self.run, rows[~taken], "hits", GREY, 2.5), hit_mark(self.run, rows[taken], "taken", GREEN, 1.8)]
 
     def doublets(self) -> None:
         doublets, xyz = self.run.columns("doublets"), positions(binned := self.run.columns("binned_hits"))

@@ -23,7 +23,9 @@ class Contest(NamedTuple):
     bids: pd.DataFrame  # by candidate: its pass if there are several, its hits, first quality, last bid, and outcome
 
     def __repr__(self) -> str:
-        return f"Cluster {self.cluster}: {self.decision}." + f"\n{self.bids}" * bool(len(self.bids))
+        return f"Cluster {self.cluster}: {self.decision}." + f"\n{self.bids.to_string(float_format='{:.2f}'.format)}" * bool(
+            len(self.bids)
+        )
 
 
 def contest_of(search: Search, candidate: int) -> tuple[str, int, Cut | None]:
