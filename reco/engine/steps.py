@@ -103,6 +103,7 @@ class Plan:
         self.settings: dict[tuple[str, type[Table]], Version] = {}
         self.steps: list[Step] = []
         self._latest = dict(self.given)
+        self._visible: dict[int, dict[str, Version]] = {}
         self._totals: dict[type[Table], Size] = {}
         launches: Counter[str] = Counter()
         for processor in processors:
@@ -115,10 +116,12 @@ class Plan:
             if count > 1:
                 raise RecoError(f"Two different tables are named {name}. If you redefined it, define its kernels again too.")
 
-    def visible(self, position: int) -> dict[str, Version]:
+    def visible(self, position: int) -> Mapping[str, Version]:
         """Each table's latest version, when `position` kernels have run."""
-        written = (version for step in self.steps[:position] for version in step.writes)
-        return {version.name: version for version in (*self.given.values(), *written)}
+        if position not in self._visible:
+            written = (version for step in self.steps[:position] for version in step.writes)
+            self._visible[position] = {version.name: version for version in (*self.given.values(), *written)}
+        return self._visible[position]
 
     def _step(self, kernel: Kernel, name: str, processor: str) -> Step:
         index, fresh = len(self.steps), kernel.tables(Access.OUT)

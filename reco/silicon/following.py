@@ -53,6 +53,7 @@ NONE = -1
 TAIL = 5.0  # the degrees of freedom of Student's t, as in the triplets' scores
 LONGEST_TURN = 2.0  # rad, from one layer to the next
 LEAST_ARC = 1e-2  # mm
+WINDOW_MARGIN = 0.5  # mm
 
 
 class FollowingCuts(Settings):
@@ -61,6 +62,7 @@ class FollowingCuts(Settings):
     min_overlap_score = setting(1.0, "The same for a further hit in the same layer.", limits=(-1e3, 1e3))
     overlap_weight = setting(0.5, "How much of such a hit's score is added to the candidate's.", limits=(0, 10))
     hole_cost = setting(4.0, "The score that a track loses for each layer that it crosses without a hit.", limits=(0, 1e3))
+    max_window = setting(0.08, "The widest search in azimuth, since a GPU waits for its slowest thread.", "rad", limits=(0, 3))
     max_holes = setting(2, "It ends after so many holes in a row.", limits=(1, 100))
     max_new_hits = setting(32, "It also ends after so many new hits, in each direction.", limits=(0, 1000))
 
@@ -148,12 +150,16 @@ def next_crossing(helix: Helix, way: int, visited: int, blur: float, layers: Lay
     return best
 
 
-def search_window(layer: int, helix: Helix, sigma: float, bins: PhiBins, layers: Layers) -> tuple[range, range]:
+def search_window(
+    layer: int, helix: Helix, covariance: Local, bins: PhiBins, layers: Layers, cuts: FollowingCuts
+) -> tuple[range, range]:
     """The hits within reach of the prediction's error, while the track crosses the layer's depth."""
     r = hypot(helix.x, helix.y)
     outwards, sideways = (helix.x * helix.cos + helix.y * helix.sin) / r, (helix.x * helix.sin - helix.y * helix.cos) / r
     run = 2.0 * layers.half_depth[layer] / max(abs(outwards if layers.barrel[layer] else helix.cot), 0.1)
-    return phi_window(layer, atan2(helix.y, helix.x), (sigma / max(abs(outwards), 0.2) + run * abs(sideways)) / r, bins)
+    error = sqrt(cuts.max_hit_chi2 * covariance[D, D]) + WINDOW_MARGIN
+    reach = (error / max(abs(outwards), 0.2) + run * abs(sideways)) / r
+    return phi_window(layer, atan2(helix.y, helix.x), min(reach, cuts.max_window), bins)
 
 
 def hit_score(row: int, helix: Helix, covariance: Local, hits: Hits, binned: BinnedHits, cuts: FollowingCuts) -> float:
@@ -191,7 +197,7 @@ def best_hit(
 ) -> tuple[int, float]:
     """Its row and score. A module on which the track has `found` a hit already has no more."""
     best, highest = NONE, cuts.min_overlap_score if count else cuts.min_hit_score
-    for stretch in search_window(layer, helix, sqrt(cuts.max_hit_chi2 * covariance[D, D]) + 0.5, bins, layers):
+    for stretch in search_window(layer, helix, covariance, bins, layers, cuts):
         for row in stretch:
             score = hit_score(row, helix, covariance, hits, binned, cuts)
             if score > highest or (score == highest and row < best):

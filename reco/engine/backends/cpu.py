@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import platform
+import time
 import zlib
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -23,7 +24,8 @@ from reco.engine.memory import EMULATED, Buffer
 from reco.engine.primitives import POISON_BYTE
 
 CHUNKS_PER_CORE = 8  # several, since some rows take far longer than others
-SMALLEST_CHUNK = 1024  # rows; fewer are not worth waking a thread for
+SHORTEST_CHUNK = 5e-4  # s; less is not worth waking a thread for
+FIRST_GUESS = 5e-7  # s for a row, until a kernel has been timed
 
 
 class CpuPrograms(Programs):
@@ -46,6 +48,7 @@ class Cpu(Place):
         self.cores = cores or numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
         self.hardware = f"{self.cores} thread{'s' * (self.cores > 1)} of {cpu_compiler.machine()[1]} ({platform.machine()})"
         self._pools: dict[int, ThreadPoolExecutor] = {}
+        self._row_seconds: dict[str, float] = {}
 
     @functools.cached_property
     def guarded(self) -> Place:
@@ -61,24 +64,34 @@ class Cpu(Place):
         program = self._programs(math).get(kernel, math)
         control = np.array([0, threads], np.int64)
         words = np.array(buffer_words(self.memory, control, buffers), np.int64)
-        order, chunk = self._order(kernel, threads), self._chunk(threads)
+        order, chunk = self._order(kernel, threads), self._chunk(kernel, threads)
+        begins, addresses = range(0, threads, chunk), (words.ctypes.data, order.ctypes.data)
+        waiting, failures = iter(begins), []
 
         # The buffers are an argument so that they outlive an interrupted launch.
-        def run_chunk(begin: int, alive: Any = (buffers, control)) -> int | None:
-            return program(words.ctypes.data, order.ctypes.data, begin, min(begin + chunk, threads))
+        def work(alive: Any = (buffers, control, words, order)) -> float:
+            began = time.perf_counter()
+            for begin in waiting:  # whoever is free takes the next chunk
+                if (failed := program(*addresses, begin, min(begin + chunk, threads))) is not None:
+                    failures.append((begin, failed))
+            return time.perf_counter() - began
 
-        for failed in (map if chunk >= threads else self._pool().map)(run_chunk, range(0, threads, chunk)):
-            if failed is not None:
-                raise ThreadFailure(kernel.name, failed, order[: np.argmax(order == failed)] if len(order) else range(failed))
+        helpers = [self._pool().submit(work) for _ in range(min(self.cores, len(begins)) - 1)]
+        seconds = work() + sum(helper.result() for helper in helpers if not helper.cancel())
+        self._row_seconds[kernel.name] = seconds / max(threads, 1)
+        for _, failed in sorted(failures)[:1]:
+            raise ThreadFailure(kernel.name, failed, order[: np.argmax(order == failed)] if len(order) else range(failed))
 
     def launch_shape(self, kernel: Kernel, threads: int) -> str:
-        return f"{threads:,} rows in {-(-threads // self._chunk(threads))} chunk(s) on {self.cores} core(s)"
+        return f"{threads:,} rows in about {-(-threads // self._chunk(kernel, threads))} chunk(s) on {self.cores} core(s)"
 
     def _order(self, kernel: Kernel, threads: int) -> np.ndarray:
         return np.empty(0, np.int64)  # compiled for `cpu`, a kernel takes its rows in turn
 
-    def _chunk(self, threads: int) -> int:
-        return max(SMALLEST_CHUNK, threads if self.cores == 1 else -(-threads // (self.cores * CHUNKS_PER_CORE)))
+    def _chunk(self, kernel: Kernel, threads: int) -> int:
+        worthwhile = int(threads * self._row_seconds.get(kernel.name, FIRST_GUESS) / SHORTEST_CHUNK)
+        chunks = 1 if self.cores == 1 else min(max(worthwhile, 1), self.cores * CHUNKS_PER_CORE)
+        return max(-(-threads // chunks), 1)
 
     def _pool(self) -> ThreadPoolExecutor:
         if os.getpid() not in self._pools:  # a forked process inherits the pool, but not its threads
