@@ -1,0 +1,88 @@
+"""Write reference.md from the code: python docs/make_reference.py"""
+
+import inspect
+from pathlib import Path
+
+import reco
+from reco.engine.table import Access, Settings
+
+PAGE = Path(__file__).with_name("reference.md")
+
+
+def markdown_table(header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join("| " + " | ".join(" ".join(str(cell).split()).replace("|", r"\|") for cell in line) + " |" for line in lines)
+
+
+def variants():
+    raw = reco.simulate(collisions=0, raw=True).detector
+    yield "", reco.chain(raw)
+    for name, value in (("seeding", "middle-hit"), ("seeding", "truth"), ("fit", "broken-line"), ("association", "first-comer")):
+        yield f'{name}="{value}"', reco.chain("silicon", **{name: value})
+    yield "pixels_only=True", reco.chain("silicon", pixels_only=True)
+
+
+def kernel_row(kernel):
+    def names(*accesses):
+        return ", ".join(table.table_name for table in kernel.tables(*accesses) if not issubclass(table, Settings))
+
+    about = kernel.__doc__.split("\n\n")[0]
+    return f"`{kernel.name}`", kernel.over.table_name, names(Access.READ), names(Access.OUT, Access.INOUT), about
+
+
+def processor_section(option, processor, kernels):
+    parts = [f"### {processor.name}" + f", with `{option}`" * bool(option)]
+    is_new = not option or processor.description not in [p.description for p in reco.chain("silicon").processors]
+    parts += [inspect.cleandoc(processor.description)] * is_new
+    return [
+        *parts,
+        markdown_table(["Kernel", "A thread for each of", "Reads", "Writes", "What it does"], map(kernel_row, kernels)),
+    ]
+
+
+def settings_section(chains):
+    rows, pixels = {}, chains["pixels_only=True"].settings
+    for chain in chains.values():
+        for name, (value, declared, _) in chain.settings.items():
+            if not name.startswith(("soft_", "displaced_")):
+                others = [chain.settings.get(f"soft_{name}"), chain.settings.get(f"displaced_{name}"), pixels.get(name)]
+                values = [f"{other.value:g}" if other and other.value != value else "" for other in others]
+                rows.setdefault(name, (f"`{name}`", f"{value:g}", *values, declared.unit, declared.meaning))
+    about = "The later passes' settings begin with `soft_` and `displaced_`. An empty cell has the default value."
+    return [
+        "## Settings",
+        about,
+        markdown_table(["Setting", "Default", "Soft", "Displaced", "Pixels only", "Unit", "Meaning"], rows.values()),
+    ]
+
+
+def table_section(table):
+    rows = [(f"`{c.name}`", f"{c.dtype}{list(c.shape) or ''}", c.unit, c.meaning) for c in table.table_columns.values()]
+    return [
+        f"### {table.table_name}",
+        inspect.cleandoc(table.__doc__),
+        markdown_table(["Column", "Type", "Unit", "Meaning"], rows),
+    ]
+
+
+def reference():
+    chains, seen = dict(variants()), set()
+    parts = [
+        "# Reference",
+        "Generated from the code by `docs/make_reference.py`.",
+        "## Kernels",
+        "The scans between them are left out.",
+    ]
+    for option, chain in chains.items():
+        for processor in chain.processors:
+            if kernels := [kernel for kernel in dict.fromkeys(processor.kernels) if kernel.compiled and kernel not in seen]:
+                parts += processor_section(option, processor, kernels)
+                seen.update(kernels)
+    parts += [*settings_section(chains), "## Tables"]
+    tables = dict.fromkeys(p.table for chain in chains.values() for kernel in chain.kernels for p in kernel.parameters)
+    parts += [part for table in tables if not issubclass(table, Settings) for part in table_section(table)]
+    return "\n\n".join(parts) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(reference(), encoding="utf-8", newline="\n")
