@@ -45,6 +45,7 @@ HABITS = {
     "as written": lambda text: text,
     "Excel": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
     "German": lambda text: text.replace(",", ";").replace(".", ","),
+    "typographic minus": lambda text: text.replace(",-", ",\N{MINUS SIGN}"),
     "tabs": lambda text: text.replace(",", "\t"),
     "spaces": lambda text: text.replace(",", "  "),
     "loud header": each_row(lambda row, line: line if row else line.upper().replace(",", " , ")),

@@ -82,6 +82,16 @@ def test_a_track_is_followed_across_one_hole_but_not_two(chain, on):
     assert set(two_holes["hits"].layer[two_holes["tracks"].hits[0]].tolist()) == set(layers[:4])
 
 
+@pytest.mark.parametrize("pixels_only", [False, True])
+def test_no_track_holds_a_hit_twice_however_lost_the_filter_is(pixels_only, on):
+    settings = {"hits.shared_error": 1000, "binning.same_length_share": 1e-6, "following.max_window": 3}
+    run = reco.chain("silicon", pixels_only=pixels_only, settings=settings).start(reco.simulate(collisions=4, seed=2), on)
+    for step in run.chain.find("follow_inwards"):
+        assert all(len(set(hits)) == len(hits) for hits in run.go_to(step.index + 1)["candidates"].hits.tolist())
+    listed = run.finish().columns("track_hits")["hit"]
+    assert len(set(listed.tolist())) == len(listed) > 0
+
+
 def test_each_pass_finds_its_own_kind_of_track(crowded_run):
     particles, tracks = reco.qa.match(crowded_run).particles.query("track >= 0"), crowded_run.columns("assignments")["track"]
     ends = [crowded_run.chain.find(f"{prefix}association")[-1].index + 1 for prefix in ("displaced_", "soft_", "")]

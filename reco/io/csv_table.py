@@ -97,7 +97,7 @@ class CsvTable:
         given = values = self._frame[position]
         self.require(name, given.notna().to_numpy(), "the value is missing")
         if not pd.api.types.is_numeric_dtype(given):
-            text = given.astype("string").str.strip()
+            text = given.astype("string").str.replace("\N{MINUS SIGN}", "-").str.strip()
             values = pd.to_numeric(text.str.replace(",", ".") if self._decimal_comma else text, errors="coerce")
         if kind is int and pd.api.types.is_signed_integer_dtype(values) and values.notna().all():
             return values.to_numpy(np.int64)

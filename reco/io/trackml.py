@@ -74,14 +74,15 @@ def read(source: str | os.PathLike, detector: DetectorLike | None = None, field:
     hits = CsvTable(hits_path, dict.fromkeys(("hit_id", *ID_COLUMNS), int) | dict.fromkeys("xyz", float), optional="xyz")
     hits.require("hit_id", ~pd.Index(hits["hit_id"]).duplicated(), "an earlier row has the hit_id {} too")
     modules = _module_rows(hits, geometry)
-    table = CsvTable(cells_path, WORD_COLUMNS if is_raw else CELL_COLUMNS)
+    table = CsvTable(cells_path, WORD_COLUMNS if is_raw else CELL_COLUMNS, optional=["reco_format"])
     cell_hits = pd.Index(hits["hit_id"]).get_indexer(table["hit_id"])
     table.require("hit_id", cell_hits >= 0, "the hits file has no hit {}")
     digits, prefix = re.findall(r"[0-9]{1,18}", prefix.name), prefix.absolute()
     labels: Any = {"number": int(digits[-1]) if digits else 0, "hit_ids": hits["hit_id"], "cell_hits": cell_hits}
     geometry = Detector(geometry.modules, geometry.field, geometry.name, is_raw) if geometry.raw != is_raw else geometry
     if is_raw:
-        table.require("reco_format", table["reco_format"] == FORMAT_VERSION, "version {} needs a newer release of reco")
+        if "reco_format" in table.columns:
+            table.require("reco_format", table["reco_format"] == FORMAT_VERSION, "version {} needs a newer release of reco")
         for name, bits in (("word", 32), ("board", 16)):
             table.require(name, (table[name] >= 0) & (table[name] < 2**bits), f"{{}} is no unsigned number of {bits} bits")
         return RawEvent(table.columns, geometry, truth=lambda: _truth(prefix), **labels)

@@ -222,6 +222,13 @@ def list_in_order(found: Local, count: int, helix: Helix, first: int, binned: Bi
         listed.hit[row], listed.layer[row] = binned.hit[found[k]], binned.layer[found[k]]
 
 
+def has_hit_in(layer: int, first: int, last: int, listed: CandidateHits) -> bool:
+    for k in range(first, last + 1):
+        if listed.layer[k] == layer:
+            return True
+    return False
+
+
 def follow(
     i: int,
     way: int,
@@ -250,6 +257,8 @@ def follow(
         helix = helix_at(pivot, state)
         crossing = next_crossing(helix, way, layer, 2.0 * sqrt(covariance[PHI, PHI]), layers, route, field)
         if crossing.layer == NONE or holes == cuts.max_holes or new_hits + HITS_PER_LAYER > cuts.max_new_hits:
+            break
+        if has_hit_in(crossing.layer, first, last, listed):  # a track that is lost may turn back, and take a hit twice
             break
         target, layer, count = point_after(float(way) * crossing.arc, helix, field), crossing.layer, 0
         for _ in range(HITS_PER_LAYER + 1):  # to the layer, and then from hit to hit

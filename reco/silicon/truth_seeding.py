@@ -68,7 +68,9 @@ def copy_true_seeds(
     row = room.start[i]
     for k in range(SEED_HITS):
         hit = labels.cluster[seeds.cell[i, k]] if seeds.cell[i, k] >= 0 else -1
-        if hit >= 0 and (row == room.start[i] or listed.hit[row - 1] != hit):
+        for earlier in range(room.start[i], row):  # two of its hits may have merged
+            hit = -1 if listed.hit[earlier] == hit else hit
+        if hit >= 0:
             listed.hit[row], listed.layer[row], row = hit, hits.layer[hit], row + 1
     candidates.first_hit[i], candidates.n_hits[i] = room.start[i], row - room.start[i]
     candidates.score[i], candidates.q_over_pt[i] = SEED_SCORE, 0.0

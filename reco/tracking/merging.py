@@ -27,7 +27,7 @@ def take_hits(
     first, previous = -1, -1
     for k in rows_of(i, candidates):
         hit = listed.hit[k]
-        if standings.status[i] == ACCEPTED and owners.candidate[hit] == i:
+        if standings.status[i] == ACCEPTED and owners.candidate[hit] == i and taken.first[hit] < 0:  # twice would be a loop
             if previous >= 0:
                 taken.next[previous] = hit
             first, previous = hit if first < 0 else first, hit
