@@ -1,7 +1,7 @@
 """The whole detector is searched three times, each time among the hits that are left over.
 
 The first pass takes the easy tracks, and only those that it is sure of. That leaves fewer hits for the wide windows of
-the later ones. The values here come from benchmarks/tune.py.
+the later ones. The windows follow from each pass's purpose, and benchmarks/tune.py tunes the weights and thresholds.
 """
 
 from collections.abc import Iterable
@@ -32,6 +32,7 @@ SOFT = Pass(
     {
         "doublets.min_pt": 0.13,
         "triplets.min_pt": 0.11,
+        "candidates.overlap_weight": 0.75,
         "association.min_quality": 12.0,
         "association.max_lost_share": 0.1,
     },
@@ -39,7 +40,8 @@ SOFT = Pass(
 DISPLACED = Pass(
     "displaced",
     {
-        "binning.free_share": 0.8,
+        "binning.free_share": 0.08,
+        "binning.same_length_share": 0.15,
         "doublets.use_strips": 1,
         "doublets.min_pt": 0.13,
         "doublets.min_skipping_pt": 3.0,
@@ -49,10 +51,12 @@ DISPLACED = Pass(
         "triplets.max_kink": 3.5,
         "triplets.max_d0": 100.0,
         "triplets.min_displaced_pt": 0.2,
+        "triplets.beam_length": 40.0,
         "triplets.typical_d0": 20.0,
         "triplets.displaced_share": 0.5,
         "triplets.hidden_q_over_pt": 0.5,
         "candidates.min_score": -8.0,
+        "following.max_hit_chi2": 30.0,
         "association.min_quality": 3.0,
     },
 )
