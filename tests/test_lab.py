@@ -221,3 +221,22 @@ def test_static_figures_and_reprs(finished, tmp_path):
     chain = finished.chain
     things = [finished, chain, finished.event, chain.detector, chain.steps[0], chain.kernels[0], chain.processors[0], tables.Hits]
     assert not [thing for thing in [*things, recording, Display(finished)] if " at 0x" in repr(thing) or len(repr(thing)) > 2000]
+
+
+def bars_of(figure):
+    heights, edges, _ = figure.axes[0].patches[0].get_data()
+    return (edges[:-1] + edges[1:]) / 2, heights
+
+
+@pytest.mark.parametrize(("table", "column"), [("clusters", "size"), ("tracks", "n_hits"), ("tracks", "q")])
+def test_a_bar_stands_on_the_whole_number_that_it_counts(finished, table, column):
+    centres, heights = bars_of(reco.plot.column(finished, table, column))
+    assert heights.any() and heights.tolist() == [np.sum(finished.columns(table)[column] == centre) for centre in centres]
+
+
+def test_an_overlay_and_its_ratio_stand_on_the_whole_numbers():
+    recording = reco.plot.load_recording()
+    figure = reco.plot.overlay(recording, "n_hits")
+    centres, heights = bars_of(figure)
+    assert heights.any() and heights.tolist() == [list(recording.tracks[0]["n_hits"]).count(centre) for centre in centres]
+    assert figure.axes[1].lines[-1].get_xdata().tolist() == centres[heights > 0].tolist()

@@ -76,3 +76,9 @@ def test_a_clusters_contest_names_its_track_in_any_pass(finished):
     decisions = {cluster: why_assigned(finished, cluster).decision for cluster in np.flatnonzero(tracks >= 0)[::25]}
     assert all(f"(track {tracks[cluster]})" in decision for cluster, decision in decisions.items())
     assert all(any(f"{name} pass" in decision for decision in decisions.values()) for name in ("stiff", "soft", "displaced"))
+
+
+def test_a_contest_shows_as_a_table_and_names_stay_text(finished):
+    contest = why_assigned(finished, int(np.argmax(finished.columns("assignments")["track"])))
+    page = contest._replace(decision="<i>x</i>", bids=contest.bids.assign(outcome="<i>y</i>"))._repr_html_()
+    assert "<table" in page and "&lt;i&gt;x" in page and "&lt;i&gt;y" in page and "<i>" not in page

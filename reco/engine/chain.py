@@ -6,6 +6,7 @@ import copy
 import dataclasses
 import itertools
 import numbers
+import textwrap
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -175,5 +176,6 @@ class Chain:
             else:
                 listed |= {p.name: ", ".join(dict.fromkeys(kernel.name for kernel in p.kernels)) for p in processors}
         width = max(map(len, listed), default=0)
-        lines = [f"  {name:{width}}  {kernels}" for name, kernels in listed.items()]
+        indent = " " * (width + 4)
+        lines = [textwrap.fill(f"  {name:{width}}  {kernels}", 100, subsequent_indent=indent) for name, kernels in listed.items()]
         return "\n".join([f"Chain of {len(self.steps)} kernel launches, {self.math} maths", *lines])

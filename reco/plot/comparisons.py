@@ -17,7 +17,7 @@ from reco.io.output import whole_file
 from reco.plot.events import draw
 from reco.plot.recording import TRACK_COLUMNS, Recording, record
 from reco.plot.style import BLUE, GREY, INK, ORANGE, RED, SKY, Picture, picture
-from reco.qa.histograms import axis_for
+from reco.qa.histograms import axis_for, drawn_edges
 
 Compared = Comparison | Recording
 SYMBOLS = {ORDER: ("o", SKY, "only row order"), ROUNDING: ("^", ORANGE, "only rounding"), DECISION: ("s", RED, "a decision")}
@@ -79,17 +79,16 @@ def overlay(comparison: Compared, column: str = "pt") -> Picture:
         raise RecoError("This chain makes no tracks.")
     sides: list[Any] = [np.array(side[column], int if column == "n_hits" else float) for side in tracks]
     axis = axis_for(np.concatenate(sides), column, column + UNITS.get(column, ""), 30)
-    left, right = (hist.Hist(axis).fill(values) for values in sides)
+    left, right = (hist.Hist(axis).fill(values).values() for values in sides)
+    edges = drawn_edges(axis)
     with picture(5.2, 3, 2, 1, sharex=True, height_ratios=(2.2, 1)) as (figure, (counts, ratio)):
-        mplhep.histplot(
-            left, ax=counts, histtype="fill", color=BLUE, alpha=0.5, label=f"left: {len(sides[0]):,} tracks", flow="none"
-        )
-        mplhep.histplot(right, ax=counts, yerr=False, color=ORANGE, label=f"right: {len(sides[1]):,} tracks", flow="none")
+        mplhep.histplot(left, edges, ax=counts, histtype="fill", color=BLUE, alpha=0.5, label=f"left: {len(sides[0]):,} tracks")
+        mplhep.histplot(right, edges, ax=counts, yerr=False, color=ORANGE, label=f"right: {len(sides[1]):,} tracks")
         counts.set(xlabel="", ylabel="tracks")
         counts.legend(loc=(0, 1.0), ncols=2)
-        filled = left.values() > 0
+        filled, centres = left > 0, (edges[:-1] + edges[1:]) / 2
         ratio.axhline(1, color=GREY, linewidth=0.7)
-        ratio.plot(axis.centers[filled], right.values()[filled] / left.values()[filled], "o", color=INK, markersize=3)
+        ratio.plot(centres[filled], right[filled] / left[filled], "o", color=INK, markersize=3)
         ratio.set(xlabel=axis.label, ylabel="right / left")
     return figure
 

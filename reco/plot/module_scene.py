@@ -63,7 +63,7 @@ def module_scene(run: Run, module: int | None = None) -> Scene:
     else:
         colours = np.unique(groups, return_inverse=True)[1] % len(CYCLE)
         marks = [Mark("", "cells", broken(xyz[colours == k, None] + SQUARE), colour) for k, colour in enumerate(CYCLE)]
-        note += f" in {len(set(groups.tolist()) - {-1}):,} clusters, told apart by colour"
+        note += f" in {len(set(groups.tolist()) - {-1}):,} clusters, by colour"
     if "clusters" in run:
         clusters = run.columns("clusters")
         own = np.flatnonzero(clusters["module"] == module)[:MOST_CELLS]
@@ -79,4 +79,5 @@ def module_scene(run: Run, module: int | None = None) -> Scene:
             )
         )
     _, left, bottom = _busiest_window(cells, rows)
+    note += "; zoomed in on the busiest part"
     return Scene(marks, note, (left - MARGIN, left + WINDOW[0] + MARGIN, bottom - MARGIN, bottom + WINDOW[1] + MARGIN))

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator, ScalarFormatter
+from matplotlib.ticker import MaxNLocator
 
 from reco import qa
 from reco.engine.errors import RecoError
 from reco.engine.run import NO_HISTORY, Run
 from reco.plot.style import BLUE, GREY, INK, ORANGE, Picture, picture, place_colour
+from reco.qa.histograms import drawn_edges
 
 
 def _label_processors(axes: Any, run: Run) -> None:
@@ -88,9 +89,8 @@ def column(run: Run, table: str, name: str, size: tuple[float, float] = (5.5, 3)
 
     counts = qa.histogram(run, table, name)
     with picture(*size) as (figure, axes):
-        mplhep.histplot(counts, ax=axes, histtype="fill", color=BLUE, yerr=False, flow="none")
+        mplhep.histplot(counts.values(), drawn_edges(counts.axes[0]), ax=axes, histtype="fill", color=BLUE, yerr=False)
         axes.xaxis.set_major_locator(MaxNLocator(8, integer=counts.axes[0].traits.discrete))
-        axes.xaxis.set_major_formatter(ScalarFormatter())
         outside = int(counts.sum(flow=True) - counts.sum())
         axes.set(xlabel=counts.axes[0].label, ylabel="entries")
         axes.set_title(f"{table}.{name}" + f" ({outside:,} outside the range)" * bool(outside), loc="left")

@@ -23,6 +23,11 @@ def axis_for(values: np.ndarray, name: str, label: str, bins: int) -> Any:
     return hist.axis.Regular(bins, low - margin, high + margin, name=name, label=label)
 
 
+def drawn_edges(axis: Any) -> np.ndarray:
+    """Whole numbers stand in the middle of their bars. Given such an axis itself, mplhep would count its bars from 0."""
+    return axis.edges - 0.5 * axis.traits.discrete
+
+
 def histogram(run: Run, table: str, column: str, bins: int = 50) -> Any:
     """The range follows the values. The few outside it, and NaN, are in the overflow bins."""
     import hist

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from html import escape
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,10 @@ class Contest(NamedTuple):
         return f"Cluster {self.cluster}: {self.decision}." + f"\n{self.bids.to_string(float_format='{:.2f}'.format)}" * bool(
             len(self.bids)
         )
+
+    def _repr_html_(self) -> str:
+        bids = self.bids.to_html(float_format="{:.2f}".format) if len(self.bids) else ""
+        return f"<div><b>Cluster {self.cluster}:</b> {escape(self.decision)}.</div>{bids}"
 
 
 def contest_of(search: Search, candidate: int) -> tuple[str, int, Cut | None]:
