@@ -14,7 +14,7 @@ from reco.cli import main
 @pytest.fixture(scope="module")
 def poor(chain):
     """With short tracks, so that there are fakes, duplicates and lost particles to count."""
-    settings = {"following.max_holes": 1, "following.max_hit_chi2": 2.0, "soft_following.max_hit_chi2": 2.0}
+    settings = {"following.max_holes": 1, "following.max_hit_chi2": 1.0, "soft_following.max_hit_chi2": 1.0}
     return chain.with_settings(settings | {"clustering.min_charge": 8.0}).run(reco.simulate(collisions=30, seed=4), "cpu")
 
 

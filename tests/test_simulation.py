@@ -5,11 +5,22 @@ import pytest
 import reco
 from reco.io.resources import shipped
 from reco.qa.matching import labelled_hits
+from reco.sim.collisions import collide
+from reco.sim.transport import transport
 
 
 def test_the_seed_decides_the_event():
     one, again, other = (reco.simulate(collisions=2, seed=seed).cells.tolist() for seed in (1, 1, 2))
     assert one == again != other
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_last_bits_do_not_decide_which_modules_are_crossed(event, seed):
+    """NumPy rounds differently on different CPUs, and a seed should give the same event on each."""
+    particles = collide(30, np.random.default_rng(seed))
+    nudged = particles | {name: np.nextafter(particles[name], np.inf) for name in ("px", "pz")}
+    one, other = (transport(given, event.detector, np.random.default_rng(seed)) for given in (particles, nudged))
+    assert np.array_equal(one.module, other.module) and np.array_equal(one.particle, other.particle)
 
 
 def test_hits_lie_where_truth_says_within_their_errors(finished):

@@ -1,7 +1,7 @@
 """Carry particles outwards through a detector's modules, in float64 NumPy. It shares no code with the fit.
 
 Each flies on a helix from layer to layer. In each module that it crosses it scatters and loses energy, and a hadron may
-be absorbed. A particle is dropped once it has turned half a circle.
+be absorbed. A particle is dropped once it has turned half a circle or left the detector.
 """
 
 from __future__ import annotations
@@ -20,6 +20,9 @@ ABSORPTION_PER_RADIATION_LENGTH = 0.2
 SLOWEST = 0.03  # GeV: below this momentum a particle stops
 NEARBY_MODULES = 16
 FIELD_STEP = 10.0  # mm
+# Modules that overlap in one plane are equally far. Rounding, which NumPy does differently on different CPUs, must not
+# choose among them: one crossing more or less would shift all later random numbers.
+SAME_PLACE = 1e-4  # mm
 
 
 class Crossings(NamedTuple):
@@ -95,13 +98,13 @@ class Flight:
             arc = arc - w * np.hypot(momentum[..., 0], momentum[..., 1]) / (axes[..., 2, :] * momentum).sum(axis=-1)
         narrow, wide, half_v = (self.detector.modules[f"module_{name}"][modules] for name in ("minhu", "maxhu", "hv"))
         inside = (np.abs(v) < half_v) & (np.abs(u) < narrow + (wide - narrow) * (v / half_v + 1) / 2)
-        return np.where(inside & (np.abs(w) < 1e-3) & (arc > 0), arc, np.inf)
+        return np.where(inside & (np.abs(w) < 1e-3) & (arc > -SAME_PLACE), arc, np.inf)
 
     def cross_layer(self, who: np.ndarray, guess: np.ndarray, members: np.ndarray, tree: Any) -> list[Crossings]:
         near = advance(self.position[who], self.momentum[who], self.bend(who), guess)[0]
         modules = members[tree.query(near, range(1, min(NEARBY_MODULES, len(members)) + 1))[1]]
         arcs = self.arc_to_modules(who, modules, guess[:, None])
-        order = np.argsort(arcs, axis=1, kind="stable")
+        order = np.argsort(np.round(arcs / SAME_PLACE), axis=1, kind="stable")
         arcs, modules = np.take_along_axis(arcs, order, 1), np.take_along_axis(modules, order, 1)
         found, flown = [], np.zeros(len(who))
         for turn in range(np.isfinite(arcs).sum(axis=1).max()):
@@ -131,6 +134,7 @@ def transport(particles: Columns, detector: Detector, rng: np.random.Generator) 
     radius = np.array([np.hypot(*detector.centres[members, :2].T).mean() for members in layers])
     z = np.array([detector.centres[members, 2].mean() for members in layers])
     tubes = detector.tubes
+    half_length = np.abs(detector.centres[:, 2]).max() + detector.modules["module_hv"].max()
     barrel, radius, z = np.append(barrel, tubes["radius"] > 0), np.append(radius, tubes["radius"]), np.append(z, tubes["radius"])
     flight, ahead = Flight(particles, detector, rng), np.ones((len(particles["q"]), len(barrel)), bool)
     found = [Crossings(np.empty(0, int), np.empty(0, int), np.empty((0, 3)), np.empty((0, 3)))]
@@ -146,6 +150,7 @@ def transport(particles: Columns, detector: Detector, rng: np.random.Generator) 
                 step = FIELD_STEP / np.hypot(1, 1 / per_z)
                 far = np.isfinite(arc) & (arc > 2 * step)
                 flight.move(who[far], step[far])
+                flight.alive[who[far]] = flight.position[who[far], 2] * np.sign(per_z[far]) < half_length
                 who, nearest, arc = who[~far], nearest[~far], arc[~far]
             ahead[who, nearest] = False
             for layer in np.unique(nearest[np.isfinite(arc)]):
