@@ -30,9 +30,9 @@ def kernel_row(kernel):
     return f"`{kernel.name}`", kernel.over.table_name, names(Access.READ), names(Access.OUT, Access.INOUT), about
 
 
-def processor_section(option, processor, kernels):
+def processor_section(option, processor, kernels, default):
     parts = [f"### {processor.name}" + f", with `{option}`" * bool(option)]
-    is_new = not option or processor.description not in [p.description for p in reco.chain("silicon").processors]
+    is_new = not option or processor.description not in [p.description for p in default.processors]
     parts += [inspect.cleandoc(processor.description)] * is_new
     return [
         *parts,
@@ -76,7 +76,7 @@ def reference():
     for option, chain in chains.items():
         for processor in chain.processors:
             if kernels := [kernel for kernel in dict.fromkeys(processor.kernels) if kernel.compiled and kernel not in seen]:
-                parts += processor_section(option, processor, kernels)
+                parts += processor_section(option, processor, kernels, chains[""])
                 seen.update(kernels)
     parts += [*settings_section(chains), "## Tables"]
     tables = dict.fromkeys(p.table for chain in chains.values() for kernel in chain.kernels for p in kernel.parameters)

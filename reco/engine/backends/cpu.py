@@ -79,7 +79,8 @@ class Cpu(Place):
         helpers = [self._pool().submit(work) for _ in range(min(self.cores, len(begins)) - 1)]
         seconds = work() + sum(helper.result() for helper in helpers if not helper.cancel())
         self._row_seconds[kernel.name] = seconds / max(threads, 1)
-        for _, failed in sorted(failures)[:1]:
+        if failures:
+            _, failed = min(failures)
             raise ThreadFailure(kernel.name, failed, order[: np.argmax(order == failed)] if len(order) else range(failed))
 
     def launch_shape(self, kernel: Kernel, threads: int) -> str:
