@@ -14,6 +14,8 @@ from reco.lab import Differences, Display, Lab, Stepper, Tables
 from reco.lab.app import TABS
 from reco.lab.panel import Panel
 from reco.plot.marks import helices, positions
+from reco.plot.module_scene import module_scene
+from reco.silicon.event import SiliconEvent
 
 
 @pytest.fixture
@@ -240,3 +242,12 @@ def test_an_overlay_and_its_ratio_stand_on_the_whole_numbers():
     centres, heights = bars_of(figure)
     assert heights.any() and heights.tolist() == [list(recording.tracks[0]["n_hits"]).count(centre) for centre in centres]
     assert figure.axes[1].lines[-1].get_xdata().tolist() == centres[heights > 0].tolist()
+
+
+def test_the_module_view_opens_on_several_clusters_and_not_on_one_ragged_one(chain):
+    ragged = [(1, 20, ch1) for ch1 in range(10, 36)] + [(1, 19, ch1) for ch1 in range(11, 36, 3)]
+    apart = [(2, 70, 90), (2, 80, 120), (2, 100, 100)]
+    cells = dict(zip(("module", "ch0", "ch1"), np.transpose(ragged + apart), strict=True))
+    event = SiliconEvent(cells | {"charge": np.full(len(ragged + apart), 20.0)}, chain.detector)
+    scene = module_scene(chain.start(event, "cpu"))
+    assert scene.note.startswith("module 2:") and scene.extent == (76, 164, 56, 124)

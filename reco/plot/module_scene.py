@@ -14,15 +14,18 @@ from reco.plot.style import CYCLE, GREY, INK
 MOST_CELLS = 3000
 WINDOW = (80, 60)  # what is in view at first, in ch1 and ch0
 MARGIN = 4  # cells
+LONGEST_GAP = 30  # cells
 SQUARE = 0.46 * np.array([[-1, -1, 0], [1, -1, 0], [1, 1, 0], [-1, 1, 0], [-1, -1, 0]])
 
 
 def _busiest_window(cells: Columns, rows: np.ndarray) -> tuple[int, int, int]:
-    """The module, and the corner of the window on it, where most clusters begin: at a cell with no earlier neighbour."""
+    """The module, and the corner of the window on it, where most clusters begin. It works before clustering has run."""
     module, ch0, ch1 = (cells[name][rows].astype(np.int64) for name in ("module", "ch0", "ch1"))
     address = np.unique(module << 40 | ch0 << 20 | ch1)
-    earlier = [address - step for step in (1, 2**20 - 1, 2**20, 2**20 + 1)]
-    first = address[~np.any([address[np.searchsorted(address, cell)] == cell for cell in earlier], axis=0)]
+    # Each stretch of a ragged cluster would pass for a beginning, so cells within LONGEST_GAP along ch1 count as neighbours.
+    first = address[np.diff(address, prepend=-(2**20)) > LONGEST_GAP]
+    below = first - 2**20
+    first = first[np.searchsorted(address, below - LONGEST_GAP) == np.searchsorted(address, below + LONGEST_GAP, "right")]
     windows = np.stack(
         [first >> 40, (first & 0xFFFFF) // WINDOW[0] * WINDOW[0], (first >> 20 & 0xFFFFF) // WINDOW[1] * WINDOW[1]]
     )
