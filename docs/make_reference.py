@@ -19,6 +19,7 @@ def variants():
     yield "", reco.chain(raw)
     for name, value in (("seeding", "middle-hit"), ("seeding", "truth"), ("fit", "broken-line"), ("association", "first-comer")):
         yield f'{name}="{value}"', reco.chain("silicon", **{name: value})
+    yield "an event of points", reco.chain(reco.simulate(collisions=0).as_points().detector)
     yield "pixels_only=True", reco.chain("silicon", pixels_only=True)
 
 
@@ -31,7 +32,7 @@ def kernel_row(kernel):
 
 
 def processor_section(option, processor, kernels, default):
-    parts = [f"### {processor.name}" + f", with `{option}`" * bool(option)]
+    parts = [f"### {processor.name}" + (f", with `{option}`" if "=" in option else f", for {option}") * bool(option)]
     is_new = not option or processor.description not in [p.description for p in default.processors]
     parts += [inspect.cleandoc(processor.description)] * is_new
     return [

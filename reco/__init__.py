@@ -7,18 +7,37 @@ from types import ModuleType
 from reco.alone import associate, cluster, fit
 from reco.engine.chain import Chain
 from reco.engine.check import check
+from reco.engine.checkpoint import Stranded
 from reco.engine.compare import compare
 from reco.engine.errors import RecoError, unknown
-from reco.engine.places import device
+from reco.engine.files import PathLike
+from reco.engine.places import Placement, device
+from reco.engine.run import Run
+from reco.io.checkpoints import open_checkpoint
 from reco.io.detectors import DetectorLike, read_detector
-from reco.io.trackml import read
+from reco.io.events import read, read_all
+from reco.io.output import write
 from reco.silicon import FITS, SEEDINGS, silicon_chain
 from reco.silicon.readout import BareModules
 from reco.sim.silicon import simulate
 from reco.tracking.first_comer import claim_hits_first_comer
 
 __version__ = "0.1.0"
-__all__ = ["RecoError", "associate", "chain", "check", "cluster", "compare", "device", "fit", "read", "simulate"]
+__all__ = [
+    "RecoError",
+    "associate",
+    "chain",
+    "check",
+    "cluster",
+    "compare",
+    "device",
+    "fit",
+    "load",
+    "read",
+    "read_all",
+    "simulate",
+    "write",
+]
 ASSOCIATION_RULES = ("total-order", "first-comer")
 
 
@@ -39,6 +58,7 @@ def chain(
     association: str = "total-order",
     settings: Mapping[str, float] | None = None,
     memory_limit: int | None = None,
+    limits: bool = True,
 ) -> Chain:
     """The chain that reconstructs a detector's events.
 
@@ -49,6 +69,7 @@ def chain(
     association: "first-comer" is a teaching rule that depends on thread order, on purpose.
     settings: such as {"doublets.min_pt": 0.5}. `chain.settings` lists them all.
     memory_limit: the most bytes that a run's tables may take in one memory; by default what is free there.
+    limits: False goes on with an event so crowded that it may take hours.
     """
     for what, value, known in (
         ("seeding", seeding, SEEDINGS),
@@ -58,5 +79,19 @@ def chain(
         if not isinstance(value, str) or value not in known:
             raise unknown(what, value, known)
     described = detector if isinstance(detector, BareModules) else read_detector(detector)
-    built = silicon_chain(described, pixels_only, seeding, fit, math=math, settings=settings, memory_limit=memory_limit)
+    options = {"pixels_only": bool(pixels_only), "seeding": seeding, "fit": fit, "association": association}
+    rest = {"math": math, "settings": settings, "memory_limit": memory_limit, "limits": limits, "options": options}
+    built = silicon_chain(described, pixels_only, seeding, fit, **rest)
     return built.replace("claim_hits", claim_hits_first_comer) if association == "first-comer" else built
+
+
+_built_in_chain = chain
+
+
+def load(path: PathLike, on: Placement = "auto", *, chain: Chain | None = None) -> Run | Stranded:
+    """Open a checkpoint from `run.save`, as a run that goes on from where it stood. No code from the file is run.
+
+    chain: the run's chain, if it had kernels of your own. The saved settings apply to it.
+    If the chain has changed since, the event and the tables still open, and going on raises an error that says why.
+    """
+    return open_checkpoint(path, on, chain, _built_in_chain)

@@ -5,24 +5,27 @@ from __future__ import annotations
 import argparse
 import importlib.metadata
 import importlib.util
+import os
 import platform
 import shutil
+import signal
 import subprocess
 import sys
+import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import reco
 from reco.engine import places
 from reco.engine.backends import cache
 from reco.engine.chain import MATH_MODES, Chain
-from reco.engine.errors import RecoError
+from reco.engine.errors import RecoError, within_memory
+from reco.engine.files import refuse_inputs
 from reco.engine.places import Placement
 from reco.engine.run import Run
-from reco.io.output import write_event, write_results
 from reco.io.resources import PACKAGE, shipped
-from reco.io.trackml import PART, event_prefixes
+from reco.io.simulated import write_event
 from reco.qa.performance import performance
 from reco.qa.timing import event_times, kernel_times
 from reco.silicon import FITS, SEEDINGS
@@ -52,6 +55,24 @@ def setting(text: str) -> tuple[str, float]:
     return name, float(value)
 
 
+def names(text: str) -> dict[str, str | None] | list[str]:
+    """`x=posX,y=posY`, or `x,y,z`."""
+    parts = [part.strip() for part in text.split(",")]
+    pairs = [part.partition("=") for part in parts]
+    if len({equals for _, equals, _ in pairs}) > 1:
+        raise ValueError(text)
+    return {ours.strip(): theirs.strip() or None for ours, _, theirs in pairs} if "=" in text else parts
+
+
+def units(text: str) -> Any:
+    """`cm`, or `z=cm,error_u=um`."""
+    return names(text) if "=" in text else text
+
+
+def how_to_read(options: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in ("detector", "field", "columns", "units", "cells")}
+
+
 def chain_for(event: SiliconEvent, options: argparse.Namespace) -> Chain:
     return reco.chain(
         event.detector,
@@ -61,13 +82,14 @@ def chain_for(event: SiliconEvent, options: argparse.Namespace) -> Chain:
         math=options.math,
         association=options.association,
         settings=dict(options.set),
+        limits=options.limits,
     )
 
 
 def one_event(options: argparse.Namespace) -> SiliconEvent:
     if options.input is None:
         return reco.simulate(options.detector or "silicon", collisions=options.collisions, field=options.field)
-    return reco.read(options.input, options.detector, options.field)
+    return reco.read(options.input, event=options.event, **how_to_read(options))
 
 
 def report(name: str, run: Run) -> str:
@@ -87,29 +109,17 @@ def report(name: str, run: Run) -> str:
 
 
 def run_command(options: argparse.Namespace) -> int:
-    prefixes = list(dict.fromkeys(prefix for source in options.input for prefix in event_prefixes(source)))
-    inputs = {
-        file.resolve()
-        for prefix in prefixes
-        for file in prefix.parent.glob("*")
-        if PART.search(file.name) or file.name.startswith("detectors.") or file == prefix
-    }
-    if options.out.resolve() in inputs | {Path(options.detector or "").resolve()} and options.out.is_file():
-        raise RecoError(f"{options.out} is an input. Choose another name for the output.")
-
     def runs() -> Iterator[Run]:
-        chain, seen = None, dict[int, Path]()
-        for prefix in prefixes:
-            event = reco.read(prefix, options.detector, options.field)
-            if seen.setdefault(event.number, prefix) != prefix:
-                raise RecoError(f"{seen[event.number]} and {prefix} are both event {event.number}. Write them to separate files.")
+        chain = None
+        for event in reco.read_all(options.input, **how_to_read(options)):
+            refuse_inputs(options.out, event.sources)
             if chain is None or chain.detector != event.detector:
                 chain = chain_for(event, options)
             run = chain.run(event, options.on)
-            print(report(prefix.name, run))
+            print(report(f"event {event.number}", run))
             yield run
 
-    write_results(runs(), options.out)
+    reco.write(runs(), options.out)
     return 0
 
 
@@ -172,7 +182,11 @@ def lab_command(options: argparse.Namespace) -> int:
     for place in ("cpu", reco.device()):
         print(reco.chain(event.detector).run(event, place), flush=True)
     opening = [f"--ServerApp.root_dir={folder.resolve()}", f"--LabApp.default_url=/lab/tree/{TOUR}"]
-    return subprocess.call([sys.executable, "-m", "jupyterlab", *opening, *options.jupyter])
+    before = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for JupyterLab, which asks before it stops
+    try:
+        return subprocess.call([sys.executable, "-m", "jupyterlab", *opening, *options.jupyter])
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 def mark_command(options: argparse.Namespace) -> int:
@@ -216,10 +230,15 @@ def parser() -> Parser:
             sub.add_argument(
                 "--set", type=setting, action="append", default=[], metavar="NAME=VALUE", help="such as doublets.min_pt=0.5"
             )
+            sub.add_argument("--no-limits", dest="limits", action="store_false", help="go on with an event that may take hours")
+            about_columns = "what a table calls our columns, as in x=posX,y=posY; or without a header all names, as in x,y,z"
+            sub.add_argument("--columns", type=names, metavar="NAMES", help=about_columns)
+            sub.add_argument("--units", type=units, help="of all lengths, as in cm; or of some, as in z=cm,error_u=um")
+            sub.add_argument("--from-hits", dest="cells", action="store_false", help="start from hits, even if there are cells")
         return sub
 
     run = command(run_command, "run", "Reconstruct events, and judge them if they have truth.", "auto")
-    run.add_argument("input", nargs="+", help="an event's prefix, one of its files, or a folder")
+    run.add_argument("input", nargs="+", help="an event's prefix, one of its files, a table, a folder or a pattern")
     run.add_argument("--out", type=Path, required=True, metavar="FILE", help=".csv (a TrackML submission), .parquet or .root")
     compare = command(compare_command, "compare", "Run in two places. The exit status is 1 if they differ.", "cpu")
     compare.add_argument("--against", type=placement, metavar="PLACE", help="default: gpu if there is one, else emulated")
@@ -228,6 +247,7 @@ def parser() -> Parser:
     bench.add_argument("--kernels", action="store_true", help="also time each kernel")
     for sub, collisions in ((compare, 50), (bench, 200)):
         sub.add_argument("input", nargs="?", help="an event; by default a simulated one")
+        sub.add_argument("--event", type=int, metavar="NUMBER", help="which one, if the input holds several")
         sub.add_argument("--collisions", type=int, default=collisions, help="in that simulated event (default: %(default)s)")
     simulate = command(simulate_command, "simulate", "Write simulated events in TrackML's format.")
     simulate.add_argument("detector", nargs="?", default="silicon", help="a file or a built-in name (default: silicon)")
@@ -247,6 +267,10 @@ def parser() -> Parser:
     return top
 
 
+def say(message: object) -> None:
+    print(f"reco: {' '.join(str(message).splitlines())}", file=sys.stderr)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     try:
         options, others = parser().parse_known_args(arguments)
@@ -255,9 +279,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         options.jupyter = others
         if options.command == "compare":
             options.against = options.against or reco.device()
-        return options.action(options)
+        with warnings.catch_warnings(), within_memory("go on"):
+            warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+            return options.action(options)
     except (RecoError, OSError) as error:
-        print(f"reco: {' '.join(str(error).splitlines())}", file=sys.stderr)
+        say(error)
         return 2
     except KeyboardInterrupt:
-        return 130
+        sys.stdout.flush()
+        os._exit(130)  # without waiting for a thread that is compiling or in a long kernel

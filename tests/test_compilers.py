@@ -18,6 +18,7 @@ CHAINS = [
     reco.chain(RAW, seeding="middle-hit", fit="broken-line", association="first-comer"),
     reco.chain("silicon", seeding="truth"),
     reco.chain("silicon", pixels_only=True),
+    reco.chain(reco.simulate(collisions=0).as_points().detector),
 ]
 KERNELS = list(dict.fromkeys(kernel for chain in CHAINS for kernel in chain.kernels if kernel.compiled))
 needs_cuda_compiler = pytest.mark.skipif(not importlib.util.find_spec("numba_cuda"), reason="numba-cuda is not installed")

@@ -1,17 +1,16 @@
 """Reading, writing and the command line."""
 
 import gzip
+import re
 import shutil
 
-import awkward as ak
 import numpy as np
 import pandas as pd
 import pytest
-import uproot
 
 import reco
 from reco.cli import main
-from reco.io.output import write_event
+from reco.io.simulated import write_event
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +52,11 @@ HABITS = {
     "title and gaps": lambda text: "Run 7, Monday\n# by me\n\n" + text.replace("\n", "\n\n", 3) + "# the end\n\n",
     "quoted": each_row(lambda _, line: '"' + line.replace(",", '","') + '"'),
     "whole numbers as floats": each_row(lambda row, line: line.replace(",", ".0,", 1) if row else line),
+    "columns reversed": each_row(lambda _, line: ",".join(line.split(",")[::-1])),
+    "NumPy's header": lambda text: "# " + text.replace(",", " "),
+    "header in a comment too": lambda text: f"# {text.splitlines()[0]}\n{text}",
+    "decimal commas in quotes": each_row(lambda _, line: '"' + line.replace(",", '","').replace(".", ",") + '"'),
+    "old Mac": lambda text: text.replace("\n", "\r"),
     "rows reversed": lambda text: "\n".join([text.splitlines()[0], *text.splitlines()[:0:-1]]),
 }
 
@@ -82,6 +86,9 @@ def test_a_file_as_people_save_it_gives_the_same_digest(prefix, finished, habit)
         ("hits", field_set(4, 1, "nan"), r"hits.csv, column x, row 4 "),
         ("hits", field_set(4, 0, "1"), r"hits.csv, column hit_id, row 4 .*earlier row"),
         ("hits", field_set(4, 0, "1.2345678901234567e18"), r"column hit_id, row 4 .*lost digits"),
+        ("hits", field_set(4, 0, "1.23457e+06"), r"column hit_id, row 4 .*lost digits"),
+        ("hits", lambda text: text[:300].rpartition("\n")[0] + "\n" + text, r"column hit_id, row \d .*'hit_id' is not a"),
+        ("hits", lambda text: text[:2000] + "\0" * 50 + text[2000:], r"line \d+ holds zero bytes"),
         ("hits", field_set(4, 6, "99999"), r"column module_id, row 4 .*no module 99999"),
         ("hits", field_set(4, 3, "5000"), r"row 4 .*far from its module"),
         ("detectors", field_set(1, 19, "0"), r"detectors.csv, column pitch_u, row 1 .*positive"),
@@ -123,24 +130,72 @@ def test_identifiers_beyond_53_bits_stay_exact_and_truth_is_not_read(prefix, eve
     assert set(written.event_id) == {3}
 
 
-def test_parquet_and_root_hold_every_event(finished, tmp_path):
-    folder = str(tmp_path / "events")
-    assert main(["simulate", "--collisions", "10", "--seed", "3", "--events", "2", "--out", folder]) == 0
-    for name in ("out.parquet", "out.root"):
-        assert main(["run", folder, "--on", "cpu,fit=emulated", "--out", str(tmp_path / name)]) == 0
-    events, tree = ak.from_parquet(tmp_path / "out.parquet"), uproot.open(tmp_path / "out.root")["events"].arrays()
-    assert events.event_id.tolist() == tree.event_id.tolist() == [3, 4]
-    assert events.attrs["reco_format"] == 1 and events.digest[0] == finished.digest()
-    assert events.tracks[0].tolist() == finished["tracks"].tolist()
-    assert np.array_equal(tree.tracks_covariance[0], finished.columns("tracks")["covariance"].ravel())
+@pytest.mark.parametrize("name", ["event000000003", "event000000003-truth.csv", ".", "event*", "event00000000?", "*"])
+def test_an_event_is_named_by_prefix_file_folder_or_pattern(plain, event, name):
+    found = reco.read(plain / name)
+    assert found.number == 3 and found.cells.tolist() == event.cells.tolist() and len(found.truth.hits["hit_id"]) > 3000
+
+
+def test_without_cells_the_chain_starts_at_hits(prefix, event, on):
+    chosen = reco.read(prefix, cells=False)
+    prefix.with_name(f"{prefix.name}-cells.csv").unlink()
+    found = reco.read(prefix)
+    chain = reco.chain(found.detector)
+    run = chain.run(found, on)
+    assert chain.steps[0].name == "place_points" and reco.qa.match(run).summary()["trackml_score"] > 0.92
+    assert run.digest() == chain.run(chosen, "cpu").digest() == chain.run(event.as_points(), "cpu").digest()
+
+
+def test_without_a_detector_layers_are_derived_from_the_hits(prefix, event):
+    prefix.with_name("detectors.csv").unlink()
+    with pytest.warns(UserWarning, match="Starting from the hits"):
+        found = reco.read(prefix, field=2.0)
+    derived, true = found.detector.layout.layers, event.detector.layout.layers
+    assert derived["barrel"].tolist() == true["barrel"].tolist() and derived["strips"].tolist() == true["strips"].tolist()
+    assert np.allclose(derived["across"], true["across"], atol=2)
+    figures = reco.qa.match(reco.chain(found.detector).run(found, "cpu")).summary()
+    assert figures["efficiency_soft"] > 0.97 and figures["fake_rate"] < 0.01
+
+
+def test_a_cells_file_that_was_cut_short_gives_a_warning(prefix, tmp_path, capsys):
+    rewrite(prefix, "cells", lambda text: "\n".join(text.splitlines()[:500]))
+    assert main(["run", str(prefix), "--out", str(tmp_path / "out.csv")]) == 0
+    assert re.search(r"^reco: warning: .*cells.csv has nothing for [\d,]+ of", capsys.readouterr().err, re.MULTILINE)
+
+
+def test_hits_in_centimetres(prefix, event):
+    path = prefix.with_name(f"{prefix.name}-hits.csv")
+    hits = pd.read_csv(path)
+    hits.assign(**{name: hits[name] / 10 for name in "xyz"}).to_csv(path, index=False)
+    with pytest.raises(reco.RecoError, match="hits.csv, column x, y, z, row 1 .*look like centimetres"):
+        reco.read(prefix)
+    assert reco.read(prefix, units="cm").cells.tolist() == event.cells.tolist()
+
+
+@pytest.mark.parametrize(
+    ("part", "change", "message"),
+    [
+        ("particles", field_set(2, 0, "4.5036E+15"), "particles.csv, column particle_id, row 2 .*lost digits"),
+        ("truth", field_set(2, 0, "1"), "truth.csv, column hit_id, row 2 .*earlier row"),
+    ],
+)
+def test_damaged_truth_is_named_when_it_is_needed(prefix, part, change, message):
+    rewrite(prefix, part, change)
+    event = reco.read(prefix)
+    with pytest.raises(reco.RecoError, match=message):
+        assert event.truth
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["run", "{prefix}", "missing", "--out", "{out}"], "no file missing-hits.csv"),
+        (["run", "{prefix}", "missing", "--out", "{out}"], "no file missing, and no file missing-hits.csv"),
         (["run", "{prefix}", "--out", "{out}.txt"], "End it with one of"),
         (["run", "{prefix}", "--out", "{prefix}-hits.csv"], "is an input"),
+        (["run", "{prefix}", "--out", "{prefix}-truth.csv"], "is an input"),
+        (["run", "{prefix}", "--out", "{prefix.parent}/../in [1]/detectors.csv"], "is an input"),
+        (["run", "{prefix}", "--out", "{out}", "--units", "inch"], "no unit 'inch'"),
+        (["run", "{prefix}", "--out", "{out}", "--columns", "posX=x"], "Our name comes first"),
         (["run", "{prefix}", "--out", "{out}", "--on", "tpu"], "no place 'tpu'"),
         (["run", "{prefix}", "--out", "{out}", "--field", "0"], "field must be"),
         (["run", "{prefix}", "--out", "{out}", "--set", "doublets.min_pt=-1"], "must lie between"),

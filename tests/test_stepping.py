@@ -92,7 +92,7 @@ def test_a_new_setting_reruns_from_the_first_kernel_that_uses_it(chain, event):
         (lambda run: run.move("gpu:99"), "Without a GPU"),
         (lambda run: run.finish().step(), "is finished"),
         (lambda run: run.chain.run(run.event, "cpu")["doublets"], "keeps only the products"),
-        (lambda run: run.chain.start(reco.simulate(collisions=0, field=1.0)), "another detector or field"),
+        (lambda run: run.chain.start(reco.simulate(collisions=0, field=1.0)), "another detector, field or"),
     ],
 )
 def test_mistakes_get_a_clear_error_and_leave_the_run_usable(chain, event, finished, action, message):

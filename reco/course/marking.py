@@ -15,8 +15,8 @@ from tqdm import tqdm
 from reco.course.checker import Result, check
 from reco.course.exercises import EXERCISES
 from reco.engine.errors import RecoError
+from reco.engine.files import whole_file
 from reco.engine.kernel import Kernel
-from reco.io.output import whole_file
 
 FORMAT_VERSION = 1
 COLUMNS = ["notebook", "lesson", "exercise", "passed", "comment"]

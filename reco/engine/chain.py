@@ -37,6 +37,8 @@ class Chain:
     """inputs: the tables that an event brings. constants: those that are the same for every event.
     products: the tables that the digest covers. extras: further tables that `run` keeps.
     labels: the column that gives each cluster's track, or -1, for `compare`.
+    limits: whether to refuse an event that passes a table's `most_pairs`.
+    options: the arguments from which `reco.chain` builds it again, if that built it.
     """
 
     def __init__(
@@ -52,12 +54,15 @@ class Chain:
         math: str = "exact",
         settings: Mapping[str, float] | None = None,
         memory_limit: int | None = None,
+        limits: bool = True,
+        options: Mapping[str, Any] | None = None,
     ) -> None:
         if memory_limit is not None and not (isinstance(memory_limit, numbers.Real) and 1 <= memory_limit < np.inf):
             raise RecoError(f"memory_limit is a positive number of bytes, not {memory_limit!r}.")
         self.inputs, self.products, self.extras = tuple(inputs), tuple(products), tuple(extras)
         self.constants, self.labels, self.detector = dict(constants or {}), labels, detector
         self.memory_limit = None if memory_limit is None else int(memory_limit)
+        self.limits, self.options = limits, dict(options or {})
         self._aliases: dict[str, str] = {}
         self._arrange(processors, {})
         self._configure(math, settings or {})

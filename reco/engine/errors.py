@@ -1,6 +1,7 @@
 """The one exception that users are meant to see."""
 
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 
 
@@ -14,6 +15,24 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> RecoError:
     if close := get_close_matches(str(name), known, cutoff=0.7):
         return RecoError(f"There is no {kind} {name!r}. Did you mean {' or '.join(map(repr, close))}?")
     return RecoError(f"There is no {kind} {name!r}. Choose from: {', '.join(known)}.")
+
+
+@contextlib.contextmanager
+def about(subject: object) -> Iterator[None]:
+    """Name the file, or the part of it, that an error is about."""
+    try:
+        yield
+    except RecoError as error:
+        raise RecoError(f"{subject}: {error}") from error
+
+
+@contextlib.contextmanager
+def within_memory(task: str) -> Iterator[None]:
+    """Under a cap on its memory, a process can run short in any allocation."""
+    try:
+        yield
+    except MemoryError as error:
+        raise RecoError(f"There is too little memory to {task}.") from error
 
 
 class ThreadFailure(RecoError):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from reco.engine.table import Table
 class Event:
     """Columns are NumPy or CuPy arrays. Kernels are handed bare addresses, so types and lengths are settled here."""
 
+    sources: tuple[Path, ...] = ()  # the files that it came from, which no output may replace
+
     def __init__(self, tables: Mapping[type[Table], Mapping[str, Any]], detector: Any = None) -> None:
         self.tables = {table: typed_columns(table, columns) for table, columns in tables.items()}
         self.detector = detector
@@ -22,6 +25,10 @@ class Event:
         if table not in self.tables:
             raise RecoError(f"The chain needs the table {table.table_name}, which the event does not have.")
         return self.tables[table]
+
+    def saved(self) -> tuple[dict[str, Any], dict[str, Mapping[str, Any]]]:
+        """For a checkpoint: facts for JSON, and named groups of columns."""
+        return {"kind": "tables"}, {table.table_name: columns for table, columns in self.tables.items()}
 
     def __repr__(self) -> str:
         counts = (f"{len(next(iter(columns.values()))):,} {table.table_name}" for table, columns in self.tables.items())

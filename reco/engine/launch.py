@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import itertools
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from reco.engine.array_step import ArrayStep
 from reco.engine.backends.place import Place
@@ -70,6 +72,19 @@ def launch(step: Step, store: Store, place: Place, math: str) -> Outcome:
         if not (full := {version: buffer.rows for version, buffer in written.items() if buffer.rows > buffer.capacity}):
             return Outcome(written, total, seconds)
         room |= full
+
+
+def check_pairs(step: Step, outcome: Outcome, place: Place) -> None:
+    """After a scan, refuse an input whose combinations would keep the next kernels busy for hours."""
+    ranges: Any = step.kernel.over
+    if outcome.total is not None and outcome.total**2 > ranges.most_pairs:
+        counts = place.memory.to_host(outcome.written[step.writes[0]].live()["count"])
+        if (pairs := int(np.square(counts, dtype=float).sum())) > ranges.most_pairs:
+            raise RecoError(
+                f"The event is too crowded for {step.processor}: the table {ranges.table_name} makes {pairs:.2g} pairs, "
+                f"and the limit is {ranges.most_pairs:.2g}. Its row {counts.argmax()} alone holds {counts.max():,}. "
+                "Check the input's units and the cuts. To go on anyway, use limits=False, or --no-limits."
+            )
 
 
 def _explain(failure: ThreadFailure, step: Step, store: Store, place: Place) -> None:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +43,23 @@ class Buffer:
         return self.capacity * row_bytes(self.table)
 
 
+def address_caps() -> list[int]:
+    """That of `ulimit -v`, if there is one."""
+    return [cap for cap in psutil.Process().rlimit(psutil.RLIMIT_AS)[:1] if cap != psutil.RLIM_INFINITY] if psutil.LINUX else []
+
+
+if address_caps():  # Arrow's own allocator, which pandas uses, would set aside a gigabyte of addresses at once
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+
+
+def _control_group_caps() -> list[int]:
+    caps = []
+    with contextlib.suppress(OSError):
+        group = Path(Path("/proc/self/cgroup").read_text().rpartition("::/")[2].strip())
+        caps = [file.read_text() for name in (group, *group.parents) if (file := "/sys/fs/cgroup" / name / "memory.max").exists()]
+    return [int(cap) for cap in caps if cap.strip().isdigit()]
+
+
 class Memory:
     """The host's memory. `emulated` has a second one, and a GPU's is a subclass."""
 
@@ -56,7 +75,10 @@ class Memory:
         """Until all work on this memory is done."""
 
     def available(self) -> int:
-        return psutil.virtual_memory().available
+        """What is free, within any cap that `ulimit -v`, a container or a batch system has set."""
+        used = psutil.Process().memory_info()
+        rooms = [cap - used.vms for cap in address_caps()] + [cap - used.rss for cap in _control_group_caps()]
+        return max(min([psutil.virtual_memory().available, *rooms]), 0)
 
     def address(self, values: Any) -> int:
         return values.ctypes.data
@@ -98,5 +120,5 @@ def check_room(name: str, table: type[Table], rows: int, in_use: int, limit: int
     if in_use + demand > limit:
         raise RecoError(
             f"The table {name} needs {rows:,} rows ({demand:,} bytes) of {memory.name} memory, beside {in_use:,} bytes in use, "
-            f"and the limit is {limit:,} bytes. Tighten the cuts, or raise the chain's memory_limit."
+            f"and the limit is {limit:,} bytes. Tighten the cuts, or allow more memory (the chain's memory_limit)."
         )

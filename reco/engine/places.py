@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 Placement = str | Mapping[str, str]
 PLACES = ("auto", "cpu", "cpu:THREADS", "gpu", "gpu:INDEX", "emulated", "emulated:SEED", "python")
+PLACE_NAME = re.compile(r"(cpu|gpu|emulated)(?::([0-9]+))?|auto|python")
 WITHOUT_A_GPU = "Without a GPU, 'emulated' shows the same steps and transfers."
 
 
@@ -48,7 +49,7 @@ def device() -> str:
 
 
 def place(name: object) -> Place:
-    parsed = re.fullmatch(r"(cpu|gpu|emulated)(?::([0-9]+))?|auto|python", name) if isinstance(name, str) else None
+    parsed = PLACE_NAME.fullmatch(name) if isinstance(name, str) else None
     if not parsed:
         raise unknown("place", name, PLACES)
     if name == "auto":

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from reco.engine import places
+from reco.engine import checkpoint, places
 from reco.engine.backends.place import Place
-from reco.engine.errors import RecoError, unknown
+from reco.engine.errors import RecoError, unknown, within_memory
 from reco.engine.event import Event, on_gpu
-from reco.engine.launch import launch
+from reco.engine.files import PathLike
+from reco.engine.launch import check_pairs, launch
 from reco.engine.memory import HOST, Transfer
 from reco.engine.microscope import Trace, replay_thread
 from reco.engine.places import Placement
@@ -48,7 +49,9 @@ class Run:
 
     def _begin(self, chain: Chain, on: Placement) -> None:
         if chain.detector is not None and self.event.detector != chain.detector:
-            raise RecoError("The event is from another detector or field than the chain. Use reco.chain(event.detector).")
+            raise RecoError(
+                "The event has another detector, field or form of input than the chain. Use reco.chain(event.detector)."
+            )
         placed, store = places.assign(chain, on, []), Store(chain.memory_limit)
         for table in chain.inputs:
             store.give(chain.plan.given[table], self.event.table(table))
@@ -56,6 +59,7 @@ class Run:
             store.give(version, columns)
         self.chain, self.places, self.store = chain, placed, store
         self.launches: list[Launch] = []
+        self.restored: list[Place] = []  # where the kernels ran whose tables came from a checkpoint
 
     def observe(self, method: Callable[[], None]) -> None:
         """Call a method whenever the run has changed, for as long as its object lives."""
@@ -92,7 +96,7 @@ class Run:
 
     @property
     def ran_on(self) -> list[Place]:
-        return [places.place(launch.place) for launch in self.launches]
+        return self.restored[: self.position] + [places.place(launch.place) for launch in self.launches[len(self.restored) :]]
 
     @property
     def transfers(self) -> list[Transfer]:
@@ -141,7 +145,8 @@ class Run:
             self._rewind(position)
             self.prepare(position)
             for step in self.chain.steps[self.position : position]:
-                self._execute(step)
+                with within_memory(f"run {step.name}"):
+                    self._execute(step)
         finally:
             self._changed()
         return self
@@ -151,13 +156,17 @@ class Run:
             if not self.keeps_history:
                 raise RecoError(NO_HISTORY)
             self.store.forget({version for version in self.store.copies if version.writer >= position})
-            del self.launches[position:]
+            del self.launches[position:], self.restored[position:]
 
     def prepare(self, position: int) -> None:
         """Compile the kernels up to `position`, each for its place, under one progress bar."""
         ahead = self.chain.steps[self.position : position]
-        for place in dict.fromkeys(self.places[step.index] for step in ahead):
-            place.prepare([step.kernel for step in ahead if self.places[step.index] is place], self.chain.math)
+        for place in dict.fromkeys(map(self._place_of, ahead)):
+            place.prepare([step.kernel for step in ahead if self._place_of(step) is place], self.chain.math)
+
+    def _place_of(self, step: Step) -> Place:
+        """Kernels take row numbers from tables on trust, so those from a file get bounds checks."""
+        return self.places[step.index].guarded if self.restored else self.places[step.index]
 
     def change(self, settings: Mapping[str, float]) -> Run:
         """Give settings new values. Only the kernels from the first one that uses them are run again."""
@@ -208,8 +217,10 @@ class Run:
         return step
 
     def _execute(self, step: Step) -> None:
-        place, store = self.places[step.index], self.store
+        place, store = self._place_of(step), self.store
         outcome = launch(step, store, place, self.chain.math)
+        if self.chain.limits:
+            check_pairs(step, outcome, place)
         for version, buffer in outcome.written.items():
             store.put(version, place.memory, buffer)
         if step.total and outcome.total is not None:
@@ -292,6 +303,10 @@ class Run:
                 digest.update(f"{table.table_name}.{name} {values.dtype} {values.shape}".encode())
                 digest.update(np.ascontiguousarray(canonical_bits(values)).tobytes())
         return digest.hexdigest()[:32]
+
+    def save(self, path: PathLike) -> None:
+        """Write a checkpoint with the event and every table that the run holds. `reco.load` goes on from it."""
+        checkpoint.save(self, path)
 
     def __repr__(self) -> str:
         if step := self.next:

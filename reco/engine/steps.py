@@ -116,6 +116,16 @@ class Plan:
             if count > 1:
                 raise RecoError(f"Two different tables are named {name}. If you redefined it, define its kernels again too.")
 
+    @property
+    def versions(self) -> list[Version]:
+        """All but the settings, in an order that follows from the kernels alone."""
+        return [*self.given.values(), *(version for step in self.steps for version in step.writes)]
+
+    @property
+    def sizes(self) -> list[Size]:
+        totals = (step.total for step in self.steps if step.total)
+        return list(dict.fromkeys([*(version.size for version in self.versions), *totals, *(s.threads for s in self.steps)]))
+
     def visible(self, position: int) -> Mapping[str, Version]:
         """Each table's latest version, when `position` kernels have run."""
         if position not in self._visible:

@@ -124,6 +124,11 @@ class Table(metaclass=Declaration):
         raise NotImplementedError("Only a kernel's arguments have a length.")
 
     @classmethod
+    def view(cls, records: Any) -> Any:
+        """The Awkward array that users get. A table may give it methods."""
+        return records
+
+    @classmethod
     def canonical(cls, columns: Columns) -> Columns:
         """The form of this table that does not depend on thread order."""
         if not cls.table_unordered:
@@ -134,8 +139,12 @@ class Table(metaclass=Declaration):
 
 
 class Ranges(Table):
-    """Row i owns the rows start[i] to start[i] + count[i] of another table. A kernel counts, `scan` fills in the starts."""
+    """Row i owns the rows start[i] to start[i] + count[i] of another table. A kernel counts, `scan` fills in the starts.
 
+    most_pairs: a limit on the sum of count², for ranges whose rows later kernels compare with each other.
+    """
+
+    most_pairs: ClassVar[float] = np.inf
     count = column(np.int32, "How many rows this one owns.", initial=0)
     start = column(np.int32, "The first of them: the sum of all earlier counts.")
 

@@ -26,4 +26,4 @@ def as_awkward(table: type[Table], columns_of: Callable[[type[Table]], Columns])
             items = columns_of(lists.items.table)[lists.items.name][list_rows(first, count)]
             offsets = ak.index.Index64(np.append(0, np.cumsum(count)))
             fields[name] = ak.contents.ListOffsetArray(offsets, ak.contents.NumpyArray(items))
-    return ak.Array(ak.contents.RecordArray(list(fields.values()), list(fields)))
+    return table.view(ak.Array(ak.contents.RecordArray(list(fields.values()), list(fields))))

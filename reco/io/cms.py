@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import zlib
 from pathlib import Path
 
-import fsspec
 import numpy as np
 
 from reco.engine.errors import RecoError
+from reco.io.unpack import unpacked
 from reco.silicon.decoding import CHIP_COLUMNS, CHIP_ROWS
 from reco.silicon.event import RawEvent
 from reco.silicon.readout import BareModules
@@ -22,11 +21,7 @@ HEADER = np.dtype(
 
 
 def read_dump(path: Path) -> RawEvent:
-    try:
-        with fsspec.filesystem("file").open(str(path), compression="infer") as file:
-            content = file.read()
-    except (OSError, EOFError, zlib.error) as error:
-        raise RecoError(f"Cannot read {path}: {error}") from error
+    content = unpacked(path)
     header = np.frombuffer(content.ljust(HEADER.itemsize, b"\0"), HEADER, 1)[0]
     count = int(header["words"])
     if len(content) != (size := HEADER.itemsize + 4 * count + count // 2) or count % 2:
@@ -48,4 +43,4 @@ def read_dump(path: Path) -> RawEvent:
         "gain": np.ones(MAP_ROWS),
     }
     channels = np.tile([2 * CHIP_ROWS, CHIPS_IN_A_ROW * CHIP_COLUMNS], (MODULES, 1))
-    return RawEvent({"word": words, "board": boards}, BareModules("CMS pixels", channels, cabling))
+    return RawEvent({"word": words, "board": boards}, BareModules("CMS pixels", channels, cabling), sources=[path])

@@ -1,112 +1,122 @@
-"""Read named numeric columns from a text table as people save it. Errors name the file, the column and the row."""
+"""A text table as people save it: with any usual separator, decimal commas, a title, comments and empty rows."""
 
 from __future__ import annotations
 
+import contextlib
 import csv
 import io
 import re
-import zlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import fsspec
 import numpy as np
 import pandas as pd
 
 from reco.engine.errors import RecoError
+from reco.io.sheet import Kind, Sheet, is_among, spelling
+from reco.io.unpack import check_size, reading, unpacked
 
-SEPARATORS = (",", ";", "\t", "|", " ")
-HEADER_SEARCH_LINES = 100
-LARGEST_EXACT_FLOAT = 2**53
+SEPARATORS = (";", "\t", "|", ",", " ")  # the comma comes late, since it may also be a decimal mark
+HEADER_SEARCH_LINES = 1000
+STARTS_WITH_A_NUMBER = re.compile(r"""\s*"?[-+−]?[.,]?\d[\d.,]*([eE][-+]?\d+)?"?([\s,;|]|$)""")
+COMMENT = re.compile(r"^[ \t]*#.*$", re.MULTILINE)
 
 
-class CsvTable:
-    """`wanted` maps each column to int or float. Other columns, empty rows, comments and a title are passed over."""
+def _fields(line: str, separator: str) -> list[str]:
+    line = line.strip(" ") if separator == " " else line
+    with contextlib.suppress(csv.Error):
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    return []
 
-    def __init__(self, path: Path, wanted: Mapping[str, type], optional: Collection[str] = ()) -> None:
-        self.path, self.columns = path, dict[str, np.ndarray]()
-        text = self._text()
-        self._header_line, separator, names = self._header(text, [name for name in wanted if name not in optional])
-        if twice := [name for name in wanted if names.count(name) > 1]:
-            raise RecoError(f"{path} has two columns named {twice[0]}.")
-        self._decimal_comma = separator != ","
-        self._frame = self._parse(text, separator, len(names))
-        self.columns = {name: self._numbers(name, names.index(name), kind) for name, kind in wanted.items() if name in names}
 
-    def __getitem__(self, name: str) -> np.ndarray:
-        return self.columns[name]
+class CsvTable(Sheet):
+    """The header is the line that holds most of the `known` names. A table without one is given its `labels`."""
 
-    def error(self, column: str, row: int, fault: str) -> RecoError:
-        line = self._header_line + 1 + self._frame.index[row]
-        return RecoError(f"{self.path}, column {column}, row {row + 1} (line {line}): {fault}.")
+    def __init__(self, path: Path, known: Collection[str], labels: Sequence[str] | None = None) -> None:
+        with reading(path):
+            text = io.TextIOWrapper(io.BytesIO(unpacked(path)), encoding="utf-8-sig", errors="replace").read()
+            if "\0" in text[:1000]:
+                raise RecoError(f"{path} is not UTF-8 text. If it is UTF-16 or a spreadsheet, save it as CSV in UTF-8.")
+            lines = text[:200_000].split("\n")[:HEADER_SEARCH_LINES]
+            self._skipped, self._separator, labels = _first_row(path, lines, labels) if labels else _header(lines, known)
+            super().__init__(path, labels, {})
+            if labels:
+                check_size(path, text.count("\n"), len(labels))
+                self._parse("".join(text.split("\n", self._skipped)[self._skipped :]))
 
-    def require(self, column: str, sound: np.ndarray, fault: str) -> None:
-        """Raise for the first row that is not sound. `fault` may hold {} for that row's value."""
-        for row in np.flatnonzero(~sound)[:1]:
-            raise self.error(column, row, fault.format(self.columns[column][row] if column in self.columns else ""))
+    def where(self, row: int) -> str:
+        return f"row {row + 1} (line {self._skipped + self._values.index[row]})"
 
-    def _text(self) -> str:
-        try:
-            with self.path.open("rb") as file:
-                source = fsspec.compression.compr[fsspec.utils.infer_compression(self.path.name)](file, mode="rb")
-                return io.TextIOWrapper(source, encoding="utf-8-sig", errors="replace").read()
-        except (OSError, EOFError, zlib.error) as error:
-            raise RecoError(f"Cannot read {self.path}: {getattr(error, 'strerror', None) or error}.") from error
-
-    def _header(self, text: str, required: list[str]) -> tuple[int, str, list[str]]:
-        if "\0" in text[:1000]:
-            raise RecoError(f"{self.path} is not UTF-8 text. If it is UTF-16 or a spreadsheet, save it as CSV in UTF-8.")
-        best: tuple[int, int, str, list[str]] = (0, 0, ",", [])
-        for number, line in enumerate(text[:100_000].split("\n")[:HEADER_SEARCH_LINES], start=1):
-            for separator in SEPARATORS:
-                fields = (
-                    line.split() if separator == " " else next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-                )
-                names = [re.sub(r"[\s-]+", "_", field.strip(" \t\xa0\"'#").lower()) for field in fields]
-                if (found := len(set(names) & set(required))) > best[0]:
-                    best = found, number, separator, names
-        if missing := [name for name in required if name not in best[3]]:
-            has = f"It has: {', '.join(best[3])}" if best[0] else "It has no header line that names any of them"
-            raise RecoError(f"{self.path} lacks the column{'s' * (len(missing) > 1)} {', '.join(missing)}. {has}.")
-        return best[1:]
-
-    def _parse(self, text: str, separator: str, width: int) -> pd.DataFrame:
-        body = "".join(text.split("\n", self._header_line)[self._header_line :])
-        if "#" in body:
-            body = re.sub(r"(?m)^[ \t]*#.*$", "", body)
-        options: dict[str, Any] = {"sep": r"\s+" if separator == " " else separator, "skipinitialspace": True}
+    def _frame(self, **options: Any) -> pd.DataFrame:
+        options |= {"sep": r"\s+" if self._separator == " " else self._separator, "skipinitialspace": True, "header": None}
         options |= {"skip_blank_lines": False, "keep_default_na": False, "na_values": [""], "low_memory": False}
-        # Empty lines keep their place and a line of our own fixes the width, so row k is line k after the header.
-        padding = "\n" * (self._header_line - 1) + separator.join("0" * (width + 1)) + "\n"
-        try:
-            frame = pd.read_csv(
-                io.StringIO(padding + body),
-                skiprows=self._header_line - 1,
-                header=None,
-                dtype_backend="numpy_nullable",
-                **options,
-            )
-        except pd.errors.ParserError as error:
-            raise RecoError(f"{self.path} has {width} columns, but not every row does: {str(error).strip()}") from error
-        self._frame = frame = frame.iloc[1:].reset_index(drop=True).dropna(how="all")
-        self.require(str(width + 1), frame[width].isna().to_numpy(), f"the header names only {width} columns")
-        return frame
+        return pd.read_csv(io.BytesIO(self._body), dtype_backend="numpy_nullable", **options).iloc[1:]
 
-    def _numbers(self, name: str, position: int, kind: type) -> np.ndarray:
-        given = values = self._frame[position]
-        self.require(name, given.notna().to_numpy(), "the value is missing")
-        if not pd.api.types.is_numeric_dtype(given):
-            text = given.astype("string").str.replace("\N{MINUS SIGN}", "-").str.strip()
-            values = pd.to_numeric(text.str.replace(",", ".") if self._decimal_comma else text, errors="coerce")
-        if kind is int and pd.api.types.is_signed_integer_dtype(values) and values.notna().all():
-            return values.to_numpy(np.int64)
-        numbers = values.to_numpy(float, na_value=np.nan)
-        checks = {"is not a finite number": np.isfinite(numbers)}
-        if kind is int:
-            checks["is not a whole number"] = numbers == np.round(numbers)
-            checks["has lost digits as a float, or does not fit 63 bits"] = np.abs(numbers) < LARGEST_EXACT_FLOAT
-        for fault, sound in checks.items():
-            for row in np.flatnonzero(~sound)[:1]:
-                raise self.error(name, row, f"{str(given.iloc[row])!r} {fault}")
-        return numbers.astype(np.int64 if kind is int else float)
+    def _parse(self, body: str) -> None:
+        width = len(self.labels)
+        # Empty lines keep their place and a line of our own fixes the width, so row k is line k after the header.
+        self._body = (self._separator.join("0" * (width + 1)) + "\n" + (COMMENT.sub("", body) if "#" in body else body)).encode()
+        if b"\0" in self._body:  # the parser would end a number there
+            raise RecoError(
+                f"{self.name} is damaged: line {self._skipped + self._body.split(bytes(1))[0].count(10)} holds zero bytes."
+            )
+        try:
+            self._values = self._frame().dropna(how="all")
+        except pd.errors.ParserError as error:
+            cause = re.sub(r"(?<=line )\d+", lambda line: str(int(line[0]) + self._skipped - 1), str(error).strip())
+            raise RecoError(f"{self.name} has {width} columns, but not every row does: {cause}") from error
+        self.require(str(width + 1), self._values[width].isna().to_numpy(), f"the header names only {width} columns")
+
+    def _from_text(self, name: str, text: pd.Series) -> pd.Series:
+        commas = text.str.contains(",", regex=False).to_numpy(bool)
+        if commas.any() and text.str.contains(".", regex=False).any():
+            raise self.error(name, int(commas.argmax()), f"{text[commas].iloc[0]!r} has a comma, and the column also has points")
+        if self._separator != ";" and commas.any() and text[commas].str.fullmatch(r"-?[1-9]\d{0,2},\d{3}").all():
+            fault = "may be a decimal or thousands. Save it with a decimal point, and without thousands separators"
+            raise self.error(name, int(commas.argmax()), f"{text[commas].iloc[0]!r} {fault}")
+        return super()._from_text(name, text.str.replace(",", "."))
+
+    def _lost_digits(self, position: int, numbers: np.ndarray) -> np.ndarray:
+        """Also those such as 1.23457e+06, as spreadsheets and C++ streams round them. R writes an exact 1e+05."""
+        lost = super()._lost_digits(position, numbers)
+        if np.abs(numbers).max(initial=0) >= 1e5:
+            text = self._frame(usecols=[position], dtype="string")[position][self._values.index]
+            parts = text.str.extract(r"\d[.,]?(\d*)[eE]\+?(\d{1,3})\s*$")
+            decimals, power = parts[0].str.len().fillna(0), parts[1].fillna("0").astype(int)
+            lost |= ((decimals < power) & ((decimals >= 4) | (power >= 9))).to_numpy(bool)
+        return lost
+
+
+def _candidates(lines: Sequence[str]) -> Iterator[tuple[int, str, list[str]]]:
+    for number, line in enumerate(lines, start=1):
+        for separator in SEPARATORS[::-1]:
+            yield number, separator, _fields(line.lstrip(" #") if line.lstrip(" ").startswith("#") else line, separator)
+
+
+def _header(lines: Sequence[str], known: Collection[str]) -> tuple[int, str, list[str]]:
+    """How many lines come before the rows, the separator, and the labels. Of equally good lines the last counts."""
+    spellings, most, best = set(map(spelling, known)), (0, False), (0, ",", list[str]())
+    for number, separator, labels in _candidates(lines):
+        if most[0] > 1 and STARTS_WITH_A_NUMBER.match(lines[number - 1]):
+            break
+        merit = sum(is_among(label, spellings) for label in labels), not lines[number - 1].lstrip().startswith("#")
+        if merit[0] and merit >= most:
+            most, best = merit, (number, separator, labels)
+    return best
+
+
+def _first_row(path: Path, lines: Sequence[str], labels: Sequence[str]) -> tuple[int, str, Sequence[str]]:
+    for number, line in enumerate(lines):
+        if STARTS_WITH_A_NUMBER.match(line):
+            for separator in SEPARATORS:
+                if len(_fields(line.rstrip(" \t,;|"), separator)) == len(labels):
+                    return number, separator, labels
+            raise RecoError(f"{path}, line {number + 1}: this first row does not have the {len(labels)} columns that were named.")
+    if any(line.strip() for line in COMMENT.sub("", "\n".join(lines)).split("\n")[1:]):
+        raise RecoError(f"{path} has no row that begins with a number. If it has a header, name its columns as in x=posX.")
+    return len(lines), ",", labels
+
+
+def read_csv(path: Path, wanted: Mapping[str, Kind], optional: Collection[str] = ()) -> CsvTable:
+    return CsvTable(path, wanted).take(wanted, optional)

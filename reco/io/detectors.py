@@ -8,15 +8,28 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from reco.engine.errors import RecoError
+from reco.engine.errors import RecoError, about
+from reco.engine.files import as_path
 from reco.io.csv_table import CsvTable
 from reco.io.description import read_description
 from reco.io.resources import shipped
-from reco.silicon.detector import AXIS_COLUMNS, ID_COLUMNS, MODULE_COLUMNS, OPTIONAL_COLUMNS, SIZE_COLUMNS, Detector
+from reco.io.sheet import LENGTH, Kind, Sheet
+from reco.silicon.detector import (
+    AXIS_COLUMNS,
+    FARTHEST,
+    ID_COLUMNS,
+    MODULE_COLUMNS,
+    MOST_CHANNELS,
+    OPTIONAL_COLUMNS,
+    SIZE_COLUMNS,
+    Detector,
+)
 from reco.silicon.field import COIL_COLUMNS, TRACKML_FIELD, Field
 
 FORMAT_VERSION = 1  # of the columns that we add to TrackML's
-MOST_CHANNELS = 2**16
+OWN_COLUMNS = (*OPTIONAL_COLUMNS, "bz", *COIL_COLUMNS, "reco_format")
+KINDS: dict[str, Kind] = dict.fromkeys((*MODULE_COLUMNS, *OWN_COLUMNS), float)
+KINDS |= dict.fromkeys(ID_COLUMNS, int) | dict.fromkeys(("cx", "cy", "cz", *SIZE_COLUMNS), LENGTH)
 DetectorLike = Detector | str | os.PathLike
 
 
@@ -26,38 +39,47 @@ def read_detector(source: DetectorLike, field: float | None = None) -> Detector:
         raise RecoError(f"A detector is event.detector, a built-in name or a file, not a {type(source).__name__}.")
     if not isinstance(source, Detector):
         built_in = {path.stem: path for path in shipped("data").glob("*.toml")}
-        path = built_in.get(str(source), Path(source).expanduser())
+        path = built_in.get(str(source), as_path(source))
         if not path.is_file():
             raise RecoError(f"There is no detector file {path}. The built-in detectors are: {', '.join(built_in)}.")
         source = read_description(path) if path.suffix.lower() == ".toml" else _read_modules(path)
-    return source if field is None else Detector(source.modules, Field.checked(field), source.name, source.raw)
+        source.sources = (path.absolute(),)
+    return source if field is None else source.but(field=Field.checked(field))
 
 
 def _read_modules(path: Path) -> Detector:
-    optional = (*OPTIONAL_COLUMNS, "bz", *COIL_COLUMNS, "reco_format")
-    table = CsvTable(path, {name: int if name in ID_COLUMNS else float for name in (*MODULE_COLUMNS, *optional)}, optional)
+    table = CsvTable(path, KINDS)
+    if table.has("bounds_type") and not table.has("module_hv"):
+        raise RecoError(f"{path} is ACTS's geometry, which has no pitches. Read one of its events, and use event.detector.")
+    return checked_detector(table.take(KINDS, OWN_COLUMNS), path.resolve().parent.name)
+
+
+def checked_detector(table: Sheet, called: str) -> Detector:
+    """From a table whose columns have been taken."""
     if not len(table["cx"]):
-        raise RecoError(f"{path} lists no modules.")
+        raise RecoError(f"{table.name} lists no modules.")
     if "reco_format" in table.columns:
         table.require("reco_format", table["reco_format"] == FORMAT_VERSION, "version {:g} needs a newer release of reco")
     repeated = pd.DataFrame({name: table[name] for name in ID_COLUMNS}).duplicated().to_numpy()
     table.require("module_id", ~repeated, "an earlier row has the same volume, layer and module")
     for name in SIZE_COLUMNS:
         table.require(name, table[name] > 0, "a size must be positive, and {} is not")
-    for name in table.columns.keys() & OPTIONAL_COLUMNS:
+    for name in [name for name in OPTIONAL_COLUMNS if name in table.columns]:
         table.require(name, table[name] >= 0, "{} is negative")
+    for name in ("cx", "cy", "cz", *SIZE_COLUMNS):
+        table.require(name, np.abs(table[name]) <= FARTHEST, f"{{:g}} mm is over {FARTHEST:g} mm. Check the units")
     for half_size, pitch in (("module_maxhu", "pitch_u"), ("module_hv", "pitch_v")):
-        table.require(pitch, 2 * table[half_size] / table[pitch] <= MOST_CHANNELS, f"{{}} gives over {MOST_CHANNELS} channels")
-    axes = np.stack([table[name] for name in AXIS_COLUMNS], axis=1).reshape(-1, 3, 3)
+        table.require(pitch, 2 * table[half_size] <= MOST_CHANNELS * table[pitch], f"{{}} gives over {MOST_CHANNELS} channels")
+    axes = np.stack([table[name] for name in AXIS_COLUMNS], axis=1).reshape(-1, 3, 3).clip(-2, 2)
     rotation = np.abs(axes @ axes.transpose(0, 2, 1) - np.eye(3)).max(axis=(1, 2)) < 1e-2
     table.require("rot_xu to rot_zw", rotation, "these are not three perpendicular unit vectors")
     for name in {"bz", *COIL_COLUMNS, "pipe_radius", "pipe_material", "tube_radius", "tube_material"} & table.columns.keys():
         table.require(name, table[name] == table[name][0], "it must be the same in every row")
     coil = {name: table[name][0] for name in COIL_COLUMNS if name in table.columns}
     if coil and "bz" not in table.columns:
-        raise RecoError(f"{path} describes a coil, and so needs the column bz too.")
-    field = Field.checked(table["bz"][0], **coil) if "bz" in table.columns else TRACKML_FIELD
-    return Detector(table.columns, field, path.resolve().parent.name)
+        raise RecoError(f"{table.name} describes a coil, and so needs the column bz too.")
+    with about(table.name):
+        return Detector(table.columns, Field.checked(table["bz"][0], **coil) if "bz" in table.columns else TRACKML_FIELD, called)
 
 
 def module_table(detector: Detector) -> pd.DataFrame:

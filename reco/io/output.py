@@ -1,11 +1,9 @@
-"""Write results and simulated events. A file appears whole or not at all."""
+"""Write runs' products for other tools: a TrackML submission, Parquet or ROOT."""
 
 from __future__ import annotations
 
-import contextlib
+import itertools
 import json
-import os
-import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -13,29 +11,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from reco.engine.errors import RecoError
+from reco.engine import provenance
+from reco.engine.errors import RecoError, within_memory
+from reco.engine.files import PathLike, as_path, refuse_inputs, whole_file
 from reco.engine.run import Run
-from reco.io.detectors import module_table, read_detector
-from reco.io.trackml import find_file
-from reco.silicon.decoding import Words
-from reco.silicon.detector import ID_COLUMNS
 from reco.silicon.event import SiliconEvent
-from reco.silicon.sorting import Cells
 
 FORMAT_VERSION = 1
-FORMATS = (".csv", ".csv.gz", ".parquet", ".root")
-
-
-@contextlib.contextmanager
-def whole_file(path: Path) -> Iterator[Path]:
-    """A path to write to, which takes the place of `path` only if all goes well."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".reco-") as folder:
-            yield Path(folder) / path.name
-            os.replace(Path(folder) / path.name, path)
-    except OSError as error:
-        raise RecoError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
 def submission(run: Run) -> pd.DataFrame:
@@ -47,88 +29,120 @@ def submission(run: Run) -> pd.DataFrame:
     return table.sort_values("hit_id")
 
 
-def _tables(run: Run) -> list[str]:
-    return [table.table_name for table in run.chain.products] + ["word_counts"] * ("word_counts" in run)
+def _table_names(run: Run) -> list[str]:
+    """The tracks hold their hits as lists."""
+    names = [table.table_name for table in run.chain.products if table.table_name != "track_hits"]
+    return names + ["word_counts"] * ("word_counts" in run)
 
 
-def _lists(run: Run) -> dict[str, Any]:
-    """One event as one entry, with a list for each column. ROOT's trees hold only one level of lists."""
-    event: Any = run.event
-    lists = {"input_hit_id": event.hit_ids, "input_cluster": event.hit_clusters(run)}
-    for table in _tables(run):
-        lists |= {f"{table}_{name}": values for name, values in run.columns(table).items()}
-    return lists
-
-
-def _records(run: Run) -> Any:
+def _hit_ids_on_tracks(run: Run, clusters: np.ndarray) -> Any:
+    """For each track, the input's hits from the inside out. Several may have fallen into one cluster."""
     import awkward as ak
 
     event: Any = run.event
-    inputs = ak.zip({"hit_id": event.hit_ids, "cluster": event.hit_clusters(run)})
-    tables = {name: run[name] for name in _tables(run) if name != "track_hits"} | {"input": inputs}
-    fields = {name: ak.unflatten(table, [len(table)]) for name, table in tables.items()}
-    return ak.zip({"event_id": [event.number], "digest": [run.digest()], **fields}, depth_limit=1)
+    on_tracks = pd.DataFrame({"cluster": run.columns("track_hits")["hit"]})
+    on_tracks["track"] = run.columns("assignments")["track"][on_tracks.cluster]
+    named = on_tracks.merge(pd.DataFrame({"cluster": clusters, "hit_id": event.hit_ids}).sort_values("hit_id"))
+    return ak.unflatten(named.hit_id.to_numpy(), np.bincount(named.track, minlength=len(run.columns("tracks")["pt"])))
 
 
-def write_results(runs: Iterable[Run], path: Path) -> None:
-    """The format follows from the name's ending."""
+def _tables(run: Run) -> dict[str, Any]:
     import awkward as ak
 
-    if not (suffix := next((ending for ending in FORMATS if path.name.lower().endswith(ending)), None)):
-        raise RecoError(f"Cannot tell a format from the name {path.name}. End it with one of: {', '.join(FORMATS)}.")
-    with whole_file(path) as partial:
-        if suffix == ".parquet":
-            groups = (ak.Array(_records(run), attrs={"reco_format": FORMAT_VERSION}) for run in runs)
-            ak.to_parquet_row_groups(groups, str(partial))
-        elif suffix == ".root":
-            _write_root(runs, partial)
-        else:
-            for index, run in enumerate(runs):
-                submission(run).to_csv(partial, mode="a", header=index == 0, index=False)
+    event: Any = run.event
+    tables, clusters = {name: run[name] for name in _table_names(run)}, event.hit_clusters(run)
+    if "tracks" in tables:
+        tracks = tables["tracks"]
+        fields = {name: tracks[name] for name in tracks.fields if name != "first_hit"}
+        tables["tracks"] = ak.zip(fields | {"hit_ids": _hit_ids_on_tracks(run, clusters)}, 1, with_name="Momentum3D")
+    return tables | {"input": ak.zip({"hit_id": event.hit_ids.astype(np.int64), "cluster": clusters})}
 
 
-def _write_root(runs: Iterable[Run], path: Path) -> None:
+def _about_event(run: Run) -> dict[str, Any]:
+    event: Any = run.event
+    detector = event.detector
+    made = {"versions": provenance.versions(), **provenance.configuration(run.chain), "places": provenance.placement(run)}
+    made |= {"inputs": [path.name for path in dict.fromkeys(event.sources)], "detector": detector.name, "from": detector.gives}
+    made |= {"field": detector.field._asdict()} if hasattr(detector, "field") else {}
+    return {"event_id": event.number, "digest": run.digest(), "provenance": json.dumps(made)}
+
+
+def _about_file(run: Run) -> dict[str, Any]:
+    tables = {name: run.version(name).table.table_columns for name in _table_names(run)}
+    units = {name: {key: column.unit for key, column in columns.items() if column.unit} for name, columns in tables.items()}
+    return {"reco_format": FORMAT_VERSION, "units": units}
+
+
+def _write_csv(runs: Iterator[Run], path: Path) -> None:
+    for index, run in enumerate(runs):
+        submission(run).to_csv(path, mode="a", header=index == 0, index=False)
+
+
+def _write_parquet(runs: Iterator[Run], path: Path) -> None:
+    import awkward as ak
+
+    def record(run: Run) -> Any:
+        fields = {name: [value] for name, value in _about_event(run).items()}
+        fields |= {name: ak.unflatten(table, [len(table)]) for name, table in _tables(run).items()}
+        return ak.zip(fields, depth_limit=1, attrs=_about_file(run))
+
+    try:
+        ak.to_parquet_row_groups(map(record, runs), str(path))
+    except RuntimeError as error:  # after a failed write, closing fails too and hides the cause
+        raise error.__context__ or error from None
+
+
+def _write_root(runs: Iterator[Run], path: Path) -> None:
+    """A tree for each table, since ROOT's trees hold only one level of lists."""
     import awkward as ak
     import uproot
 
     with path.open("w+b") as handle, uproot.recreate(handle) as file:
-        file["reco"] = json.dumps({"reco_format": FORMAT_VERSION})
         for index, run in enumerate(runs):
-            entry = {"event_id": np.array([run.event.number])}  # type: ignore[attr-defined]
-            for name, values in _lists(run).items():
-                entry[name] = ak.unflatten(np.ravel(values), [values.size])
+            about = _about_event(run)
+            trees = {"events": {name: ak.Array([value]) for name, value in about.items()}}
+            for name, table in _tables(run).items():
+                trees[name] = {"event_id": np.full(len(table), about["event_id"])} | {key: table[key] for key in table.fields}
             if index == 0:
-                file.mktree("events", {name: ak.type(values).content for name, values in entry.items()})
-            file["events"].extend(entry)
+                file["reco"] = json.dumps(_about_file(run))
+                for name, branches in trees.items():
+                    file.mktree(
+                        name, {key: ak.type(values).content for key, values in branches.items()}, counter_name="{}_count".format
+                    )
+            for name, branches in trees.items():
+                if len(branches["event_id"]):
+                    file[name].extend(branches)
 
 
-def write_event(event: SiliconEvent, folder: Path, raw: bool = False) -> Path:
-    """In TrackML's format, with the detector beside it, and if `raw` with words for cells. It gives the prefix."""
-    detector, cells, prefix = event.detector, pd.DataFrame(event.tables[Cells]), folder / f"event{event.number:09d}"
-    tables = {}
-    if not (present := find_file(folder / "detectors")):
-        tables[folder / "detectors.csv.gz"] = module_table(detector)
-    elif read_detector(present) != detector:
-        raise RecoError(f"{present} describes another detector or field, which its events need. Choose another folder.")
-    weighted = (
-        cells[["ch0", "ch1"]].mul(cells.charge.astype(float), axis=0).assign(charge=cells.charge).groupby(event.cell_hits).sum()
-    )
-    module = cells.module.groupby(event.cell_hits).first().to_numpy()
-    position = detector.positions(module, weighted[["ch0", "ch1"]].to_numpy() / weighted[["charge"]].to_numpy())
-    hits = {"hit_id": event.hit_ids[weighted.index]} | dict(zip("xyz", position.round(4).T, strict=True))
-    parts: dict[str, Any] = {
-        "hits": hits | {name: detector.modules[name][module] for name in ID_COLUMNS},
-        "cells": {"hit_id": event.hit_ids[event.cell_hits], "ch0": cells.ch0, "ch1": cells.ch1, "value": cells.charge},
-    }
-    if (other := find_file(Path(f"{prefix}-{'cells' if raw else 'words'}"))) is not None:
-        raise RecoError(f"{other} holds an event of this number in the other form. Choose another folder.")
-    if raw:
-        parts["words"] = {"hit_id": parts.pop("cells")["hit_id"], **event.as_words().tables[Words], "reco_format": FORMAT_VERSION}
-    if event.truth:
-        parts |= {"particles": event.truth.particles, "truth": event.truth.hits}
-    for part, columns in parts.items():
-        tables[find_file(Path(f"{prefix}-{part}")) or Path(f"{prefix}-{part}.csv.gz")] = pd.DataFrame(columns)
-    for path, table in tables.items():
-        with whole_file(path) as partial:
-            table.to_csv(partial, index=False)
-    return prefix
+WRITERS = {".csv": _write_csv, ".csv.gz": _write_csv, ".parquet": _write_parquet, ".root": _write_root}
+
+
+def _checked(runs: Iterable[Run], path: Path) -> Iterator[Run]:
+    numbers, first = set[int](), None
+    for run in runs:
+        if not (isinstance(run, Run) and isinstance(run.event, SiliconEvent)):
+            raise RecoError(f"Only runs can be written, such as chain.run(event), and not a {type(run).__name__}.")
+        if not run.done:
+            raise RecoError("The run must finish() before it is written. To keep it as it stands, use run.save(path).")
+        refuse_inputs(path, run.event.sources)
+        if run.event.number in numbers:
+            raise RecoError(f"Two events have the number {run.event.number}. Number them apart, or write separate files.")
+        if (first := first or _table_names(run)) != _table_names(run):
+            raise RecoError(f"Event {run.event.number} gives other tables than the events before it. Write separate files.")
+        numbers.add(run.event.number)
+        yield run
+
+
+def write(runs: Run | Iterable[Run], path: PathLike) -> None:
+    """Write one finished run, or many, as .csv (a TrackML submission), .parquet or .root.
+
+    The file appears whole or not at all, and never in place of an input. Runs from a generator are not kept in memory.
+    """
+    path = as_path(path)
+    if not (writer := next((WRITERS[ending] for ending in WRITERS if path.name.lower().endswith(ending)), None)):
+        raise RecoError(f"Cannot tell a format from the name {path.name}. End it with one of: {', '.join(WRITERS)}.")
+    with within_memory(f"write {path}"), whole_file(path) as partial:
+        checked = _checked(runs if isinstance(runs, Iterable) else [runs], path)
+        if (first := next(checked, None)) is None:
+            raise RecoError(f"There are no events to write to {path}.")
+        writer(itertools.chain([first], checked), partial)

@@ -1,116 +1,95 @@
-"""Events in TrackML's format: PREFIX-hits.csv, PREFIX-cells.csv (or -words) and, if there is truth, -particles and -truth."""
+"""Events in TrackML's format: PREFIX-hits.csv, and maybe -cells (or -words), -particles and -truth."""
 
 from __future__ import annotations
 
-import os
-import re
+import warnings
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from reco.engine.errors import RecoError
-from reco.io import cms
-from reco.io.csv_table import CsvTable
-from reco.io.detectors import FORMAT_VERSION, DetectorLike, read_detector
-from reco.silicon.detector import ID_COLUMNS, Detector
+from reco.io import placing
+from reco.io.csv_table import CsvTable, read_csv
+from reco.io.detectors import FORMAT_VERSION, read_detector
+from reco.io.plain import KNOWN, Pending, plain_events
+from reco.io.request import Request
+from reco.io.sheet import LENGTH, MOMENTUM, Kind
 from reco.silicon.event import RawEvent, SiliconEvent, Truth, first_bad_cell
+from reco.silicon.field import TRACKML_FIELD
 
-SUFFIXES = (".csv", ".csv.gz", ".csv.bz2", ".csv.xz")
-PART = re.compile(r"-(hits|cells|words|particles|truth|pixel-labels)\.csv(\.\w+)?$")
-CELL_COLUMNS = {"hit_id": int, "ch0": int, "ch1": int, "value": float}
-WORD_COLUMNS = dict.fromkeys(("hit_id", "board", "word", "reco_format"), int)
-PARTICLE_COLUMNS = {"particle_id": int, **dict.fromkeys(("vx", "vy", "vz", "px", "py", "pz"), float), "q": int}
-
-
-def find_file(stem: Path) -> Path | None:
-    return next((path for suffix in SUFFIXES if (path := Path(f"{stem}{suffix}")).is_file()), None)
+HIT_COLUMNS: dict[str, Kind] = {"hit_id": int, **placing.ID_KINDS, **placing.POSITION_KINDS}
+CELL_COLUMNS: dict[str, Kind] = {"hit_id": int, "ch0": int, "ch1": int, "charge": float}
+WORD_COLUMNS: dict[str, Kind] = dict.fromkeys(("hit_id", "board", "word", "reco_format"), int)
+KINEMATICS: dict[str, Kind] = dict.fromkeys(("vx", "vy", "vz"), LENGTH) | dict.fromkeys(("px", "py", "pz"), MOMENTUM)
 
 
-def _required_file(stem: Path, hint: str) -> Path:
-    if (path := find_file(stem)) is None:
-        raise RecoError(f"There is no file {stem}.csv or {stem.name}.csv.gz. {hint}")
-    return path
+def trackml_events(parts: Mapping[str, Path], number: int, request: Request) -> Iterator[Pending]:
+    """A file that has no companions is a plain table, which merely has such a name."""
+    paths = {part: path.absolute() for part, path in parts.items()}  # truth is read later, maybe from another folder
+    labels: dict[str, Any] = {"number": number, "sources": paths.values(), "truth": lambda: _truth(paths)}
+    request = request._replace(detector=parts.get("detectors") if request.detector is None else request.detector)
+    signals = parts.get("cells") or parts.get("words")
+    if "hits" in parts and signals and request.cells:
+        if request.detector is not None:
+            yield number, lambda: _from_cells(parts, request, labels)
+            return
+        warnings.warn(
+            f"{signals} needs a detector, and there is no detectors.csv beside it. Starting from the hits.", stacklevel=2
+        )
+    table = CsvTable(path := parts.get("hits") or parts["cells"], request.known(*KNOWN), request.labels)
+    if "hits" not in parts and not any(map(table.has, ("module", "module_id"))) and table.has("hit_id"):
+        raise RecoError(f"There is no -hits file beside {path}, to say on which modules its cells lie.")
+    is_trackml = table.has("hit_id", *placing.ID_KINDS)
+    yield from plain_events([table], request, default_field=TRACKML_FIELD if is_trackml else None, **labels)
 
 
-def event_prefixes(source: str | os.PathLike) -> list[Path]:
-    """From an event's prefix, one of its files, or a folder of events."""
-    if not isinstance(source, str | os.PathLike):
-        raise RecoError(f"An event is named by a path, not by a {type(source).__name__}.")
-    path = Path(source).expanduser()
-    files = (
-        [file for file in path.iterdir() if PART.search(file.name) or file.name.endswith(cms.SUFFIXES)]
-        if path.is_dir()
-        else [path]
-    )
-    if not files:
-        raise RecoError(f"The folder {path} holds no event, such as event000000001-cells.csv.")
-    return sorted({file.with_name(PART.sub("", file.name)) for file in files})
+def _cells(path: Path, request: Request) -> CsvTable:
+    table = CsvTable(path, request.known(*CELL_COLUMNS, "value"))
+    table.call({"charge": "charge" if table.has("charge") and not table.has("value") else "value", **request.renamed})
+    return table.take(CELL_COLUMNS)
 
 
-def read(source: str | os.PathLike, detector: DetectorLike | None = None, field: float | None = None) -> SiliconEvent:
-    """Read one event in TrackML's format, or a dump of CMS's raw pixel data (.bin or .bin.gz).
-
-    detector: a file or a built-in name; by default detectors.csv beside the event.
-    field: a uniform Bz in tesla; by default the detector's own, which for TrackML's files is TrackML's map.
-    """
-    prefix, *others = event_prefixes(source)
-    if others:
-        raise RecoError(f"The folder {source} holds {len(others) + 1} events. Name one, such as {prefix}.")
-    if prefix.name.lower().endswith(cms.SUFFIXES):
-        if detector is not None or field is not None:
-            raise RecoError(f"{prefix.name} brings its own cabling and has no geometry, so it takes no detector and no field.")
-        return cms.read_dump(prefix)
-    is_raw = not find_file(Path(f"{prefix}-cells")) and bool(find_file(Path(f"{prefix}-words")))
-    hits_path, cells_path = (
-        _required_file(Path(f"{prefix}-{part}"), "An event needs its hits and its cells.")
-        for part in ("hits", "words" if is_raw else "cells")
-    )
-    if detector is None:
-        detector = _required_file(prefix.with_name("detectors"), "Put it beside the event, or name a detector.")
-    geometry = read_detector(detector, field)
-
-    hits = CsvTable(hits_path, dict.fromkeys(("hit_id", *ID_COLUMNS), int) | dict.fromkeys("xyz", float), optional="xyz")
-    hits.require("hit_id", ~pd.Index(hits["hit_id"]).duplicated(), "an earlier row has the hit_id {} too")
-    modules = _module_rows(hits, geometry)
-    table = CsvTable(cells_path, WORD_COLUMNS if is_raw else CELL_COLUMNS, optional=["reco_format"])
+def _from_cells(parts: Mapping[str, Path], request: Request, labels: dict[str, Any]) -> SiliconEvent:
+    assert request.detector is not None
+    is_raw = "cells" not in parts
+    with ThreadPoolExecutor(1) as helper:  # unpacking and parsing leave Python free
+        signals = (
+            helper.submit(read_csv, parts["words"], WORD_COLUMNS, ["reco_format"])
+            if is_raw
+            else helper.submit(_cells, parts["cells"], request)
+        )
+        detector = read_detector(request.detector, request.field).but(gives="words" if is_raw else "cells")
+        hits = CsvTable(parts["hits"], request.known(*HIT_COLUMNS)).call(request.renamed, request.units).take(HIT_COLUMNS, "xyz")
+        hits.require_unique("hit_id")
+        modules = placing.modules_by_id(hits, detector)
+        if hits.columns.keys() >= set("xyz"):
+            placing.check_positions(hits, modules, detector, by_id=True)
+        table = signals.result()
     cell_hits = pd.Index(hits["hit_id"]).get_indexer(table["hit_id"])
     table.require("hit_id", cell_hits >= 0, "the hits file has no hit {}")
-    digits, prefix = re.findall(r"[0-9]{1,18}", prefix.name), prefix.absolute()
-    labels: Any = {"number": int(digits[-1]) if digits else 0, "hit_ids": hits["hit_id"], "cell_hits": cell_hits}
-    geometry = Detector(geometry.modules, geometry.field, geometry.name, is_raw) if geometry.raw != is_raw else geometry
+    if lacking := len(modules) - len(pd.unique(cell_hits)):
+        warnings.warn(f"{table.name} has nothing for {lacking:,} of the {len(modules):,} hits. Was it cut short?", stacklevel=2)
+    labels = labels | {"hit_ids": hits["hit_id"], "cell_hits": cell_hits}
     if is_raw:
         if "reco_format" in table.columns:
             table.require("reco_format", table["reco_format"] == FORMAT_VERSION, "version {} needs a newer release of reco")
         for name, bits in (("word", 32), ("board", 16)):
-            table.require(name, (table[name] >= 0) & (table[name] < 2**bits), f"{{}} is no unsigned number of {bits} bits")
-        return RawEvent(table.columns, geometry, truth=lambda: _truth(prefix), **labels)
-    cells = {"module": modules[cell_hits], "ch0": table["ch0"], "ch1": table["ch1"], "charge": table["value"]}
-    if bad := first_bad_cell(cells, geometry.channels):
-        raise table.error(bad[0].replace("charge", "value"), *bad[1:])
-    return SiliconEvent(cells, geometry, truth=lambda: _truth(prefix), **labels)
+            table.require(name, table[name] >> bits == 0, f"{{}} is no unsigned number of {bits} bits")
+        return RawEvent(table.columns, detector, **labels)
+    cells = table.columns | {"module": modules[cell_hits]}
+    if bad := first_bad_cell(cells, detector.channels):
+        raise table.error(*bad)
+    return SiliconEvent(cells, detector, **labels)
 
 
-def _module_rows(hits: CsvTable, detector: Detector) -> np.ndarray:
-    known, wanted = (
-        pd.MultiIndex.from_arrays([table[name] for name in ID_COLUMNS]) for table in (detector.modules, hits.columns)
-    )
-    rows = known.get_indexer(wanted)
-    hits.require("module_id", rows >= 0, "the detector has no module {} in this volume and layer")
-    if hits.columns.keys() >= set("xyz"):  # positions are not used, but they show a detector that numbers modules otherwise
-        distance = np.linalg.norm(np.stack([hits[name] for name in "xyz"], axis=1) - detector.centres[rows], axis=1)
-        near = distance <= 1.5 * np.linalg.norm(detector.half_size[rows], axis=1)
-        hits.require("x, y, z", near, "the hit lies far from its module. Is this the event's own detector, and the unit mm")
-    return rows
-
-
-def _truth(prefix: Path) -> Truth | None:
-    particles = find_file(Path(f"{prefix}-particles"))
-    labels = find_file(Path(f"{prefix}-truth")) or find_file(Path(f"{prefix}-pixel-labels"))
-    if not (particles and labels):
+def _truth(parts: Mapping[str, Path]) -> Truth | None:
+    if not ("particles" in parts and (path := parts.get("truth") or parts.get("pixel-labels"))):
         return None
-    return Truth(
-        CsvTable(particles, PARTICLE_COLUMNS).columns,
-        CsvTable(labels, {"hit_id": int, "particle_id": int, "weight": float}, ["weight"]).columns,
-    )
+    particles = read_csv(parts["particles"], {"particle_id": int, **KINEMATICS, "q": int})
+    labels = read_csv(path, {"hit_id": int, "particle_id": int, "weight": float}, ["weight"])
+    particles.require_unique("particle_id")
+    labels.require_unique("hit_id")
+    return Truth(particles.columns, labels.columns)

@@ -86,6 +86,8 @@ class Panel(widgets.VBox):
         try:
             yield
             self.message.value = self.message.value if self.error else ""
+        except KeyboardInterrupt:
+            self.message.value = markup.paragraph("Interrupted. The run stands after the last kernel that finished.", "muted")
         except Exception as error:
             self.message.value = markup.paragraph(error if isinstance(error, RecoError) else repr(error), "error")
 

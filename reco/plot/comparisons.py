@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 from reco.engine.compare import Comparison
 from reco.engine.differences import DECISION, MEANINGS, ORDER, ROUNDING
 from reco.engine.errors import RecoError, unknown
-from reco.io.output import whole_file
+from reco.engine.files import whole_file
 from reco.plot.events import draw
 from reco.plot.recording import TRACK_COLUMNS, Recording, record
 from reco.plot.style import BLUE, GREY, INK, ORANGE, RED, SKY, Picture, picture

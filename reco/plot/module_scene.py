@@ -53,6 +53,8 @@ def _groups(run: Run, rows: np.ndarray) -> np.ndarray | None:
 
 def module_scene(run: Run, module: int | None = None) -> Scene:
     """ch1 runs to the right and ch0 upwards. The view starts where most clusters lie."""
+    if "cells" not in run and "words" not in run:
+        raise RecoError("This event starts from points in space, so it has no cells to show on a module.")
     module = busiest_module(run) if module is None else module
     if not 0 <= module < (modules := len(run.event.detector.channels)):
         raise RecoError(f"Modules are numbered from 0 to {modules - 1}, so there is no module {module}.")

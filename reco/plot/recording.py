@@ -15,9 +15,9 @@ import numpy as np
 from reco.engine.compare import Comparison, Finding
 from reco.engine.differences import regrouped
 from reco.engine.errors import RecoError
+from reco.engine.files import whole_file
 from reco.engine.run import Run
 from reco.engine.table import canonical_bits
-from reco.io.output import whole_file
 from reco.io.resources import shipped
 from reco.plot.marks import MOST_LINES, MOST_POINTS, Mark, Scene, extent, helices, hit_mark, outline, thinned
 from reco.plot.style import BLUE, GREY, ORANGE, RED

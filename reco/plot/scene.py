@@ -106,9 +106,10 @@ class Drawing:
 
     def other_points(self) -> None:
         """Any further table with x, y and z, such as one from a kernel of your own."""
+        shown = ("hits", "binned_hits", "points") if "hits" in self.run else ()
         for name in self.run.tables:
             columns = self.run.version(name).table.table_columns
-            if name not in ("hits", "binned_hits") and all(axis in columns and not columns[axis].shape for axis in "xyz"):
+            if name not in shown and all(axis in columns and not columns[axis].shape for axis in "xyz"):
                 xyz = positions(self.run.columns(name))
                 colour = (GREEN, PURPLE)[len(self.marks) % 2]
                 self.marks.append(Mark(name, "points", xyz[self.choose(name, len(xyz), MOST_POINTS // 4)], colour, 5))
@@ -125,7 +126,7 @@ def scene(run: Run, view: str, min_pt: float) -> Scene:
         drawing.hits(searching=latest not in ("track_hits", "tracks"))
     elif "cells" in run:
         drawing.cells()
-    else:
+    elif "words" in run:
         drawing.notes.append("Raw words have no place until they are decoded.")
     if latest in BUILT:
         getattr(drawing, str(latest))()

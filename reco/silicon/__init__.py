@@ -1,8 +1,10 @@
 """The silicon chain. Each processor has its own file; here they are in running order."""
 
+from dataclasses import replace
 from typing import Any
 
 from reco.engine.chain import Chain
+from reco.engine.errors import RecoError
 from reco.engine.steps import Processor
 from reco.engine.table import Table
 from reco.silicon.automaton import automaton_for
@@ -16,6 +18,7 @@ from reco.silicon.following import FOLLOWING
 from reco.silicon.hits import HITS
 from reco.silicon.middle_hit import MIDDLE_HIT
 from reco.silicon.passes import PASSES, in_pass
+from reco.silicon.points import POINTS, Points
 from reco.silicon.readout import BareModules
 from reco.silicon.sorting import SORTING, Cells
 from reco.silicon.triplets import TRIPLETS
@@ -30,6 +33,12 @@ from reco.tracking.vertices import VERTICES, Vertices
 
 SEEDINGS = ("automaton", "middle-hit", "truth")
 FITS = {"kalman": REFIT, "broken-line": BROKEN_LINE}
+# For what a detector gives: the input table, the tables that name the results, and the way to clusters.
+STARTS: dict[str, tuple[type[Table], list[type[Table]], list[Processor]]] = {
+    "words": (Words, [CellClusters, WordCounts], [DECODING, SORTING, CLUSTERING]),
+    "cells": (Cells, [CellClusters], [SORTING, CLUSTERING]),
+    "points": (Points, [], []),
+}
 
 
 def track_finding(detector: Detector, pixels_only: bool, seeding: str) -> list[Processor]:
@@ -45,16 +54,24 @@ def track_finding(detector: Detector, pixels_only: bool, seeding: str) -> list[P
     return [*(processor for one in passes for processor in one), MERGING, SMOOTHING]
 
 
+def _without_cluster_shapes(processor: Processor) -> Processor:
+    """A point has no length, so it suits every track."""
+    is_binning = processor.kernels == BINNING.kernels
+    return replace(processor, defaults={**processor.defaults, "same_length_share": 1.0}) if is_binning else processor
+
+
 def silicon_chain(detector: Detector | BareModules, pixels_only: bool, seeding: str, fit: str, **options: Any) -> Chain:
-    is_raw = detector.cabling is not None
-    clustering = [DECODING] * is_raw + [SORTING, CLUSTERING]
-    inputs: list[type[Table]] = [Words if is_raw else Cells]
-    options |= {"detector": detector, "extras": [CellClusters] + [WordCounts] * is_raw}
+    first, extras, clustering = STARTS[detector.gives]
+    options |= {"detector": detector, "extras": extras}
     if isinstance(detector, BareModules):
-        return Chain(clustering, inputs=inputs, constants=detector.tables(), products=[Clusters], **options)
+        return Chain(clustering, inputs=[first], constants=detector.tables(), products=[Clusters], **options)
+    if seeding == "truth" and first is not Cells:
+        raise RecoError(f"Truth seeding needs an event of cells, not of {detector.gives}.")
+    finding = track_finding(detector, pixels_only, seeding)
+    to_tracks = [POINTS, *map(_without_cluster_shapes, finding)] if first is Points else [*clustering, HITS, *finding]
     return Chain(
-        [*clustering, HITS, *track_finding(detector, pixels_only, seeding), FITS[fit], VERTICES],
-        inputs=inputs + [TrueSeeds] * (seeding == "truth"),
+        [*to_tracks, FITS[fit], VERTICES],
+        inputs=[first] + [TrueSeeds] * (seeding == "truth"),
         constants=detector.tables(pixels_only),
         products=[Clusters, Hits, Tracks, TrackHits, Assignments, Vertices],
         labels=Assignments.track,

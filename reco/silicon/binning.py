@@ -42,6 +42,8 @@ class Azimuths(Table, cleared=False):
 class PhiBins(Ranges, rows=PhiGrid):
     """Each layer's equal slices in azimuth, and the binned hits in each."""
 
+    most_pairs = 1e8
+
 
 class Occupancy(Table, rows=Layers):
     """How the hits spread along each layer."""

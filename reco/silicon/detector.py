@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import hashlib
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -31,15 +33,19 @@ SILICON_RADIATION_LENGTH = 93.7  # mm
 OPTIONAL_COLUMNS = (*DEFAULTS, "material", "support")
 LARGEST_PIXEL = 0.5  # mm; a longer cell is a strip
 LONGEST_SHORT_STRIP = 5.0  # mm
+FARTHEST = 2e4  # mm from the origin
+MOST_CHANNELS, MOST_LAYERS, MOST_MODULES = 2**16, 500, 1_000_000
 
 
 class Detector:
     """`modules` has the columns of TrackML's detectors.csv. Here they are sorted by volume, layer and module.
 
-    raw: its events are raw words, by the standard cabling.
+    gives: what its events hold: "cells", "words" by the standard cabling, or "points" in space.
     """
 
-    def __init__(self, modules: Mapping[str, Any], field: Field, name: str = "detector", raw: bool = False) -> None:
+    sources: tuple[Path, ...] = ()  # the file that it came from
+
+    def __init__(self, modules: Mapping[str, Any], field: Field, name: str = "detector", gives: str = "cells") -> None:
         order = np.lexsort([np.asarray(modules[name]) for name in ID_COLUMNS[::-1]])
         given = {name: np.full(len(order), default) for name, default in DEFAULTS.items()}
         thickness, in_disk = np.asarray(modules["module_t"]), np.abs(modules["rot_zw"]) > np.sqrt(0.5)
@@ -51,7 +57,7 @@ class Detector:
         }
         for values in self.modules.values():
             values.flags.writeable = False
-        self.field, self.name, self.raw = field, name, raw
+        self.field, self.name, self.gives = field, name, gives
         self.centres = self._stacked("cx", "cy", "cz")
         self.axes = self._stacked(*AXIS_COLUMNS).reshape(-1, 3, 3)
         self.half_size, self.pitch = self._stacked("module_maxhu", "module_hv"), self._stacked("pitch_u", "pitch_v")
@@ -59,7 +65,21 @@ class Detector:
         self.coarseness = np.searchsorted([LARGEST_PIXEL, LONGEST_SHORT_STRIP], self.pitch.max(axis=1))
         self.is_pixel = self.coarseness == 0
         content = b"".join((values + 0).tobytes() for values in self.modules.values())
-        self._identity = hashlib.sha256(content).digest(), tuple(field), raw
+        if len(self) > MOST_MODULES or self.layer_groups[-1] >= MOST_LAYERS:
+            size = f"{len(self):,} modules in {self.layer_groups[-1] + 1:,} layers"
+            raise RecoError(f"The detector has {size}, and the limit is {MOST_MODULES:,} in {MOST_LAYERS}.")
+        self._checksum = hashlib.sha256(content).digest()
+
+    @property
+    def _identity(self) -> tuple:
+        return self._checksum, tuple(self.field), self.gives
+
+    def but(self, *, field: Field | None = None, gives: str | None = None) -> Detector:
+        """The same modules in another field, or read out in another form."""
+        changed = copy.copy(self)
+        changed.field, changed.gives = field or self.field, gives or self.gives
+        vars(changed).pop("cabling", None)
+        return changed
 
     def _stacked(self, *names: str) -> np.ndarray:
         return np.stack([self.modules[name] for name in names], axis=1)
@@ -70,7 +90,9 @@ class Detector:
         if rows.size and (rows.dtype.kind not in "iu" or rows.min() < 0 or rows.max() >= len(self)):
             raise RecoError(f"Modules are numbered from 0 to {len(self) - 1}.")
         masked = np.isin(np.arange(len(self)), rows) | (self.modules["masked"] != 0)
-        return Detector(self.modules | {"masked": masked}, self.field, self.name, self.raw)
+        changed = Detector(self.modules | {"masked": masked}, self.field, self.name, self.gives)
+        changed.sources = self.sources
+        return changed
 
     def positions(self, module: np.ndarray, channels: np.ndarray) -> np.ndarray:
         """The middles of cells, from their modules and (ch0, ch1)."""
@@ -100,7 +122,7 @@ class Detector:
 
     @functools.cached_property
     def cabling(self) -> Columns | None:
-        return standard_cabling(self.channels) if self.raw else None
+        return standard_cabling(self.channels) if self.gives == "words" else None
 
     @property
     def tubes(self) -> Columns:
@@ -144,4 +166,4 @@ class Detector:
     def __repr__(self) -> str:
         barrel = self.layout.layers["barrel"]
         layers = f"{int(barrel.sum())} barrels and {int((1 - barrel).sum())} disks"
-        return f"<detector {self.name}: {len(self):,} modules, {layers}, {self.field!r}{', raw words' * self.raw}>"
+        return f"<detector {self.name}: {len(self):,} modules, {layers}, {self.field!r}, giving {self.gives}>"

@@ -28,6 +28,8 @@ class DoubletCuts(Settings):
 class HitDoublets(Ranges):
     """The doublets that start at each binned hit."""
 
+    most_pairs = 1e11
+
 
 class Doublets(Table, rows=Total(HitDoublets), cleared=False):
     """Pairs of hits: the cells of the automaton."""

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -15,13 +16,16 @@ from reco.engine.table import Columns, Table
 from reco.engine.views import as_awkward
 from reco.silicon.clustering import CellClusters
 from reco.silicon.decoding import Words
-from reco.silicon.detector import Detector
+from reco.silicon.detector import FARTHEST, Detector
+from reco.silicon.points import Points
 from reco.silicon.readout import BareModules, encode
 from reco.silicon.sorting import Cells
 from reco.silicon.truth_seeding import TrueSeeds, true_seeds
 from reco.tracking.association import Assignments
+from reco.tracking.hits import Hits
 
 LARGEST_CHARGE = 1e20  # so that a cluster's sums stay finite in float32
+Fault = tuple[str, int, str]  # a column, a row, and what is wrong there
 
 
 class Truth(NamedTuple):
@@ -31,16 +35,30 @@ class Truth(NamedTuple):
     hits: Columns
 
 
-def first_bad_cell(cells: Mapping[str, Any], channels: np.ndarray) -> tuple[str, int, str] | None:
-    """The column, row and fault of a cell that cannot exist on modules with so many channels."""
+def _first_bad_module(module: np.ndarray, modules: int) -> Fault | None:
+    for row in np.flatnonzero((module < 0) | (module >= modules))[:1]:
+        return "module", row, f"there is no module {module[row]}, only 0 to {modules - 1}"
+    return None
+
+
+def first_bad_cell(cells: Mapping[str, Any], channels: np.ndarray) -> Fault | None:
+    """Of the cells that cannot exist on modules with so many channels."""
     module, charge = cells["module"], cells["charge"]
-    for row in np.flatnonzero((module < 0) | (module >= len(channels)))[:1]:
-        return "module", row, f"there is no module {module[row]}, only 0 to {len(channels) - 1}"
+    if bad := _first_bad_module(module, len(channels)):
+        return bad
     for axis, name in enumerate(("ch0", "ch1")):
         for row in np.flatnonzero((cells[name] < 0) | (cells[name] >= channels[module, axis]))[:1]:
             return name, row, f"{cells[name][row]} is outside its module, which has 0 to {channels[module[row], axis] - 1}"
     for row in np.flatnonzero(~((charge >= 0) & (charge <= LARGEST_CHARGE)))[:1]:
         return "charge", row, f"a charge lies between 0 and {LARGEST_CHARGE:g}, and {charge[row]} does not"
+    return None
+
+
+def first_bad_point(points: Mapping[str, Any]) -> Fault | None:
+    for name, least in (("x", -FARTHEST), ("y", -FARTHEST), ("z", -FARTHEST), ("error_u", 0), ("error_v", 0)):
+        values = np.asarray(points.get(name, ()))
+        for row in np.flatnonzero(~((values >= least) & (values <= FARTHEST)))[:1]:
+            return name, row, f"{values[row]:g} mm does not lie between {least:g} and {FARTHEST:g} mm. Check the units"
     return None
 
 
@@ -52,6 +70,7 @@ class SiliconEvent(Event):
 
     detector: Any
     input: ClassVar[type[Table]] = Cells
+    optional: ClassVar[tuple[str, ...]] = ("time",)  # columns that are 0 if they are missing
 
     def __init__(
         self,
@@ -62,17 +81,25 @@ class SiliconEvent(Event):
         hit_ids: Any = None,
         cell_hits: Any = None,
         truth: Callable[[], Truth | None] = lambda: None,
+        sources: Iterable[Path] = (),
     ) -> None:
-        no_times = {"time": np.zeros(len(cells["ch0"]), int)} if "ch0" in cells else {}
-        super().__init__({self.input: no_times | dict(cells)}, detector)
+        zeros = np.zeros(len(cells.get("module", ())), np.int8)
+        super().__init__({self.input: dict.fromkeys(self.optional, zeros) | dict(cells)}, detector)
         columns = self.tables[self.input] = {n: v.get() if hasattr(v, "get") else v for n, v in self.tables[self.input].items()}
-        if self.input is Cells and (bad := first_bad_cell(columns, detector.channels)):
-            raise RecoError("The cells' column {}, row {}: {}.".format(*bad))
-        for values in columns.values():
-            values.flags.writeable = False  # kernels trust these checks
-        self.number, self._load_truth = number, truth
+        self.number, self._load_truth, self.sources = number, truth, (*sources, *detector.sources)
         self.cell_hits = np.arange(len(next(iter(columns.values())))) if cell_hits is None else np.asarray(cell_hits)
         self.hit_ids = np.arange(1, len(self.cell_hits) + 1) if hit_ids is None else np.asarray(hit_ids)
+        if bad := self._first_bad_row(columns):
+            raise RecoError("The {}' column {}, row {}: {}.".format(self.input.table_name, *bad))
+        self._put_in_order(columns)
+        for values in columns.values():
+            values.flags.writeable = False  # kernels trust these checks
+
+    def _first_bad_row(self, columns: Columns) -> Fault | None:
+        return first_bad_cell(columns, self.detector.channels)
+
+    def _put_in_order(self, columns: Columns) -> None:
+        """Cells are sorted by the chain's first kernels."""
 
     @property
     def cells(self) -> Any:
@@ -95,24 +122,50 @@ class SiliconEvent(Event):
     def _true_seeds(self) -> Columns:
         if self.truth is None:
             raise RecoError("Truth seeding needs truth: -particles and -truth files beside the event's cells.")
-        if self.input is not Cells:
-            raise RecoError("Truth seeding needs an event of cells, not of raw words.")
-        return true_seeds(self.tables[Cells], self.hit_ids[self.cell_hits], self.detector, *self.truth)
+        return true_seeds(self.table(Cells), self.hit_ids[self.cell_hits], self.detector, *self.truth)
 
-    def _like(self, kind: type[AnyEvent], columns: Columns, detector: Any, rows: Any = slice(None)) -> AnyEvent:
-        labels = {"hit_ids": self.hit_ids, "cell_hits": self.cell_hits[rows]}
-        return kind(columns, detector, number=self.number, truth=self._load_truth, **labels)
+    def _like(self, kind: type[AnyEvent], columns: Columns, detector: Any, cell_hits: np.ndarray) -> AnyEvent:
+        labels = {"hit_ids": self.hit_ids, "cell_hits": cell_hits}
+        return kind(columns, detector, number=self.number, truth=self._load_truth, sources=self.sources, **labels)
 
     def with_cells(self, rows: Any) -> Self:
         """The event with only these rows of its input, in this order."""
-        return self._like(
-            type(self), {name: values[rows] for name, values in self.tables[self.input].items()}, self.detector, rows
-        )
+        columns = {name: values[rows] for name, values in self.tables[self.input].items()}
+        return self._like(type(self), columns, self.detector, self.cell_hits[rows])
+
+    def _giving(self, form: str) -> Detector:
+        if not isinstance(self.detector, Detector) or self.input is not Cells:
+            raise RecoError(f"Only an event of cells in a known detector can be turned into {form}.")
+        return self.detector.but(gives=form)
 
     def as_words(self) -> RawEvent:
         """The event as the read-out would send it. Its detector then makes chains that begin by decoding."""
-        cabled = Detector(self.detector.modules, self.detector.field, self.detector.name, raw=True)
-        return self._like(RawEvent, encode(self.table(Cells), cabled.channels, cabled.cabling or {}), cabled)
+        cabled = self._giving("words")
+        return self._like(RawEvent, encode(self.table(Cells), cabled.channels, cabled.cabling or {}), cabled, self.cell_hits)
+
+    def as_points(self) -> PointEvent:
+        """Each hit as the charge-weighted middle of its cells. Its detector then makes chains that begin with hits."""
+        detector, cells = self._giving("points"), self.table(Cells)
+        hits, firsts, hit = np.unique(self.cell_hits, return_index=True, return_inverse=True)
+        weight = np.where(np.bincount(hit, cells["charge"])[hit] > 0, cells["charge"], 1).astype(float)
+        middle = np.stack([np.bincount(hit, weight * cells[name]) / np.bincount(hit, weight) for name in ("ch0", "ch1")], axis=1)
+        module = cells["module"][firsts]
+        points = dict(zip("xyz", detector.positions(module, middle).T, strict=True))
+        return self._like(PointEvent, {"module": module, **points}, detector, hits)
+
+    def saved(self) -> tuple[dict[str, Any], dict[str, Mapping[str, Any]]]:
+        detector = self.detector
+        facts = {"kind": "silicon", "number": int(self.number), "detector": detector.name, "gives": detector.gives}
+        groups = {"input": self.tables[self.input], "names": {"hit_ids": self.hit_ids, "cell_hits": self.cell_hits}}
+        if isinstance(detector, Detector):
+            facts["field"], groups["modules"] = detector.field._asdict(), detector.modules
+        else:
+            groups |= {"sensors": {"channels": detector.channels}, "cabling": detector.cabling}
+        try:
+            groups |= {f"true_{name}": columns for name, columns in self.truth._asdict().items()} if self.truth else {}
+        except RecoError as error:  # the run does not depend on truth, so it is still worth saving
+            facts["truth_error"] = str(error)
+        return facts, dict(groups)
 
     def hit_clusters(self, run: Run) -> np.ndarray:
         """For each of `hit_ids`, the cluster that holds its largest charge; of equals, the first. -1 if there is none."""
@@ -136,6 +189,9 @@ class RawEvent(SiliconEvent):
 
     input = Words
 
+    def _first_bad_row(self, columns: Columns) -> None:
+        """The decoder counts bad words, and passes over them."""
+
     @property
     def words(self) -> Any:
         return as_awkward(Words, self.table)
@@ -146,7 +202,31 @@ class RawEvent(SiliconEvent):
 
     def with_words(self, words: Any) -> RawEvent:
         """The event with other bits in its words, such as corrupt ones."""
-        return self._like(RawEvent, self.tables[Words] | {"word": words}, self.detector)
+        return self._like(RawEvent, self.tables[Words] | {"word": words}, self.detector, self.cell_hits)
+
+
+class PointEvent(SiliconEvent):
+    """Its input has the columns module, x, y and z, and may have error_u and error_v. Point i becomes cluster and hit i."""
+
+    input, optional = Points, ("error_u", "error_v")
+
+    def _first_bad_row(self, columns: Columns) -> Fault | None:
+        return _first_bad_module(columns["module"], len(self.detector)) or first_bad_point(columns)
+
+    def _put_in_order(self, columns: Columns) -> None:
+        order = np.lexsort(list(columns.values())[::-1])
+        columns |= {name: values[order] + 0 for name, values in columns.items()}  # adding 0 turns -0.0 into 0.0
+        self.cell_hits = self.cell_hits[order]
+
+    @property
+    def points(self) -> Any:
+        return as_awkward(Points, self.table)
+
+    def hit_clusters(self, run: Run) -> np.ndarray:
+        found = np.full(len(self.hit_ids), -1)
+        found[self.cell_hits] = np.where(run.columns(Hits)["layer"] >= 0, np.arange(len(self.cell_hits)), -1)
+        return found
 
 
 AnyEvent = TypeVar("AnyEvent", bound=SiliconEvent)
+EVENTS = {kind.input.table_name: kind for kind in (SiliconEvent, RawEvent, PointEvent)}  # by what a detector gives

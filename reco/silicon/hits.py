@@ -8,7 +8,7 @@ from numpy import float32, int32
 
 from reco.engine.kernel import kernel
 from reco.engine.steps import Processor
-from reco.engine.table import Out, Settings, Table, column, setting
+from reco.engine.table import InOut, Out, Settings, Table, column, setting
 from reco.parallel.maths import square
 from reco.silicon.clustering import Clusters
 from reco.tracking.hits import Hits, Taken
@@ -69,6 +69,18 @@ def measure_along(i: int, axis: int, clusters: Clusters, modules: Modules, error
     return middle + scale * head_tail_shift(i, axis, clusters), square(error * scale)
 
 
+def describe_hit(i: int, m: int, var_u: float, var_v: float, modules: Modules, field: FieldMap, hits: InOut[Hits]) -> None:
+    """Turn a hit's errors on its module into global coordinates, and note what a track meets there."""
+    axes, entry = modules.axes, 0
+    for row in range(3):
+        hits.normal[i, row] = axes[m, W, row]
+        for other in range(row, 3):
+            hits.covariance[i, entry] = var_u * axes[m, U, row] * axes[m, U, other] + var_v * axes[m, V, row] * axes[m, V, other]
+            entry += 1
+    hits.material[i], hits.support[i], hits.layer[i] = modules.material[m], modules.support[m], modules.layer[m]
+    hits.field[i] = field_at(hits.z[i], field)
+
+
 @kernel(over=Clusters)
 def locate_hits(
     i: int, clusters: Clusters, modules: Modules, field: FieldMap, errors: HitErrors, hits: Out[Hits], taken: Out[Taken]
@@ -80,14 +92,7 @@ def locate_hits(
     hits.x[i] = modules.centre[m, 0] + (u * axes[m, U, 0] + v * axes[m, V, 0])
     hits.y[i] = modules.centre[m, 1] + (u * axes[m, U, 1] + v * axes[m, V, 1])
     hits.z[i] = modules.centre[m, 2] + (u * axes[m, U, 2] + v * axes[m, V, 2])
-    entry = 0
-    for row in range(3):
-        hits.normal[i, row] = axes[m, W, row]
-        for other in range(row, 3):
-            hits.covariance[i, entry] = var_u * axes[m, U, row] * axes[m, U, other] + var_v * axes[m, V, row] * axes[m, V, other]
-            entry += 1
-    hits.material[i], hits.support[i], hits.layer[i] = modules.material[m], modules.support[m], modules.layer[m]
-    hits.field[i] = field_at(hits.z[i], field)
+    describe_hit(i, m, var_u, var_v, modules, field, hits)
 
 
 HITS = Processor("hits", [locate_hits], __doc__)

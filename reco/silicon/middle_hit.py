@@ -43,6 +43,8 @@ class SeedCuts(Settings):
 class InnerPartners(Ranges, rows=BinnedHits):
     """The doublets that end at each binned hit."""
 
+    most_pairs = HitDoublets.most_pairs
+
 
 class PartnerCursors(Table, rows=BinnedHits):
     """How far each hit's list is filled."""

@@ -47,21 +47,26 @@ def encode(cells: Columns, channels: np.ndarray, cabling: Columns) -> Columns:
 
 
 class BareModules:
-    """Cabled modules whose places are not known. Their words can be decoded and clustered, but not tracked."""
+    """Modules whose places are not known. Their cells, or with a cabling their words, can be clustered, but not tracked."""
 
-    def __init__(self, name: str, channels: np.ndarray, cabling: Columns) -> None:
-        self.name, self.channels, self.cabling = name, channels, typed_columns(Cabling, cabling)
+    sources = ()
+
+    def __init__(self, name: str, channels: np.ndarray, cabling: Columns | None = None) -> None:
+        self.name, self.channels, self.gives = name, channels, "words" if cabling else "cells"
+        self.cabling = typed_columns(Cabling, cabling) if cabling else {}
 
     def tables(self) -> dict[type[Table], Columns]:
         sensors = {"channels0": self.channels[:, 0], "channels1": self.channels[:, 1], "masked": np.zeros(len(self.channels))}
-        return {Sensors: typed_columns(Sensors, sensors), Cabling: self.cabling}
+        tables: dict[type[Table], Columns] = {Sensors: typed_columns(Sensors, sensors)}
+        return tables | ({Cabling: self.cabling} if self.cabling else {})
 
     def __eq__(self, other: object) -> bool:
-        same_kind = isinstance(other, BareModules)
-        return same_kind and all(np.array_equal(values, other.cabling[name]) for name, values in self.cabling.items())  # type: ignore[attr-defined]
+        if not isinstance(other, BareModules) or self.gives != other.gives or not np.array_equal(self.channels, other.channels):
+            return False
+        return all(np.array_equal(values, other.cabling[name]) for name, values in self.cabling.items())
 
     def __hash__(self) -> int:
-        return hash(self.name)
+        return hash(self.channels.shape)
 
     def __repr__(self) -> str:
         return f"<detector {self.name}: {len(self.channels):,} modules without geometry>"

@@ -38,6 +38,8 @@ class ModuleCells(Ranges, rows=Sensors):
 class Buckets(Ranges, rows=Total(ModuleCells)):
     """Equal parts of a module's addresses, and the cells that fall in each."""
 
+    most_pairs = 2e9
+
 
 class BucketCursors(Table, rows=Buckets):
     """How far each bucket is filled."""

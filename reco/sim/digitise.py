@@ -14,6 +14,7 @@ LONGEST_PATH = 10.0  # mm
 DEPOSIT_SPREAD = 0.6  # of a deposit's logarithm: its long tail stands in for Landau's
 DIFFUSION = 0.005  # mm
 ELECTRONIC_NOISE, THRESHOLD = 0.1, 0.8
+USUAL_THICKNESS, USUAL_PITCH = 0.15, 0.05  # mm; thinner and finer cells collect less, and get quieter electronics
 ADDRESS = ["module", "ch0", "ch1"]
 
 
@@ -46,5 +47,7 @@ def digitise(crossings: Crossings, detector: Detector, noise: float, dead: np.nd
     parts = pd.concat([deposits(crossings, detector, rng), noise_cells(noise, len(crossings.module), detector, rng)])
     shares = parts[~dead[parts.module]].groupby([*ADDRESS, "hit"], as_index=False).charge.sum()
     cells = shares.sort_values("charge", kind="stable").groupby(ADDRESS, as_index=False).agg({"hit": "last", "charge": "sum"})
-    cells["charge"] = (cells.charge + rng.normal(0, ELECTRONIC_NOISE, len(cells))).round(2)
-    return cells[cells.charge >= THRESHOLD]
+    scale = np.minimum(detector.modules["module_t"] / USUAL_THICKNESS, detector.pitch.min(axis=1) / USUAL_PITCH)
+    scale = np.minimum(scale, 1)[cells.module]
+    cells["charge"] = (cells.charge + scale * rng.normal(0, ELECTRONIC_NOISE, len(cells))).round(2)
+    return cells[cells.charge >= scale * THRESHOLD]

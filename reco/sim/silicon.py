@@ -60,5 +60,6 @@ def simulate(
     hits |= dict(zip(("tx", "ty", "tz", "tpx", "tpy", "tpz"), state.T, strict=True)) | {"weight": real / max(real.sum(), 1)}
     truth = Truth(particles | {"nhits": np.bincount(particle, minlength=len(particles["q"]))}, hits)
     columns = {name: cells[name].to_numpy() for name in ("module", "ch0", "ch1", "charge")}
-    event = SiliconEvent(columns, geometry, number=int(seed), hit_ids=hit_ids, cell_hits=cell_hits, truth=lambda: truth)
-    return event.as_words() if raw or geometry.raw else event
+    labels = {"hit_ids": hit_ids, "cell_hits": cell_hits}
+    event = SiliconEvent(columns, geometry.but(gives="cells"), number=int(seed), truth=lambda: truth, **labels)
+    return event.as_words() if raw or geometry.gives == "words" else event.as_points() if geometry.gives == "points" else event

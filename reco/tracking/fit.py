@@ -1,5 +1,7 @@
 """Fit every candidate, so that association knows its quality; and later fit the tracks on the hits that they kept."""
 
+from typing import Any
+
 from numpy import float32, int8, int32
 
 from reco.engine.kernel import kernel
@@ -45,6 +47,14 @@ class Tracks(Table):
     first_hit = column(int32, "Its first row in the tracks' hits.")
     n_hits = column(int32, "How many hits it has.")
     hits = ListOf(TrackHits.hit, first_hit, n_hits)
+
+    @classmethod
+    def view(cls, records: Any) -> Any:
+        """As momentum vectors, with px, p, deltaR and the rest."""
+        import awkward as ak
+        from vector.backends.awkward import behavior
+
+        return ak.with_name(records, "Momentum3D", behavior=behavior)
 
 
 def fits_well(chi2: float, ndf: int, cuts: FitCuts) -> bool:

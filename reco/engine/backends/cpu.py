@@ -7,8 +7,9 @@ import os
 import platform
 import time
 import zlib
-from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,23 @@ from reco.engine.primitives import POISON_BYTE
 
 CHUNKS_PER_CORE = 8  # several, since some rows take far longer than others
 SHORTEST_CHUNK = 5e-4  # s; less is not worth waking a thread for
+LONGEST_CHUNK = 0.02  # s; an interrupted launch ends with its present chunks
+BRIEF_LAUNCH = 1.0  # s
 FIRST_GUESS = 5e-7  # s for a row, until a kernel has been timed
+
+
+def _results(futures: Sequence[Future]) -> list[Any]:
+    while wait(futures, LONGEST_CHUNK).not_done:  # on Windows only a wait that ends lets Ctrl-C through
+        pass
+    return [future.result() for future in futures]
+
+
+def _aside(work: Callable[..., Any], *arguments: Any) -> Any:
+    """In another thread. Inside the compiler, Ctrl-C would be lost or leave it in disorder."""
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(work, *arguments)
+    pool.shutdown(wait=False)
+    return _results([future])[0]
 
 
 class CpuPrograms(Programs):
@@ -33,10 +50,10 @@ class CpuPrograms(Programs):
         return cpu_compiler.machine()
 
     def build(self, kernel: Kernel, math: str, key: str) -> bytes:
-        return cpu_compiler.object_code(kernel, Target(self.compiler, math), key)
+        return _aside(cpu_compiler.object_code, kernel, Target(self.compiler, math), key)
 
     def load(self, path: Path) -> Any:
-        return cpu_compiler.load(path.read_bytes())
+        return _aside(cpu_compiler.load, path.read_bytes())
 
 
 CPU_PROGRAMS = {compiler: CpuPrograms(compiler) for compiler in ("cpu", "checked", "emulated")}
@@ -49,6 +66,7 @@ class Cpu(Place):
         self.hardware = f"{self.cores} thread{'s' * (self.cores > 1)} of {cpu_compiler.machine()[1]} ({platform.machine()})"
         self._pools: dict[int, ThreadPoolExecutor] = {}
         self._row_seconds: dict[str, float] = {}
+        self._most_threads: dict[str, int] = {}
 
     @functools.cached_property
     def guarded(self) -> Place:
@@ -76,12 +94,31 @@ class Cpu(Place):
                     failures.append((begin, failed))
             return time.perf_counter() - began
 
-        helpers = [self._pool().submit(work) for _ in range(min(self.cores, len(begins)) - 1)]
-        seconds = work() + sum(helper.result() for helper in helpers if not helper.cancel())
+        try:
+            seconds = self._share(work, min(self.cores, len(begins)), self._is_brief(kernel, threads))
+        except KeyboardInterrupt:
+            deque(waiting, maxlen=0)  # no further chunk starts
+            self._pools = {}  # nor need the next launch wait for those that have
+            raise
         self._row_seconds[kernel.name] = seconds / max(threads, 1)
+        self._most_threads[kernel.name] = max(threads, self._most_threads.get(kernel.name, 0))
         if failures:
             _, failed = min(failures)
             raise ThreadFailure(kernel.name, failed, order[: np.argmax(order == failed)] if len(order) else range(failed))
+
+    def _share(self, work: Callable[[], float], workers: int, brief: bool) -> float:
+        """Ctrl-C cannot reach a thread inside compiled code, so the caller joins in only if the work is brief."""
+        helpers = [self._pool().submit(work) for _ in range(workers - brief)]
+        if brief:
+            return work() + sum(helper.result() for helper in helpers if not helper.cancel())
+        return sum(_results(helpers))
+
+    def _expected_seconds(self, kernel: Kernel, threads: int) -> float:
+        return threads * self._row_seconds.get(kernel.name, FIRST_GUESS)
+
+    def _is_brief(self, kernel: Kernel, threads: int) -> bool:
+        familiar = threads <= 2 * self._most_threads.get(kernel.name, 0)  # else its rows may take far longer than before
+        return familiar and self._expected_seconds(kernel, threads) < BRIEF_LAUNCH
 
     def launch_shape(self, kernel: Kernel, threads: int) -> str:
         return f"{threads:,} rows in about {-(-threads // self._chunk(kernel, threads))} chunk(s) on {self.cores} core(s)"
@@ -90,8 +127,9 @@ class Cpu(Place):
         return np.empty(0, np.int64)  # compiled for `cpu`, a kernel takes its rows in turn
 
     def _chunk(self, kernel: Kernel, threads: int) -> int:
-        worthwhile = int(threads * self._row_seconds.get(kernel.name, FIRST_GUESS) / SHORTEST_CHUNK)
-        chunks = 1 if self.cores == 1 else min(max(worthwhile, 1), self.cores * CHUNKS_PER_CORE)
+        seconds = self._expected_seconds(kernel, threads)
+        shared = 1 if self.cores == 1 else min(int(seconds / SHORTEST_CHUNK), self.cores * CHUNKS_PER_CORE)
+        chunks = max(shared, int(seconds / LONGEST_CHUNK), 1)
         return max(-(-threads // chunks), 1)
 
     def _pool(self) -> ThreadPoolExecutor:
@@ -111,6 +149,9 @@ class GuardedCpu(Cpu):
 
     def _programs(self, math: str) -> Programs:
         return CPU_PROGRAMS["emulated" if math == "exact" else "checked"]  # in exact maths the two would be the same code
+
+    def _is_brief(self, kernel: Kernel, threads: int) -> bool:
+        return False  # it may loop for ever
 
     def _order(self, kernel: Kernel, threads: int) -> np.ndarray:
         return np.arange(threads)

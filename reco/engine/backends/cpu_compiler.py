@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numba
 from numba import types
 from numba.core import ir
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
 from reco.engine.backends import lowering
@@ -79,6 +80,7 @@ def compile_kernel(kernel: Kernel, target: Target, key: str) -> tuple[Any, list[
     return compiled.overloads[SIGNATURE.args], functions
 
 
+@global_compiler_lock
 def object_code(kernel: Kernel, target: Target, key: str) -> bytes:
     result, _ = compile_kernel(kernel, target, key)
     return pickle.dumps((result.fndesc.llvm_func_name, result.library.serialize_using_object_code()))
@@ -100,6 +102,7 @@ def expressions(kernel: Kernel, key: str) -> Iterator[Expression]:
                 yield Expression(assignment.loc.filename, assignment.loc.line, called, str(kinds[0]), tuple(map(str, kinds[1:])))
 
 
+@global_compiler_lock
 def load(content: bytes) -> Callable[[int, int, int, int], int | None]:
     """A function that runs a range of threads without the GIL. It gives the thread that failed, if one did."""
     name, serialised = pickle.loads(content)

@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import builtins
 import dis
+import functools
 import hashlib
+import itertools
 import math
 import types
 from collections.abc import Callable, Iterator
@@ -149,11 +151,10 @@ class Translation:
         return stand_in
 
 
-def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _instructions(constant)
+@functools.lru_cache(maxsize=1024)
+def _instructions(code: types.CodeType) -> list[dis.Instruction]:
+    nested = (_instructions(constant) for constant in code.co_consts if isinstance(constant, types.CodeType))
+    return [*dis.get_instructions(code), *itertools.chain(*nested)]
 
 
 def _global_names(code: types.CodeType) -> Iterator[str]:

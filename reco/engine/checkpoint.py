@@ -1,0 +1,231 @@
+"""A run in a file: a zip archive of one JSON manifest and NumPy arrays. Nothing in it is code."""
+
+from __future__ import annotations
+
+import copy
+import hashlib
+import io
+import json
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+from reco.engine import provenance
+from reco.engine.backends.place import Place
+from reco.engine.errors import RecoError, unknown
+from reco.engine.event import on_gpu, typed_columns
+from reco.engine.files import PathLike, as_path, refuse_inputs, whole_file
+from reco.engine.kernel import Kernel
+from reco.engine.memory import HOST, MAX_ROWS
+from reco.engine.places import PLACE_NAME
+from reco.engine.table import Columns, ListOf, Table, column
+from reco.engine.views import as_awkward
+
+if TYPE_CHECKING:
+    from reco.engine.chain import Chain
+    from reco.engine.run import Run
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+LARGEST_MANIFEST = 10**7  # bytes
+
+
+def _declared(table: type[Table]) -> dict[str, Any]:
+    """So that it can be shown when its class has changed or is gone."""
+    lists = {name: value for name, value in vars(table).items() if isinstance(value, ListOf)}
+    return {
+        "columns": {name: {"meaning": c.meaning, "unit": c.unit} for name, c in table.table_columns.items()},
+        "lists": {name: [v.items.table.table_name, v.items.name, v.first.name, v.count.name] for name, v in lists.items()},
+    }
+
+
+def _checksum(manifest: Mapping[str, Any], archive: zipfile.ZipFile) -> str:
+    """Zip guards each member alone. This also shows one that was edited, swapped or dropped."""
+    members = sorted((member.filename, member.CRC) for member in archive.infolist() if member.filename.endswith(".npy"))
+    return hashlib.sha256(json.dumps([manifest, members]).encode()).hexdigest()
+
+
+def save(run: Run, path: PathLike) -> None:
+    path, plan, store = as_path(path), run.chain.plan, run.store
+    refuse_inputs(path, run.event.sources)
+    event, groups = run.event.saved()
+    held = {
+        f"tables/{number}": version
+        for number, version in enumerate(plan.versions)
+        if version in store.copies and version.writer < run.position
+    }
+    manifest = {
+        "reco_checkpoint": FORMAT_VERSION,
+        "versions": provenance.versions(),
+        "chain": provenance.configuration(run.chain) | {"limits": bool(run.chain.limits)},
+        "event": event,
+        "keeps_history": run.keeps_history,
+        "digest": run.digest() if run.done else None,
+        "launches": [[*launch, place.hardware] for launch, place in zip(run.launches, run.ran_on, strict=True)],
+        "sizes": [store.sizes.get(size) for size in plan.sizes],
+        "tables": {folder: {"name": v.name, "writer": v.writer, **_declared(v.table)} for folder, v in held.items()},
+    }
+    with whole_file(path) as partial, zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+
+        def add(folder: str, columns: Mapping[str, Any]) -> None:
+            for name, values in columns.items():
+                with archive.open(f"{folder}/{name}.npy", "w", force_zip64=True) as member:
+                    np.lib.format.write_array(member, values.get() if on_gpu(values) else np.asarray(values), allow_pickle=False)
+
+        for group, columns in groups.items():
+            add(f"event/{group}", columns)
+        for folder, version in held.items():
+            memory, buffer = next(iter(store.copies[version].items()))  # not through the store, which would count a transfer
+            add(folder, {name: memory.to_host(values) for name, values in buffer.live().items()})
+        archive.writestr(MANIFEST, json.dumps(manifest | {"checksum": _checksum(manifest, archive)}))
+
+
+def read(path: Path) -> tuple[dict[str, Any], dict[str, Columns]]:
+    """The manifest, and the columns in each folder. The archive's checksums are tested on the way."""
+    folders: dict[str, Columns] = {}
+    with zipfile.ZipFile(path) as archive:
+        if (size := sum(member.file_size for member in archive.infolist())) > HOST.available():
+            raise RecoError(f"it unpacks to {size:,} bytes, and only {HOST.available():,} are free.")
+        if MANIFEST not in archive.namelist():
+            raise RecoError("it is a zip file, but no checkpoint.")
+        with archive.open(MANIFEST) as file:
+            manifest = json.loads(file.read(LARGEST_MANIFEST))
+        if (version := manifest["reco_checkpoint"]) != FORMAT_VERSION:
+            raise RecoError(f"it has the format version {version}, and this release of reco reads {FORMAT_VERSION}.")
+        if manifest.pop("checksum") != _checksum(manifest, archive):
+            raise RecoError("it is damaged, or was edited: its checksum is wrong.")
+        for member in archive.infolist():
+            folder, _, name = member.filename.removesuffix(".npy").rpartition("/")
+            if member.filename.endswith(".npy"):
+                with archive.open(member) as file:
+                    values = np.lib.format.read_array(io.BytesIO(file.read(member.file_size)), allow_pickle=False)
+                folders.setdefault(folder, {})[name] = values.astype(values.dtype.newbyteorder("="), copy=False)
+    return manifest, folders
+
+
+def difference(manifest: Mapping[str, Any], chain: Chain) -> str | None:
+    """Why this chain cannot go on from that checkpoint; None if it can."""
+    saved, present = manifest["chain"], provenance.configuration(chain)
+    for kind, name in (("kernels", "kernel"), ("settings", "setting")):
+        if gone := [key for key in saved[kind] if key not in present[kind]]:
+            return f"it has the {name} {gone[0]}, which the chain lacks"
+        if new := [key for key in present[kind] if key not in saved[kind]]:
+            return f"the chain has gained the {name} {new[0]}"
+    if changed := [key for key in saved["kernels"] if saved["kernels"][key] != present["kernels"][key]]:
+        return f"the kernel {changed[0]} has changed"
+    if list(saved["kernels"]) != list(present["kernels"]):
+        return "the chain's kernels run in another order"
+    if len(manifest["sizes"]) != len(chain.plan.sizes):
+        return "the chain starts from other tables"
+    return None
+
+
+class Elsewhere(Place):
+    """Where a kernel ran before the run was saved. This machine need not have it."""
+
+    def __init__(self, name: str, hardware: str) -> None:
+        if not PLACE_NAME.fullmatch(name) or name == "auto":
+            raise ValueError(f"no place is named {name!r}")
+        self.name, self.hardware = name, hardware
+
+    def launch_shape(self, kernel: Kernel, threads: int) -> str:
+        return f"{threads:,} threads, before the run was saved"
+
+
+def restore(run: Run, manifest: Mapping[str, Any], folders: Mapping[str, Columns]) -> Run:
+    """Bring a fresh run of the same chain to where the saved one stood. All its tables start on the host."""
+    from reco.engine.run import Launch
+
+    plan, store, position = run.chain.plan, run.store, len(manifest["launches"])
+    for size, rows in zip(plan.sizes, manifest["sizes"], strict=True):
+        if rows is not None:
+            if not (isinstance(rows, int) and 0 <= rows <= MAX_ROWS):
+                raise ValueError(f"a table cannot have {rows!r} rows")
+            store.sizes[size] = rows
+    kept = run.chain.results()
+    for number, version in enumerate(plan.versions):
+        needed = run.keeps_history or version.writer < 0 or version in kept or plan.last_use[version] >= position
+        if version.writer < position and needed:
+            rows = store.rows(version.size)
+            store.give(version, typed_columns(version.table, folders[f"tables/{number}"]))
+            if store.sizes[version.size] != rows:
+                raise ValueError(f"the table {version.name} should have {rows} rows")
+    for step, (_, place, _, seconds, hardware) in zip(plan.steps[:position], manifest["launches"], strict=True):
+        if step.total and step.total not in store.sizes:
+            raise ValueError(f"the total of {step.name} is missing")
+        run.launches.append(Launch(step.name, place, store.rows(step.threads), None if seconds is None else float(seconds)))
+        run.restored.append(Elsewhere(place, str(hardware)))
+    return run
+
+
+class Stranded:
+    """A checkpoint whose chain has changed since. Its event and tables open as a run's do, but it cannot go on."""
+
+    def __init__(self, manifest: Mapping[str, Any], folders: Mapping[str, Columns], event: Any, reason: str) -> None:
+        self.event, self.reason, self.position = event, reason, len(manifest["launches"])
+        self._length, self._digest = len(manifest["chain"]["kernels"]), manifest["digest"]
+        self._versions = [
+            (int(about["writer"]), about, {name: folders[folder][name] for name in about["columns"]})
+            for folder, about in manifest["tables"].items()
+        ]
+        for name in self.tables:
+            self[name]  # damage shows now, while the caller is there to name the file
+
+    def _visible(self) -> dict[str, tuple[Any, Columns]]:
+        return {about["name"]: (about, columns) for writer, about, columns in self._versions if writer < self.position}
+
+    @property
+    def tables(self) -> list[str]:
+        return list(self._visible())
+
+    @property
+    def done(self) -> bool:
+        return self.position == self._length
+
+    def as_of(self, position: int) -> Stranded:
+        """For looking at the tables as they were after so many kernels."""
+        earlier = copy.copy(self)
+        earlier.position = min(position, self.position)
+        return earlier
+
+    def columns(self, table: str | type[Table]) -> Columns:
+        if (name := getattr(table, "table_name", table)) not in self.tables:
+            raise unknown("table", name, self.tables)
+        return dict(self._visible()[str(name)][1])
+
+    def _table(self, name: str, with_lists: bool) -> type[Table]:
+        about, columns = self._visible()[name]
+        declared: dict[str, Any] = {key: column(columns[key].dtype, **facts) for key, facts in about["columns"].items()}
+        for key, (other, items, first, count) in about["lists"].items() if with_lists else ():
+            if other in self:
+                declared[key] = ListOf(self._table(other, False).table_columns[items], declared[first], declared[count])
+        table: Any = type("Saved", (Table,), declared)
+        table.table_name = name
+        return table
+
+    def __getitem__(self, table: str | type[Table]) -> Any:
+        self.columns(table)
+        return as_awkward(self._table(str(getattr(table, "table_name", table)), True), self.columns)
+
+    def __contains__(self, table: object) -> bool:
+        return getattr(table, "table_name", table) in self.tables
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise RecoError(
+            f"This checkpoint cannot go on: {self.reason}. Its tables still open, and a chain can run on its .event afresh. "
+            "If it was saved with kernels of your own, use reco.load(path, chain=yours)."
+        )
+
+    step = back = until = go_to = move = change = switch = replay = save = _refuse
+
+    def finish(self) -> Stranded:
+        return self if self.done else self._refuse()
+
+    def digest(self) -> str:
+        return str(self.finish()._digest)
+
+    def __repr__(self) -> str:
+        return f"<checkpoint at kernel {self.position} of {self._length}, which cannot go on: {self.reason}>"

@@ -1,0 +1,143 @@
+"""Tables that are typed already: Parquet and ROOT files, and pandas, NumPy, CuPy, Arrow and Awkward objects."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import awkward as ak
+import numpy as np
+import pandas as pd
+
+from reco.engine.errors import RecoError, unknown
+from reco.engine.event import on_gpu
+from reco.io.sheet import Entry, Sheet, is_among, spelling
+from reco.io.unpack import check_size, reading
+
+ROWS_AT_ONCE = 10**6  # of a file with lists, roughly
+
+
+def _on_host(values: Any) -> Any:
+    return values.get() if on_gpu(values) else ak.to_backend(values, "cpu") if isinstance(values, ak.Array) else values
+
+
+def _series(values: Any) -> pd.Series:
+    """A column with gaps keeps its whole numbers, since floats could not hold every id."""
+    if isinstance(values, pd.Series):
+        return values.reset_index(drop=True)
+    if isinstance(values, np.ndarray) and not np.ma.isMaskedArray(values):
+        return pd.Series(values.astype(values.dtype.newbyteorder("="), copy=False))
+    arrow = ak.to_arrow(ak.Array(values), extensionarray=False)
+    return pd.Series(arrow.to_pylist(), dtype=object) if arrow.null_count else pd.Series(arrow.to_numpy(zero_copy_only=False))
+
+
+def _as_lists(values: Any) -> Any:
+    """None for a column of single values."""
+    if isinstance(values, pd.Series | np.ndarray) and values.ndim == 1:
+        first = next(iter(values), None)
+        return ak.from_iter(values) if isinstance(first, list | np.ndarray) else None
+    array = ak.Array(values)
+    return array if array.ndim > 1 and not array.fields else None
+
+
+def _sheets(name: object, labels: Sequence[object], batches: Iterable[Mapping[int, Any]]) -> Iterator[Sheet]:
+    """One sheet; or, if some columns hold lists, one for each entry. A table without lists comes as a single batch."""
+    number = 0
+    for batch in batches:
+        if len(lengths := {labels[k]: len(values) for k, values in batch.items()}) and len(set(lengths.values())) > 1:
+            raise RecoError(f"The columns of {name} differ in length: {lengths}.")
+        lists = {k: found for k, values in batch.items() if (found := _as_lists(values)) is not None}
+        singles = {k: _series(values) for k, values in batch.items() if k not in lists}
+        rows = max(lengths.values(), default=0)
+        check_size(name, rows, len(batch))
+        if not lists:
+            yield Sheet(name, labels, singles)
+        for row in range(rows if lists else 0):
+            values = {k: _series(np.empty(0) if found[row] is None else found[row]) for k, found in lists.items()}
+            yield Entry(f"{name}, entry {number}", labels, values, {k: found.iloc[[row]] for k, found in singles.items()}, number)
+            number += 1
+
+
+def _needed(labels: Sequence[Any], known: Collection[str]) -> dict[int, Any]:
+    spellings = set(map(spelling, known))
+    return {k: label for k, label in enumerate(labels) if is_among(label, spellings)}
+
+
+def object_sheets(source: Any, known: Collection[str], labels: Sequence[str] | None) -> Iterator[Sheet]:
+    name = f"The {type(source).__name__}"
+    with reading(name.lower()):
+        source = _on_host(source)
+        if isinstance(source, pd.DataFrame):
+            named = [level for level in source.index.names if level is not None and level not in source.columns]
+            frame = source.reset_index(named) if named and not labels else source
+            given, columns = list(frame.columns), [values for _, values in frame.items()]
+        elif isinstance(source, Mapping):
+            given, columns = list(source), list(map(_on_host, source.values()))
+        elif isinstance(source, np.ndarray) and source.dtype.names:
+            given, columns = list(source.dtype.names), [source[field] for field in source.dtype.names]
+        elif isinstance(source, np.ndarray):
+            if source.ndim != 2 or not labels:
+                raise RecoError("An array needs a row for each pixel or point, and names, such as columns=['x', 'y', 'z'].")
+            given, columns = list(range(source.shape[1])), list(source.T)
+        else:
+            array = ak.from_arrow(source) if hasattr(source, "schema") else source
+            array = ak.Array({field: array[field] for field in array.fields}) if isinstance(array, ak.Record) else array
+            if not (isinstance(array, ak.Array) and array.fields):
+                raise RecoError(f"An event comes from a path or a table with named columns, not a {type(source).__name__}.")
+            given, columns = array.fields, list(ak.unzip(array))
+        labels = _relabelled(name, given, labels)
+        yield from _sheets(name, labels, [{k: columns[k] for k in _needed(labels, known)}])
+
+
+def _relabelled(name: object, given: Sequence[Any], labels: Sequence[str] | None) -> Sequence[Any]:
+    if labels and len(labels) != len(given):
+        raise RecoError(f"{name} has {len(given)} columns, and {len(labels)} were named.")
+    return labels or given
+
+
+def parquet_sheets(path: Path, known: Collection[str], labels: Sequence[str] | None) -> Iterator[Sheet]:
+    from pyarrow import parquet
+
+    with reading(path), path.open("rb") as handle:
+        file = parquet.ParquetFile(handle)
+        given, about = file.schema_arrow.names, file.metadata
+        labels = _relabelled(path, given, labels)
+        needed = {k: given[k] for k in _needed(labels, known)}
+        names = list(dict.fromkeys(needed.values()))
+        chunks = (about.row_group(g).column(c) for g in range(about.num_row_groups) for c in range(about.num_columns))
+        values = sum(chunk.num_values for chunk in chunks if chunk.path_in_schema.startswith(tuple(names))) // max(len(names), 1)
+        if names and any(file.schema_arrow.field(k).type.num_fields for k in needed):
+            check_size(f"An average entry of {path}", values // max(about.num_rows, 1), len(names))
+            tables = file.iter_batches(max(about.num_rows * ROWS_AT_ONCE // max(values, 1), 1), columns=names)
+        else:
+            check_size(path, max(values, about.num_rows), len(names))
+            tables = [file.read(names)]
+        yield from _sheets(path, labels, ({k: ak.from_arrow(table[label]) for k, label in needed.items()} for table in tables))
+
+
+def root_sheets(path: Path, tree_name: str, known: Collection[str], labels: Sequence[str] | None) -> Iterator[Sheet]:
+    import uproot
+
+    with reading(path), path.open("rb") as handle, uproot.open(handle, array_cache=None) as file:
+        trees = file.keys(cycle=False, filter_classname=re.compile("TTree|TNtupleD?|ROOT::RNTuple").fullmatch)
+        if tree_name and tree_name not in trees:
+            raise RecoError(f"{path}: {unknown('tree', tree_name, trees)}")
+        if not tree_name and len(trees) != 1:
+            raise RecoError(
+                f"{path} holds {len(trees)} trees" + f": {', '.join(trees)}. Name one, as in {path}:TREE" * bool(trees) + "."
+            )
+        tree = file[tree_name or trees[0]]
+        name, given = f"{path}:{tree_name or trees[0]}", tree.keys(full_paths=False)
+        labels = _relabelled(name, given, labels)
+        needed = {k: tree[given[k]] for k in _needed(labels, known)}
+
+        def batch(start: int, stop: int) -> dict[int, Any]:
+            return {k: branch.array(entry_start=start, entry_stop=stop) for k, branch in needed.items()}
+
+        entries, first = tree.num_entries, batch(0, min(tree.num_entries, 1))
+        longest = max((ak.count(values) for values in first.values() if values.ndim > 1), default=None)
+        check_size(name, entries, len(needed))
+        step = max(entries, 1) if longest is None else min(max(ROWS_AT_ONCE // max(longest, 1), 1), 100)
+        yield from _sheets(name, labels, (batch(start, min(start + step, entries)) for start in range(0, max(entries, 1), step)))

@@ -1,0 +1,72 @@
+"""Open a checkpoint: its event, and the run if the chain is still the same."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from reco.engine import checkpoint
+from reco.engine.chain import Chain
+from reco.engine.checkpoint import Stranded
+from reco.engine.errors import RecoError, about
+from reco.engine.event import Event
+from reco.engine.files import PathLike, as_path
+from reco.engine.places import Placement
+from reco.engine.run import Run
+from reco.engine.table import Columns
+from reco.io.detectors import KINDS, OWN_COLUMNS, checked_detector
+from reco.io.sheet import Sheet
+from reco.io.unpack import reading
+from reco.silicon.event import EVENTS, SiliconEvent, Truth
+from reco.silicon.field import Field
+from reco.silicon.readout import BareModules
+
+
+def _silicon_event(facts: Mapping[str, Any], groups: Mapping[str, Columns]) -> SiliconEvent:
+    if "modules" in groups:
+        table = Sheet("its detector", list(groups["modules"]), list(map(pd.Series, groups["modules"].values())))
+        modules = checked_detector(table.take(KINDS, OWN_COLUMNS), str(facts["detector"]))
+        detector: Any = modules.but(field=Field.checked(**facts["field"]), gives=facts["gives"])
+    else:
+        detector = BareModules(str(facts["detector"]), groups["sensors"]["channels"], groups.get("cabling"))
+    hit_ids, cell_hits = groups["names"]["hit_ids"], groups["names"]["cell_hits"]
+    if len(cell_hits) != len(next(iter(groups["input"].values()))) or np.any((cell_hits < 0) | (cell_hits >= len(hit_ids))):
+        raise ValueError("its hits do not match its input")
+
+    def truth() -> Truth | None:
+        if "truth_error" in facts:
+            raise RecoError(str(facts["truth_error"]))
+        return Truth(groups["true_particles"], groups["true_hits"]) if "true_hits" in groups else None
+
+    kind = EVENTS[detector.gives]
+    return kind(groups["input"], detector, number=int(facts["number"]), hit_ids=hit_ids, cell_hits=cell_hits, truth=truth)
+
+
+def open_checkpoint(path: PathLike, on: Placement, chain: Chain | None, build: Callable[..., Chain]) -> Run | Stranded:
+    """`build` makes a chain from a detector and the saved options."""
+    if not isinstance(chain, Chain | None):
+        raise RecoError(f"chain is the chain that the checkpoint was saved with, not a {type(chain).__name__}.")
+    path = as_path(path)
+    with reading(f"the checkpoint {path}"), about(path), warnings.catch_warnings(action="error", category=RuntimeWarning):
+        manifest, folders = checkpoint.read(path)
+        groups = {folder.removeprefix("event/"): columns for folder, columns in folders.items() if folder.startswith("event/")}
+        event: Any = _silicon_event(manifest["event"], groups) if manifest["event"]["kind"] == "silicon" else None
+        saved = manifest["chain"]
+        try:
+            if chain is None and event is None:
+                raise RecoError("it is from a chain of your own")
+            chain = chain or build(event.detector, **saved["options"], limits=bool(saved["limits"]))
+            if not (reason := checkpoint.difference(manifest, chain)):
+                chain = chain.with_settings(saved["settings"], math=saved["math"])
+                event = event or Event({table: groups[table.table_name] for table in chain.inputs}, chain.detector)
+                run = Run(chain, event, "cpu", bool(manifest["keeps_history"]))
+        except RecoError as error:
+            reason = str(error).rstrip(".")
+        if reason:
+            return Stranded(manifest, folders, event, reason)
+        checkpoint.restore(run, manifest, folders)
+    return run.move(on if isinstance(on, str) else {"*": "auto", **on})

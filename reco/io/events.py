@@ -1,0 +1,147 @@
+"""Find the events that a user names, and hand each to the reader of its format."""
+
+from __future__ import annotations
+
+import glob
+import itertools
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from reco.engine.errors import RecoError, within_memory
+from reco.engine.files import PathLike, as_path
+from reco.io import cms
+from reco.io.acts import acts_event, is_from_acts
+from reco.io.csv_table import CsvTable
+from reco.io.detectors import DetectorLike
+from reco.io.parts import PART, find_parts
+from reco.io.plain import KNOWN, Pending, plain_events
+from reco.io.request import ColumnNames, Request, Units, event_number
+from reco.io.sheet import Sheet
+from reco.io.trackml import trackml_events
+from reco.io.unpack import reading
+from reco.silicon.event import SiliconEvent
+
+TABLE = re.compile(r"\.((csv|tsv|txt|dat)(\.(gz|bz2|xz))?|parquet|pq|root)$", re.IGNORECASE)
+WITH_TREE = re.compile(r"(.*\.root):(.+)", re.IGNORECASE)
+
+
+def _among(files: Iterable[Path]) -> list[Path]:
+    """Events in a known format if there are any, since other tables beside them are not events."""
+    files = [file for file in files if file.is_file() and not file.name.startswith((".", "detectors."))]
+    known = [file for file in files if PART.search(file.name) or file.name.endswith(cms.SUFFIXES)]
+    return known or [file for file in files if TABLE.search(file.name)]
+
+
+def _origins(source: PathLike) -> list[Path]:
+    """Prefixes of events, and files that stand alone."""
+    path, tree = as_path(source), ""
+    if not os.path.exists(path) and (named := WITH_TREE.fullmatch(str(path))):
+        path, tree = Path(named[1]), f":{named[2]}"
+    if path.is_dir():
+        files = _among(path.iterdir())
+    elif path.exists() or find_parts(path).keys() - {"detectors"}:
+        files = [path]
+    elif not glob.has_magic(str(path)):
+        raise RecoError(f"There is no file {path}, and no file {path.name}-hits.csv of an event with that prefix.")
+    else:
+        files = _among(map(Path, glob.glob(str(path), recursive=True) or glob.glob(f"{path}-*", recursive=True)))
+    if not files:
+        raise RecoError(f"There is no event in {path}, such as event000000001-hits.csv, and no CSV, Parquet or ROOT file.")
+    return sorted({Path(PART.sub("", str(file)) + tree) for file in files})
+
+
+def _sheets(path: Path, tree: str, request: Request) -> Iterable[Sheet]:
+    from reco.io import arrays  # here, since Awkward is slow to load
+
+    known, suffix = request.known(*KNOWN), path.suffix.lower()
+    if suffix == ".root":
+        return arrays.root_sheets(path, tree, known, request.labels)
+    if suffix in (".parquet", ".pq"):
+        return arrays.parquet_sheets(path, known, request.labels)
+    return [CsvTable(path, known, request.labels)]
+
+
+def _pending_in(origin: Path, request: Request) -> Iterator[Pending]:
+    named = None if origin.is_file() else WITH_TREE.fullmatch(str(origin))
+    path, tree = (Path(named[1]), named[2]) if named else (origin, "")
+    number, parts = event_number(Path(path.name.partition(".")[0]) if path.is_file() else path), find_parts(path)
+    if "measurements" in parts and is_from_acts(parts["measurements"], b"local"):
+        yield number, lambda: acts_event(parts, number, request)
+    elif "hits" in parts and is_from_acts(parts["hits"], b",tx,") and not request.renamed:
+        raise RecoError(f"{parts['hits']} holds ACTS's simulated hits, which are truth. Bring the -measurements file too.")
+    elif parts.keys() & {"hits", "cells"}:
+        yield from trackml_events(parts, number, request)
+    elif not (path := parts.get("measurements", path)).is_file():
+        raise RecoError(f"There is no file {path}-hits.csv. An event needs its hits.")
+    elif path.name.lower().endswith(cms.SUFFIXES):
+        if request.detector is not None or request.field is not None:
+            raise RecoError(f"{path.name} brings its own cabling and has no geometry, so it takes no detector and no field.")
+        yield 0, lambda: cms.read_dump(path.absolute())
+    else:
+        yield from plain_events(_sheets(path, tree, request), request, number, [path.absolute()])
+
+
+def _pending(source: Any, request: Request) -> Iterator[Pending]:
+    paths = [source] if isinstance(source, PathLike) else source
+    if not (isinstance(paths, list | tuple) and paths and all(isinstance(path, PathLike) for path in paths)):
+        from reco.io.arrays import object_sheets
+
+        yield from plain_events(object_sheets(source, request.known(*KNOWN), request.labels), request)
+        return
+    paths = [path for path in paths if not Path(path).name.startswith("detectors.")] or paths  # a shell's * names that too
+    with reading(paths[0] if len(paths) == 1 else "the inputs"):
+        origins = {os.path.abspath(origin): origin for path in paths for origin in _origins(path)}
+    for origin in origins.values():
+        yield from _pending_in(origin, request)
+
+
+def read_all(
+    source: Any,
+    detector: DetectorLike | None = None,
+    field: float | None = None,
+    *,
+    columns: ColumnNames | None = None,
+    units: Units | None = None,
+    cells: bool = True,
+) -> Iterator[SiliconEvent]:
+    """Each event of a table, a folder, a pattern such as "run7/*.root", or a list of paths, in turn. See `read`."""
+    with within_memory("read the input"):
+        for _, make in _pending(source, Request.checked(detector, field, columns, units, cells)):
+            yield make()
+
+
+def read(
+    source: Any,
+    detector: DetectorLike | None = None,
+    field: float | None = None,
+    *,
+    columns: ColumnNames | None = None,
+    units: Units | None = None,
+    cells: bool = True,
+    event: int | None = None,
+) -> SiliconEvent:
+    """Read one event.
+
+    source: an event of TrackML or ACTS, by its prefix, one of its files or its folder; a dump of CMS's raw pixel data; or
+        a table of pixels (ch0, ch1) or points (x, y, z): a CSV, Parquet or ROOT file ("file.root:tree"), or a pandas,
+        NumPy, CuPy or Awkward object, or a dict of arrays.
+    detector: a file or a built-in name; by default detectors.csv beside the event. Without any, layers are derived from
+        the points, and pixels are only clustered.
+    field: a uniform Bz in tesla; by default the detector's own, which for TrackML's files is TrackML's map.
+    columns: what the table calls our columns, such as {"x": "posX"}; or, if it has no header, all its names in order.
+    units: that of all lengths, such as "cm", or of some, such as {"error_u": "um"}. By default the header's, or mm.
+    cells: False starts from the hits' positions, even if there are cells.
+    event: the number of the event to read, if there are several.
+    """
+    with within_memory("read the input"):
+        pending = _pending(source, Request.checked(detector, field, columns, units, cells))
+        found = list(itertools.islice((item for item in pending if event in (None, item[0])), 2 if event is None else 1))
+        name = source if isinstance(source, PathLike) else f"The {type(source).__name__}"
+        if not found:
+            raise RecoError(f"{name} holds no event{'' if event is None else f' {event!r}'}.")
+        if len(found) > 1:
+            raise RecoError(f"{name} holds several events. Choose one, as in event={found[0][0]}, or use reco.read_all.")
+        return found[0][1]()

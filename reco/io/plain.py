@@ -1,0 +1,132 @@
+"""Events from one plain table of pixels or space points."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from reco.engine.errors import RecoError
+from reco.io import placing
+from reco.io.detectors import read_detector
+from reco.io.request import NAMES, Request
+from reco.io.sheet import Entry, Sheet
+from reco.silicon.detector import ID_COLUMNS, MOST_CHANNELS, MOST_MODULES, Detector
+from reco.silicon.event import PointEvent, SiliconEvent, first_bad_cell
+from reco.silicon.readout import BareModules
+
+KNOWN = [name for ours, others in NAMES.items() for name in (ours, *others)]
+Pending = tuple[int, Callable[[], SiliconEvent]]  # an event's number, and how to make it
+Maker = Callable[..., SiliconEvent]
+
+
+def _with_names(table: Sheet, request: Request) -> Sheet:
+    table.call(request.renamed, request.units)
+    for ours, others in NAMES.items():
+        found = [] if ours in request.renamed or table.has(ours) else [name for name in others if table.has(name)]
+        if len(found) > 1:
+            raise RecoError(f"{table.name} has both {found[0]} and {found[1]}. Say which is {ours}, as in {ours}={found[0]}.")
+        table.call({ours: found[0]} if found else {})
+    if table.has("module", "layer_id") and not table.has("module_id"):  # then it counts within a layer
+        table.call({"module_id": request.renamed.get("module", "module"), "module": None})
+    return table
+
+
+def _event_rows(table: Sheet, request: Request, number: int) -> dict[int, np.ndarray]:
+    rows = np.arange(len(next(iter(table.columns.values()))))
+    if isinstance(table, Entry):
+        singles = _with_names(table.singles, request).take({"event_id": int}, ["event_id"])
+        number = int(singles["event_id"][0]) if singles.columns else table.number
+    if "event_id" not in table.columns or not len(rows):
+        return {number: rows}
+    return {int(key): found for key, found in sorted(pd.Series(rows).groupby(table["event_id"]).indices.items())}
+
+
+def _bare_modules(table: Sheet) -> tuple[BareModules, np.ndarray]:
+    """Modules keep their numbers if one column has them, and are otherwise counted in the order of their ids."""
+    ids = pd.DataFrame({name: table[name] for name in (*ID_COLUMNS, "module") if name in table.columns})
+    if not len(ids.columns):
+        module = np.zeros(len(table["ch0"]), int)
+    elif len(ids.columns) == 1 and ids.iloc[:, 0].between(0, MOST_MODULES - 1).all():
+        module = ids.iloc[:, 0].to_numpy()
+    else:
+        module = ids.groupby(list(ids)).ngroup().to_numpy()
+    channels = [min(table[name].max(initial=0), MOST_CHANNELS - 1) + 1 for name in ("ch0", "ch1")]
+    return BareModules("of unknown geometry", np.tile(channels, (module.max(initial=0) + 1, 1))), module
+
+
+def _pixels(table: Sheet, detector: Detector | None) -> Maker:
+    optional = placing.ID_KINDS | dict.fromkeys(("module", "time", "hit_id", "event_id"), int) | {"charge": float}
+    table.take({"ch0": int, "ch1": int, **optional}, optional)
+    geometry: Detector | BareModules
+    if detector is None:
+        geometry, module = _bare_modules(table)
+    else:
+        by_row = "module" in table.columns and "module_id" not in table.columns
+        geometry, module = detector.but(gives="cells"), table["module"] if by_row else placing.modules_by_id(table, detector)
+    cells = {"module": module, "charge": np.ones(len(module))}
+    cells |= {name: table[name] for name in ("ch0", "ch1", "time", "charge") if name in table.columns}
+    if bad := first_bad_cell(cells, geometry.channels):
+        raise table.error(*bad)
+    if "time" in cells:
+        table.require("time", cells["time"] >> 16 == 0, "a frame lies between 0 and 65,535, and {} does not")
+
+    def event(rows: np.ndarray, **labels: Any) -> SiliconEvent:
+        if "hit_id" in table.columns:
+            labels["hit_ids"], labels["cell_hits"] = np.unique(table["hit_id"][rows], return_inverse=True)
+        return SiliconEvent({name: values[rows] for name, values in cells.items()}, geometry, **labels)
+
+    return event
+
+
+def _points(table: Sheet, detector: Detector | None, field: Any) -> Maker:
+    optional = placing.ID_KINDS | placing.ERROR_KINDS | {"hit_id": int, "event_id": int}
+    table.take(placing.POSITION_KINDS | optional, optional)
+    if "hit_id" in table.columns:
+        table.require_unique("hit_id", "event_id")
+    xyz, modules = placing.positions(table), None if detector is None else placing.placed_points(table, detector)
+
+    def event(rows: np.ndarray, **labels: Any) -> SiliconEvent:
+        if detector is None or modules is None:
+            geometry, module = placing.surveyed_points(table, xyz, rows, field())
+        else:
+            geometry, module = detector.but(gives="points"), modules[rows]
+        hit_ids = table["hit_id"][rows] if "hit_id" in table.columns else None
+        return PointEvent(placing.point_columns(table, module, rows), geometry, hit_ids=hit_ids, **labels)
+
+    return event
+
+
+def plain_events(
+    tables: Iterable[Sheet],
+    request: Request,
+    number: int = 0,
+    sources: Iterable[Path] = (),
+    default_field: Any = None,
+    **labels: Any,
+) -> Iterator[Pending]:
+    """number: that of an event which the table does not number. labels: for each event."""
+    detector = None if request.detector is None else read_detector(request.detector, request.field)
+    for table in tables:
+        _with_names(table, request)
+        if missing := [name for name, label in request.renamed.items() if label and table.position(name) is None]:
+            if not (missing == ["module"] and table.has("module_id")):
+                raise table.lacks(missing)
+        if table.has("ch0", "ch1") and request.cells:
+            make = _pixels(table, detector)
+        elif table.has(*"xyz"):
+
+            def field(name: str = table.name) -> Any:
+                return default_field if default_field and request.field is None else placing.uniform_field(name, request.field)
+
+            make = _points(table, detector, field)
+        else:
+            wanted = ("ch0", "ch1") if request.cells and (table.has("ch0") or table.has("ch1")) else "xyz"
+            advice = "Points need x, y and z, and pixels ch0 and ch1. Name them with columns=, or --columns."
+            raise table.lacks([name for name in wanted if not table.has(name)], advice)
+        for key, rows in _event_rows(table, request, number).items():
+            yield key, functools.partial(make, rows, number=key, sources=list(sources), **labels)
