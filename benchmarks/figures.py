@@ -30,9 +30,10 @@ def main():
     parser.add_argument("--pixels-only", action="store_true")
     parser.add_argument("--seeding", default="automaton")
     parser.add_argument("--fit", default="kalman")
+    parser.add_argument("--from-hits", dest="cells", action="store_false")
     parser.add_argument("--peer")
     given = parser.parse_args()
-    events = [reco.read(prefix, field=given.field) for prefix in given.events]
+    events = [reco.read(prefix, field=given.field, cells=given.cells) for prefix in given.events]
     chain = reco.chain(events[0].detector, pixels_only=given.pixels_only, seeding=given.seeding, fit=given.fit)
     for prefix, event in zip(given.events, events, strict=True):
         seconds = event_times(chain, event, "cpu:1", 5).median() / 1e3

@@ -78,7 +78,7 @@ def damaged(path, change):
     sound = path.read_bytes()
     path.write_bytes(change(sound))
     try:
-        with contextlib.suppress(reco.RecoError):
+        with contextlib.suppress(*[reco.RecoError] * (path.read_bytes() != sound)):  # a sound file must pass
             yield
     finally:
         path.write_bytes(sound)
@@ -160,11 +160,15 @@ def saved(folder):
     return folder / "run.reco"
 
 
+@pytest.fixture(scope="module")
+def hits(saved):
+    return reco.load(saved)["hits"].tolist()
+
+
 @given(edits=BYTES)
-def test_a_damaged_checkpoint_is_refused_or_unharmed(saved, edits):
-    sound = reco.load(saved)["hits"].tolist()
+def test_a_damaged_checkpoint_is_refused_or_unharmed(saved, hits, edits):
     with damaged(saved, lambda content: spliced(content, edits)):
-        assert reco.load(saved)["hits"].tolist() == sound
+        assert reco.load(saved)["hits"].tolist() == hits
 
 
 @given(

@@ -51,6 +51,17 @@ def test_every_panel_draws_along_the_chain(chain, event, finished, device):
     assert ("registers" in lab.kernel.about.value) == (device == "gpu")
 
 
+@pytest.mark.parametrize("form", ["points", "bare pixels"])
+def test_every_panel_draws_an_event_from_a_plain_table(event, form):
+    event = event.as_points() if form == "points" else reco.read(event.cells)
+    lab = reco.lab.Lab(reco.chain(event.detector), event, on="cpu")
+    for position in (0, 1, len(lab.chain.steps)):
+        lab.run.go_to(position)
+        lab.display.select(hit=3 if lab.run.done else None)
+        for lab.tab in ("kernel", "tables", "memory", "why"):
+            assert not getattr(lab, lab.tab).error and not lab.display.error, (position, lab.tab)
+
+
 def test_clicks_and_python_stay_in_step(lab):
     alone = Stepper(lab.run)
     lab.run.until("find_doublets")

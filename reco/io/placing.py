@@ -43,8 +43,8 @@ def positions(table: Sheet) -> np.ndarray:
 
 
 def check_positions(table: Sheet, modules: np.ndarray, detector: Detector, by_id: bool) -> None:
-    """It shows other units, and a detector that numbers its modules otherwise."""
-    xyz = positions(table)
+    """Of as many rows as there are modules. It shows other units, and a detector that numbers its modules otherwise."""
+    xyz = positions(table)[: len(modules)]
     distance = survey.distances(xyz, modules, detector)
     for row in np.flatnonzero(distance > survey.FARTHEST_FROM_MODULE)[:1]:
         cause, sample = "Is this the event's own detector?", slice(None, None, len(xyz) // 200 + 1)
@@ -61,8 +61,9 @@ def check_positions(table: Sheet, modules: np.ndarray, detector: Detector, by_id
 
 def placed_points(table: Sheet, detector: Detector) -> np.ndarray:
     by_id = table.columns.keys() >= set(ID_COLUMNS)
-    modules = modules_by_id(table, detector) if by_id else survey.nearest_modules(positions(table), detector)
-    check_positions(table, modules, detector, by_id)
+    for rows in (slice(None),) if by_id else (slice(1000), slice(None)):  # searching in vain is slow, so a few go first
+        modules = modules_by_id(table, detector) if by_id else survey.nearest_modules(positions(table)[rows], detector)
+        check_positions(table, modules, detector, by_id)
     return modules
 
 

@@ -10,7 +10,7 @@ from reco.silicon.field import Field
 from reco.silicon.hits import UNIFORM_ERROR
 
 FARTHEST_FROM_MODULE = 10.0  # mm
-ON_MODULE = 0.3  # mm; no other module can fit better
+ON_MODULE = 0.2  # mm; no other module can fit better
 POINTS_AT_ONCE = 20_000
 LINKING_GAP = 6.0  # mm: points in neighbouring squares of this size in r and z are in one layer
 WIDEST_GAP = 100.0  # mm that a layer may run without a point
@@ -34,15 +34,21 @@ def nearest_modules(xyz: np.ndarray, detector: Detector) -> np.ndarray:
     """Most points lie on one of the few modules whose centres are nearest. For the others the search widens."""
     from scipy.spatial import KDTree  # here, since it would add half a second to every start
 
-    tree, found = KDTree(detector.centres), np.zeros(len(xyz), int)
-    for start in range(0, len(xyz), POINTS_AT_ONCE):
-        rows = np.arange(start, min(start + POINTS_AT_ONCE, len(xyz)))
-        for count in (4, 48):
-            near = tree.query(xyz[rows], range(1, min(count, len(detector)) + 1))[1]
-            distance = distances(xyz[rows, None], near, detector)
-            found[rows] = near[np.arange(len(rows)), distance.argmin(axis=1)]
-            rows = rows[distance.min(axis=1) > ON_MODULE]
-    return found
+    tree = KDTree(detector.centres)
+
+    def best_of(count: int, points: np.ndarray) -> np.ndarray:
+        found = []
+        for part in np.array_split(points, len(points) // POINTS_AT_ONCE + 1):
+            near = tree.query(part, range(1, min(count, len(detector)) + 1))[1]
+            found.append(near[np.arange(len(part)), distances(part[:, None], near, detector).argmin(axis=1)])
+        return np.concatenate(found)
+
+    modules = best_of(3, xyz)
+    rows = np.flatnonzero(distances(xyz, modules, detector) > ON_MODULE)
+    spots = pd.DataFrame((xyz[rows] / ON_MODULE).round())  # neighbours share one search
+    spot = spots.groupby([0, 1, 2], sort=False).ngroup()
+    modules[rows] = best_of(48, spots.drop_duplicates().to_numpy() * ON_MODULE)[spot]
+    return modules
 
 
 def _extents(r: np.ndarray, z: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -74,7 +74,7 @@ class Translation:
         self._done[original] = None
         code, described = self._code(original.__code__)
         scope = {"__builtins__": builtins, "__name__": original.__module__}
-        for name in sorted(set(_global_names(code))):
+        for name in sorted(set(_global_names(original.__code__))):
             if name in ONLY_IN_PYTHON and self._target.compiler != "python":
                 scope[name] = primitives.ignore
             elif name in original.__globals__ or hasattr(builtins, name):
