@@ -15,7 +15,8 @@ from reco.lab.app import TABS
 from reco.lab.panel import Panel
 from reco.plot.marks import helices, positions
 from reco.plot.module_scene import module_scene
-from reco.silicon.event import SiliconEvent
+from reco.silicon.event import RawEvent, SiliconEvent
+from reco.silicon.readout import BareModules
 
 
 @pytest.fixture
@@ -51,11 +52,17 @@ def test_every_panel_draws_along_the_chain(chain, event, finished, device):
     assert ("registers" in lab.kernel.about.value) == (device == "gpu")
 
 
-@pytest.mark.parametrize("form", ["points", "bare pixels"])
-def test_every_panel_draws_an_event_from_a_plain_table(event, form):
-    event = event.as_points() if form == "points" else reco.read(event.cells)
+@pytest.mark.parametrize("form", ["points", "bare pixels", "bare words"])
+def test_every_panel_draws_an_event_without_cells_or_geometry(event, form):
+    words = event.as_words()
+    bare = BareModules("bare", event.detector.channels, words.detector.cabling)
+    event = {
+        "points": event.as_points(),
+        "bare pixels": reco.read(event.cells),
+        "bare words": RawEvent(words.table(words.input), bare),
+    }[form]
     lab = reco.lab.Lab(reco.chain(event.detector), event, on="cpu")
-    for position in (0, 1, len(lab.chain.steps)):
+    for position in (0, 1, len(lab.chain.steps), 0):
         lab.run.go_to(position)
         lab.display.select(hit=3 if lab.run.done else None)
         for lab.tab in ("kernel", "tables", "memory", "why"):

@@ -12,10 +12,11 @@ from reco.engine.run import Run
 from reco.lab import markup
 from reco.lab.canvas import Canvas
 from reco.lab.panel import Html, RunPanel, number, row
-from reco.plot.marks import Mark, helices, hit_mark
+from reco.plot.marks import Mark, Scene, helices, hit_mark
 from reco.plot.module_scene import busiest_module, module_scene
 from reco.plot.scene import VIEWS, scene
 from reco.plot.style import GREEN, INK
+from reco.silicon.readout import BareModules
 
 LABELS = ("x–y", "r–z", "3D", "module")
 
@@ -27,10 +28,13 @@ class Display(RunPanel):
 
     def __init__(self, run: Run, view: str = "xy") -> None:
         super().__init__(run)
+        choices = list(zip(LABELS, VIEWS, strict=True))
+        if isinstance(run.event.detector, BareModules):  # nothing has a place in space
+            view, choices = "module", choices[-1:]
         self.view, self._space_view, self._clustering = view, view, False
         self._awaits_cells = "cells" not in run  # raw words are decoded first
         self.module = 0 if self._awaits_cells else busiest_module(run)
-        views = widgets.ToggleButtons(options=list(zip(LABELS, VIEWS, strict=True)), style={"button_width": "auto"})
+        views = widgets.ToggleButtons(options=choices, style={"button_width": "auto"})
         self._pt_box = self.bound("min_pt", number("pT [GeV] ≥", widgets.BoundedFloatText, step=0.1, max=1e6))
         self._module_box = self.bound("module", number("number"))
         self.canvas, self.note = Canvas(self._picked), Html()
@@ -56,6 +60,10 @@ class Display(RunPanel):
         self._follow_cursor()
         on_module = self.view == "module"
         self._pt_box.layout.display, self._module_box.layout.display = ("none", None) if on_module else (None, "none")
+        if on_module and "words" in self.run and "cells" not in self.run:
+            self.canvas.show(Scene([], "", (0, 1, 0, 1)), self.view)
+            self.note.value = markup.paragraph("Raw words have no module until they are decoded.", "muted")
+            return
         lit = None if on_module else self.focus.lit
         shown = module_scene(self.run, self.module) if on_module else scene(self.run, self.view, np.inf if lit else self.min_pt)
         if lit:

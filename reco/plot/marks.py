@@ -51,7 +51,7 @@ def thinned(rows: np.ndarray, most: int) -> np.ndarray:
 def layers_of(run: Run) -> Columns:
     """Those that the chain uses."""
     if not isinstance(run.event.detector, Detector):
-        raise RecoError("This event's detector has no geometry, so only its modules can be drawn.")
+        raise RecoError("This event's detector has no geometry, so only the view 'module' can be drawn.")
     return run.chain.constants.get(Layers) or run.event.detector.layout.layers
 
 
