@@ -10,7 +10,7 @@ env: .venv/.ready
 
 .venv/.ready: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable '.[test,$(GPU_EXTRA)]'
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[test,$(GPU_EXTRA)]'
 	touch $@
 
 lab: env

@@ -37,6 +37,14 @@ def chain(event):
     return reco.chain(event.detector)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def share_the_compiling(request):
+    """Parallel workers would all begin by compiling the same kernels for `cpu`."""
+    if os.environ.get("PYTEST_XDIST_WORKER") == "gw1":
+        chain, event = map(request.getfixturevalue, ("chain", "event"))
+        chain.run(event, "emulated")
+
+
 @pytest.fixture(scope="session")
 def finished(chain, event):
     """Shared, so only for looking at."""

@@ -2,6 +2,7 @@
 
 import io
 import math
+import signal
 
 import numpy as np
 import pytest
@@ -157,7 +158,7 @@ def test_check_follows_unwritten_rows_to_their_reader():
 
 
 def test_the_built_in_chain_passes_its_own_check(chain):
-    report = reco.check(chain, reco.simulate(collisions=1, noise=0.01), seconds=1)
+    report = reco.check(chain, reco.simulate(collisions=1, noise=0.01), seconds=0.2)
     assert report.ok, report
     assert len(report.traced) == sum(step.kernel.compiled for step in chain.steps)
 
@@ -199,8 +200,9 @@ def test_replay_lists_reads_and_writes_and_changes_nothing(on):
 
 def test_pdb_works_in_a_replayed_thread(monkeypatch, capsys):
     monkeypatch.setattr("sys.stdin", io.StringIO("p 100 + float(numbers.x[i])\ncontinue\n"))
+    on_ctrl_c = signal.getsignal(signal.SIGINT)
     chain_of(toy.scale).start(numbers([1, 5]), "cpu").replay(1, debug=True)
-    assert "105.0" in capsys.readouterr().out
+    assert "105.0" in capsys.readouterr().out and signal.getsignal(signal.SIGINT) == on_ctrl_c
 
 
 class Radii(rk.Table):

@@ -3,6 +3,7 @@
 import _thread
 import gzip
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -76,6 +77,7 @@ def test_too_many_rows(tmp_path, monkeypatch, name):
 
 @pytest.mark.parametrize("place", ["cpu", "cpu:1", "emulated"])
 def test_ctrl_c_stops_a_kernel_in_its_course_and_the_run_goes_on(place):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background starts with it ignored
     run = chain_of(dawdle).start(numbers(np.full(200, 10**6)), place)
     run.prepare(1)
     threading.Timer(0.05, _thread.interrupt_main).start()

@@ -59,7 +59,7 @@ def test_layers_and_pairs_follow_from_the_modules(event):
     [
         ("version = 1", "version = 2", "reads version 1, not 2"),
         ("staves = 13", "stave = 13", "Did you mean 'staves'"),
-        ("width = 19.2", "width = 0", "width must be positive"),
+        ("width = 19.2", "width = 0", "width must be a positive length"),
     ],
 )
 def test_a_faulty_description(tmp_path, old, new, message):

@@ -149,7 +149,8 @@ def replay_thread(step: Step, store: Store, thread: int, debug: bool) -> Trace:
         watcher.row, leading = int(thread), (int(thread), 0, 1)[: step.kernel.leading_arguments]  # pdb gets a block of one thread
         function = in_python(step.kernel.function, {primitives.shared: primitives.local, primitives.barrier: primitives.ignore})
         with np.errstate(all="ignore"):
-            pdb.Pdb(skip=["reco.engine.*"]).runcall(function, *leading, *watcher.tables)
+            debugger = pdb.Pdb(skip=["reco.engine.*"], nosigint=True)  # or it would keep Ctrl-C after "continue"
+            debugger.runcall(function, *leading, *watcher.tables)
     else:
         try:
             watcher.run_rows([int(thread)])
