@@ -84,3 +84,16 @@ def test_ctrl_c_stops_a_kernel_in_its_course_and_the_run_goes_on(place):
     with pytest.raises(KeyboardInterrupt):
         run.finish()
     assert run.position == 0 and np.allclose(run.finish()["results"].y, 2)
+
+
+def test_ctrl_c_leaves_no_core_busy():
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    run = chain_of(dawdle).start(numbers(np.full(10**5, 10**7)), "cpu:3")  # hours of work
+    run.prepare(1)
+    before = set(threading.enumerate())
+    threading.Timer(0.05, _thread.interrupt_main).start()
+    with pytest.raises(KeyboardInterrupt):
+        run.finish()
+    for worker in set(threading.enumerate()) - before:
+        worker.join(60)
+        assert not worker.is_alive()

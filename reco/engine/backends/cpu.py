@@ -7,7 +7,6 @@ import os
 import platform
 import time
 import zlib
-from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
@@ -26,7 +25,7 @@ from reco.engine.primitives import POISON_BYTE
 
 CHUNKS_PER_CORE = 8  # several, since some rows take far longer than others
 SHORTEST_CHUNK = 5e-4  # s; less is not worth waking a thread for
-LONGEST_CHUNK = 0.02  # s; an interrupted launch ends with its present chunks
+LONGEST_CHUNK = 0.02  # s; Python sees Ctrl-C only between chunks
 BRIEF_LAUNCH = 1.0  # s
 FIRST_GUESS = 5e-7  # s for a row, until a kernel has been timed
 
@@ -97,8 +96,8 @@ class Cpu(Place):
         try:
             seconds = self._share(work, min(self.cores, len(begins)), self._is_brief(kernel, threads))
         except KeyboardInterrupt:
-            deque(waiting, maxlen=0)  # no further chunk starts
-            self._pools = {}  # nor need the next launch wait for those that have
+            control[0] = 1  # the halt flag: no further row starts
+            self._pools = {}  # nor need the next launch wait for a row that loops for ever
             raise
         self._row_seconds[kernel.name] = seconds / max(threads, 1)
         self._most_threads[kernel.name] = max(threads, self._most_threads.get(kernel.name, 0))

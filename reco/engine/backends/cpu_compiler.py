@@ -68,6 +68,8 @@ def compile_kernel(kernel: Kernel, target: Target, key: str) -> tuple[Any, list[
     def entry(words: Any, order: Any, begin: int, end: int, running: Any) -> None:
         tables = lowering.unpack(words, table_types)[1]
         for position in range(begin, end):
+            if lowering.halted(words):
+                return
             i = order[position] if shuffled else position
             running[0] = i
             if cooperative:

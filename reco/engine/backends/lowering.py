@@ -344,3 +344,13 @@ def _unpack(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     threads = builder.select(cgutils.is_null(builder, halted), threads, I64(0))
     starts = context.make_tuple(builder, tables, [builder.gep(words, [I64(offset)]) for offset in offsets])
     return context.make_tuple(builder, signature.return_type, [threads, starts])
+
+
+def halted(words: Any) -> Any:
+    """In compiled code: whether another thread has set the launch's halt flag by now."""
+
+
+@primitive(halted, lambda words: types.boolean(words))
+def _halted(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    flag = _pointer(builder, _word(builder, arguments[0], HALT_FLAG), I64)
+    return cgutils.is_not_null(builder, builder.load_atomic(flag, "monotonic", 8))
