@@ -38,19 +38,19 @@ def cost_of_clustering(path):
         "print(time.perf_counter() - began, 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)"
     )
     apart = ["sh", "-c", '"$@"; true', "sh"]  # a direct child would inherit this process's peak
-    costs = [subprocess.check_output([*apart, sys.executable, "-c", script, path], text=True).split() for _ in range(3)]
-    return np.median(np.array(costs, float), axis=0)
+    return np.array(subprocess.check_output([*apart, sys.executable, "-c", script, path], text=True).split(), float)
 
 
 def scaling(event, folder):
     """The event's cells, and ten copies of them on other modules."""
     cells = pd.DataFrame({name: event.cells[name] for name in ("module", "ch0", "ch1", "charge")})
-    costs = []
-    for copies in (1, 10):
+    paths = {copies: folder / f"cells{copies}.csv" for copies in (1, 10)}
+    for copies, path in paths.items():
         table = pd.concat(cells.assign(module=cells.module + k * len(event.detector)) for k in range(copies))
-        table.to_csv(path := folder / f"cells{copies}.csv", index=False)
-        costs.append(cost_of_clustering(path))
-        print(f"Reading and clustering {len(table):,} cells: {costs[-1][0]:.2f} s, {costs[-1][1] / 1e6:.0f} MB")
+        table.to_csv(path, index=False)
+    costs = np.median([list(map(cost_of_clustering, paths.values())) for _ in range(9)], axis=0)  # in turn, since speed drifts
+    for copies, (taken, memory) in zip(paths, costs, strict=True):
+        print(f"Reading and clustering {copies * len(cells):,} cells: {taken:.2f} s, {memory / 1e6:.0f} MB")
     print("Ten times the cells: {:.1f} times the time, {:.1f} times the memory".format(*costs[1] / costs[0]))
 
 
