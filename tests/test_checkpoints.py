@@ -124,3 +124,9 @@ def test_loading_runs_no_code_from_the_file(half, tmp_path, monkeypatch):
 def test_a_newer_or_edited_file_is_refused(half, tmp_path, change, message):
     with pytest.raises(reco.RecoError, match=f"edited.reco: .*{message}"):
         reco.load(edited(half, tmp_path, change))
+
+
+def test_a_loaded_run_refuses_what_is_no_place(chain, event, tmp_path):
+    chain.start(event, "cpu").save(path := tmp_path / "start.reco")
+    with pytest.raises(reco.RecoError, match="no place 3"):
+        reco.load(path, on=3)

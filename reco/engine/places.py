@@ -58,6 +58,11 @@ def place(name: object) -> Place:
     return _place(parsed[1] or name, number or 0 if parsed[1] == "gpu" else number)
 
 
+def completed(on: Placement) -> Placement:
+    """For a run that begins: what is not named goes to "auto"."""
+    return {"*": "auto", **on} if isinstance(on, Mapping) else on
+
+
 def assign(chain: Chain, on: Placement, before: list[Place]) -> list[Place]:
     """A place for each step. The narrowest rule wins: a launch, a kernel, a processor, then "*"; else it stays."""
     rules = dict(on) if isinstance(on, Mapping) else {"*": on}

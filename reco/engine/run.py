@@ -45,7 +45,7 @@ class Run:
         self.event, self.keeps_history = event, history
         self._observers: list[weakref.WeakMethod] = []
         self._quiet = False
-        self._begin(chain, on if isinstance(on, str) or not isinstance(on, Mapping) else {"*": "auto", **on})
+        self._begin(chain, places.completed(on))
 
     def _begin(self, chain: Chain, on: Placement) -> None:
         if chain.detector is not None and self.event.detector != chain.detector:

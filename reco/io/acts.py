@@ -12,14 +12,15 @@ import pandas as pd
 
 from reco.io import placing
 from reco.io.csv_table import CsvTable, read_csv
-from reco.io.detectors import KINDS, checked_detector, read_detector
+from reco.io.detectors import KINDS, checked_detector, read_detector, require_distinct_modules
 from reco.io.request import Request
 from reco.io.sheet import LENGTH, Kind, Sheet
-from reco.io.trackml import KINEMATICS
+from reco.io.trackml import CELL_COLUMNS, KINEMATICS
 from reco.io.unpack import opened, reading
 from reco.silicon.detector import AXIS_COLUMNS, ID_COLUMNS, MOST_CHANNELS, Detector
-from reco.silicon.event import PointEvent, SiliconEvent, Truth, first_bad_cell
+from reco.silicon.event import PointEvent, SiliconEvent, Truth
 from reco.silicon.hits import UNIFORM_ERROR
+from reco.silicon.survey import numbered
 
 RECTANGLE, TRAPEZOID = 6, 7  # values of bounds_type
 GEOMETRY_BITS = {"volume_id": (56, 8), "layer_id": (36, 12), "module_id": (8, 20)}  # the lowest, and how many
@@ -68,7 +69,7 @@ def acts_event(parts: Mapping[str, Path], number: int, request: Request) -> Sili
     labels["truth"] = lambda: _truth(paths)
     cells = None
     if request.cells and "cells" in parts:
-        cells = _read(parts["cells"], CELL_NAMES, {"hit_id": int, "ch0": int, "ch1": int, "charge": float})
+        cells = _read(parts["cells"], CELL_NAMES, CELL_COLUMNS)
         cells.columns["hit"] = pd.Index(hits["hit_id"]).get_indexer(cells["hit_id"])
         cells.require("hit_id", cells["hit"] >= 0, "the measurements file has no measurement {}")
         cells = _if_complete(cells, hits)
@@ -80,12 +81,11 @@ def acts_event(parts: Mapping[str, Path], number: int, request: Request) -> Sili
         detector, modules = placing.surveyed_points(hits, placing.positions(hits), np.arange(len(hits["x"])), field)
         return PointEvent(placing.point_columns(hits, modules), detector, **labels)
     detector = _detector(source, hits, cells, request.field)
-    modules = placing.placed_points(hits, detector)
+    modules = placing.placed_points(hits, placing.positions(hits), detector)
     if not cells:
         return PointEvent(placing.point_columns(hits, modules), detector.but(gives="points"), **labels)
     columns = cells.columns | {"module": modules[cells["hit"]]}
-    if bad := first_bad_cell(columns, detector.channels):
-        raise cells.error(*bad)
+    placing.check_cells(cells, columns, detector.channels)
     return SiliconEvent(columns, detector.but(gives="cells"), cell_hits=cells["hit"], **labels)
 
 
@@ -107,8 +107,8 @@ def _detector(source: Any, hits: Sheet, cells: Sheet | None, field: float | None
     sizes = np.where(box, (bound[2], bound[2], bound[3]), bound[:3])
     table.columns |= {"module_minhu": sizes[:2].min(axis=0), "module_maxhu": sizes[:2].max(axis=0), "module_hv": sizes[2]}
     table.columns["module_t"] = table["module_t"].round(4)
+    require_distinct_modules(table)
     known = pd.MultiIndex.from_arrays([table[name] for name in ID_COLUMNS])
-    table.require("module_id", ~known.duplicated(), "an earlier row has the same volume, layer and module")
     module = known.get_indexer(pd.MultiIndex.from_arrays([hits[name] for name in ID_COLUMNS]))
     hits.require("geometry_id", module >= 0, "the detector has no module {}")
     for axis, (name, half) in enumerate((("pitch_u", table["module_maxhu"]), ("pitch_v", table["module_hv"]))):
@@ -134,8 +134,8 @@ def _pitches(table: Sheet, half: np.ndarray, axis: int, module: np.ndarray, hits
         found = np.where((ends[:, 0] == ends[:, 1]) | ~single[module], found, np.nan)  # one cell wide, it is exact
     pitch = pd.Series(np.nan, range(len(half)))
     for keys in ([table["volume_id"], half], [half], [0 * half]):  # a kind of module without a hit borrows from others
-        kind = pd.DataFrame(dict(enumerate(keys))).groupby(list(range(len(keys)))).ngroup()
-        pitch = pitch.fillna(kind.map(pd.Series(found).groupby(kind.to_numpy()[module]).agg("median" if cells else "max")))
+        kind = numbered(*keys)
+        pitch = pitch.fillna(pd.Series(kind).map(pd.Series(found).groupby(kind[module]).agg("median" if cells else "max")))
     channels = (2 * half / pitch.where(pitch > 0)).fillna(1).round().clip(1, MOST_CHANNELS)
     return (2 * half / channels).to_numpy()
 

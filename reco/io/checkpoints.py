@@ -15,7 +15,7 @@ from reco.engine.checkpoint import Stranded
 from reco.engine.errors import RecoError, about
 from reco.engine.event import Event
 from reco.engine.files import PathLike, as_path
-from reco.engine.places import Placement
+from reco.engine.places import Placement, completed
 from reco.engine.run import Run
 from reco.engine.table import Columns
 from reco.io.detectors import KINDS, OWN_COLUMNS, checked_detector
@@ -69,4 +69,4 @@ def open_checkpoint(path: PathLike, on: Placement, chain: Chain | None, build: C
         if reason:
             return Stranded(manifest, folders, event, reason)
         checkpoint.restore(run, manifest, folders)
-    return run.move(on if isinstance(on, str) else {"*": "auto", **on})
+    return run.move(completed(on))

@@ -54,14 +54,18 @@ def _read_modules(path: Path) -> Detector:
     return checked_detector(table.take(KINDS, OWN_COLUMNS), path.resolve().parent.name)
 
 
+def require_distinct_modules(table: Sheet) -> None:
+    repeated = pd.DataFrame({name: table[name] for name in ID_COLUMNS}).duplicated().to_numpy()
+    table.require("module_id", ~repeated, "an earlier row has the same volume, layer and module")
+
+
 def checked_detector(table: Sheet, called: str) -> Detector:
     """From a table whose columns have been taken."""
     if not len(table["cx"]):
         raise RecoError(f"{table.name} lists no modules.")
     if "reco_format" in table.columns:
         table.require("reco_format", table["reco_format"] == FORMAT_VERSION, "version {:g} needs a newer release of reco")
-    repeated = pd.DataFrame({name: table[name] for name in ID_COLUMNS}).duplicated().to_numpy()
-    table.require("module_id", ~repeated, "an earlier row has the same volume, layer and module")
+    require_distinct_modules(table)
     for name in SIZE_COLUMNS:
         table.require(name, table[name] > 0, "a size must be positive, and {} is not")
     for name in [name for name in OPTIONAL_COLUMNS if name in table.columns]:

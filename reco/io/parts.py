@@ -11,11 +11,11 @@ ACTS_PARTS = ("measurements", "measurement-simhit-map", "particles_simulated", "
 PART = re.compile(rf"(?<=[^/\\])-({'|'.join(TRACKML_PARTS + ACTS_PARTS)})({'|'.join(map(re.escape, SUFFIXES))})$")
 
 
-def find_file(stem: Path) -> Path | None:
+def _find_file(stem: Path) -> Path | None:
     return next((path for suffix in SUFFIXES if (path := Path(f"{stem}{suffix}")).is_file()), None)
 
 
 def find_parts(prefix: Path) -> dict[str, Path]:
     """The event's files, and as `detectors` the one that it shares with its neighbours."""
     stems = {part: Path(f"{prefix}-{part}") for part in TRACKML_PARTS + ACTS_PARTS} | {"detectors": prefix.parent / "detectors"}
-    return {part: path for part, stem in stems.items() if (path := find_file(stem))}
+    return {part: path for part, stem in stems.items() if (path := _find_file(stem))}

@@ -10,7 +10,7 @@ from reco.engine.table import Columns
 from reco.io.sheet import LENGTH, Kind, Sheet
 from reco.silicon import survey
 from reco.silicon.detector import ID_COLUMNS, Detector
-from reco.silicon.event import first_bad_point
+from reco.silicon.event import first_bad_cell, first_bad_point
 from reco.silicon.field import Field
 
 ID_KINDS: dict[str, Kind] = dict.fromkeys(ID_COLUMNS, int)
@@ -42,9 +42,14 @@ def positions(table: Sheet) -> np.ndarray:
     return np.stack([table[name] for name in "xyz"], axis=1).astype(np.float32).astype(float) + 0
 
 
-def check_positions(table: Sheet, modules: np.ndarray, detector: Detector, by_id: bool) -> None:
-    """Of as many rows as there are modules. It shows other units, and a detector that numbers its modules otherwise."""
-    xyz = positions(table)[: len(modules)]
+def check_cells(table: Sheet, cells: Columns, channels: np.ndarray) -> None:
+    """The event would refuse a bad cell too, but could not name its file and row."""
+    if bad := first_bad_cell(cells, channels):
+        raise table.error(*bad)
+
+
+def check_positions(table: Sheet, xyz: np.ndarray, modules: np.ndarray, detector: Detector, by_id: bool) -> None:
+    """Of the table's first rows, or all. It shows other units, and a detector that numbers its modules otherwise."""
     distance = survey.distances(xyz, modules, detector)
     for row in np.flatnonzero(distance > survey.FARTHEST_FROM_MODULE)[:1]:
         cause, sample = "Is this the event's own detector?", slice(None, None, len(xyz) // 200 + 1)
@@ -59,16 +64,12 @@ def check_positions(table: Sheet, modules: np.ndarray, detector: Detector, by_id
         )
 
 
-def placed_points(table: Sheet, detector: Detector) -> np.ndarray:
+def placed_points(table: Sheet, xyz: np.ndarray, detector: Detector) -> np.ndarray:
     by_id = table.columns.keys() >= set(ID_COLUMNS)
-    for rows in (slice(None),) if by_id else (slice(1000), slice(None)):  # searching in vain is slow, so a few go first
-        modules = modules_by_id(table, detector) if by_id else survey.nearest_modules(positions(table)[rows], detector)
-        check_positions(table, modules, detector, by_id)
+    for points in (xyz,) if by_id else (xyz[:1000], xyz):  # searching in vain is slow, so a few go first
+        modules = modules_by_id(table, detector) if by_id else survey.nearest_modules(points, detector)
+        check_positions(table, points, modules, detector, by_id)
     return modules
-
-
-def _numbered(table: Sheet, names: list[str], rows: np.ndarray) -> np.ndarray:
-    return pd.DataFrame({name: table[name][rows] for name in names}).groupby(names).ngroup().to_numpy()
 
 
 def surveyed_points(table: Sheet, xyz: np.ndarray, rows: np.ndarray, field: Field) -> tuple[Detector, np.ndarray]:
@@ -81,14 +82,14 @@ def surveyed_points(table: Sheet, xyz: np.ndarray, rows: np.ndarray, field: Fiel
         fault = f"the hit lies {r.min():.3g} mm from the beam. The coordinates look like centimetres or metres"
         raise table.error("x, y, z", rows[r.argmin()], f"{fault}. {UNITS_ADVICE.format('cm')}, or mm if they are not")
     names = [name for name in ID_COLUMNS if name in table.columns]
-    named_layers = "layer_id" in names
-    layers = _numbered(table, names[: names.index("layer_id") + 1], rows) if named_layers else survey.find_layers(r, z)
+    ids, named_layers = [table[name][rows] for name in names], "layer_id" in names
+    layers = survey.numbered(*ids[: names.index("layer_id") + 1]) if named_layers else survey.find_layers(r, z)
     thickness = survey.thicknesses(r, z, layers)
     for row in np.flatnonzero(thickness > survey.THICKEST_LAYER)[:1]:
         fault = f"this hit's layer would be {thickness[row]:.0f} mm thick, so it is neither a barrel nor a disk"
         advice = "Add a volume_id that tells barrels from disks" if named_layers else "Add a column layer_id"
         raise table.error("layer_id" if named_layers else "x, y, z", rows[row], f"{fault}. {advice}, or name a detector")
-    modules = _numbered(table, names, rows) if "module_id" in names else None
+    modules = survey.numbered(*ids) if "module_id" in names else None
     errors = np.stack([table.columns.get(name, np.zeros(len(table["x"])))[rows] for name in ERROR_KINDS], axis=1)
     with about(table.name):
         return survey.derive_detector(xyz, layers, modules, errors.astype(np.float32).astype(float), field)

@@ -16,8 +16,9 @@ from reco.io.detectors import read_detector
 from reco.io.request import NAMES, Request
 from reco.io.sheet import Entry, Sheet
 from reco.silicon.detector import ID_COLUMNS, MOST_CHANNELS, MOST_MODULES, Detector
-from reco.silicon.event import PointEvent, SiliconEvent, first_bad_cell
+from reco.silicon.event import PointEvent, SiliconEvent
 from reco.silicon.readout import BareModules
+from reco.silicon.survey import numbered
 
 KNOWN = [name for ours, others in NAMES.items() for name in (ours, *others)]
 Pending = tuple[int, Callable[[], SiliconEvent]]  # an event's number, and how to make it
@@ -48,13 +49,13 @@ def _event_rows(table: Sheet, request: Request, number: int) -> dict[int, np.nda
 
 def _bare_modules(table: Sheet) -> tuple[BareModules, np.ndarray]:
     """Modules keep their numbers if one column has them, and are otherwise counted in the order of their ids."""
-    ids = pd.DataFrame({name: table[name] for name in (*ID_COLUMNS, "module") if name in table.columns})
-    if not len(ids.columns):
+    ids = [table[name] for name in (*ID_COLUMNS, "module") if name in table.columns]
+    if not ids:
         module = np.zeros(len(table["ch0"]), int)
-    elif len(ids.columns) == 1 and ids.iloc[:, 0].between(0, MOST_MODULES - 1).all():
-        module = ids.iloc[:, 0].to_numpy()
+    elif len(ids) == 1 and np.all((ids[0] >= 0) & (ids[0] < MOST_MODULES)):
+        module = ids[0]
     else:
-        module = ids.groupby(list(ids)).ngroup().to_numpy()
+        module = numbered(*ids)
     channels = [min(table[name].max(initial=0), MOST_CHANNELS - 1) + 1 for name in ("ch0", "ch1")]
     return BareModules("of unknown geometry", np.tile(channels, (module.max(initial=0) + 1, 1))), module
 
@@ -70,8 +71,7 @@ def _pixels(table: Sheet, detector: Detector | None) -> Maker:
         geometry, module = detector.but(gives="cells"), table["module"] if by_row else placing.modules_by_id(table, detector)
     cells = {"module": module, "charge": np.ones(len(module))}
     cells |= {name: table[name] for name in ("ch0", "ch1", "time", "charge") if name in table.columns}
-    if bad := first_bad_cell(cells, geometry.channels):
-        raise table.error(*bad)
+    placing.check_cells(table, cells, geometry.channels)
     if "time" in cells:
         table.require("time", cells["time"] >> 16 == 0, "a frame lies between 0 and 65,535, and {} does not")
 
@@ -88,7 +88,8 @@ def _points(table: Sheet, detector: Detector | None, field: Any) -> Maker:
     table.take(placing.POSITION_KINDS | optional, optional)
     if "hit_id" in table.columns:
         table.require_unique("hit_id", "event_id")
-    xyz, modules = placing.positions(table), None if detector is None else placing.placed_points(table, detector)
+    xyz = placing.positions(table)
+    modules = None if detector is None else placing.placed_points(table, xyz, detector)
 
     def event(rows: np.ndarray, **labels: Any) -> SiliconEvent:
         if detector is None or modules is None:

@@ -11,7 +11,7 @@ import pandas as pd
 from reco.engine.errors import RecoError
 from reco.engine.files import refuse_inputs, whole_file
 from reco.io.detectors import FORMAT_VERSION, module_table, read_detector
-from reco.io.parts import find_file
+from reco.io.parts import find_parts
 from reco.silicon.decoding import Words
 from reco.silicon.detector import ID_COLUMNS
 from reco.silicon.event import SiliconEvent
@@ -31,11 +31,12 @@ def _hits(event: SiliconEvent) -> pd.DataFrame:
 def write_event(event: SiliconEvent, folder: Path, raw: bool = False) -> Path:
     """With the detector beside it, and if `raw` with words for cells. It gives the prefix."""
     cells, prefix, tables = event.tables[Cells], folder / f"event{event.number:09d}", {}
-    if not (present := find_file(folder / "detectors")):
+    existing = find_parts(prefix)
+    if not (present := existing.get("detectors")):
         tables[folder / "detectors.csv.gz"] = module_table(event.detector)
     elif read_detector(present) != event.detector:
         raise RecoError(f"{present} describes another detector or field, which its events need. Choose another folder.")
-    if (other := find_file(Path(f"{prefix}-{'cells' if raw else 'words'}"))) is not None:
+    if other := existing.get("cells" if raw else "words"):
         raise RecoError(f"{other} holds an event of this number in the other form. Choose another folder.")
     parts: dict[str, Any] = {"hits": _hits(event)}
     owners = {"hit_id": event.hit_ids[event.cell_hits]}
@@ -46,7 +47,7 @@ def write_event(event: SiliconEvent, folder: Path, raw: bool = False) -> Path:
     if event.truth:
         parts |= {"particles": event.truth.particles, "truth": event.truth.hits}
     for part, columns in parts.items():
-        tables[find_file(Path(f"{prefix}-{part}")) or Path(f"{prefix}-{part}.csv.gz")] = pd.DataFrame(columns)
+        tables[existing.get(part) or Path(f"{prefix}-{part}.csv.gz")] = pd.DataFrame(columns)
     with contextlib.ExitStack() as files:  # none takes its place before all are written
         for path, table in tables.items():
             refuse_inputs(path, event.sources)

@@ -17,7 +17,7 @@ from reco.io.detectors import FORMAT_VERSION, read_detector
 from reco.io.plain import KNOWN, Pending, plain_events
 from reco.io.request import Request
 from reco.io.sheet import LENGTH, MOMENTUM, Kind
-from reco.silicon.event import RawEvent, SiliconEvent, Truth, first_bad_cell
+from reco.silicon.event import RawEvent, SiliconEvent, Truth
 from reco.silicon.field import TRACKML_FIELD
 
 HIT_COLUMNS: dict[str, Kind] = {"hit_id": int, **placing.ID_KINDS, **placing.POSITION_KINDS}
@@ -66,7 +66,7 @@ def _from_cells(parts: Mapping[str, Path], request: Request, labels: dict[str, A
         hits.require_unique("hit_id")
         modules = placing.modules_by_id(hits, detector)
         if hits.columns.keys() >= set("xyz"):
-            placing.check_positions(hits, modules, detector, by_id=True)
+            placing.check_positions(hits, placing.positions(hits), modules, detector, by_id=True)
         table = signals.result()
     cell_hits = pd.Index(hits["hit_id"]).get_indexer(table["hit_id"])
     table.require("hit_id", cell_hits >= 0, "the hits file has no hit {}")
@@ -80,8 +80,7 @@ def _from_cells(parts: Mapping[str, Path], request: Request, labels: dict[str, A
             table.require(name, table[name] >> bits == 0, f"{{}} is no unsigned number of {bits} bits")
         return RawEvent(table.columns, detector, **labels)
     cells = table.columns | {"module": modules[cell_hits]}
-    if bad := first_bad_cell(cells, detector.channels):
-        raise table.error(*bad)
+    placing.check_cells(table, cells, detector.channels)
     return SiliconEvent(cells, detector, **labels)
 
 

@@ -7,9 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-import fsspec
-
-from reco.engine.errors import RecoError
+from reco.engine.errors import RecoError, within_memory
 from reco.engine.memory import HOST
 
 # A TrackML event's largest table has 430,000 rows and 9 MB.
@@ -23,11 +21,10 @@ MEMORY_PER_BYTE, MEMORY_PER_VALUE = 6, 40  # what reading takes, in bytes
 def reading(name: object) -> Iterator[None]:
     """On a damaged file a library may raise anything."""
     try:
-        yield
+        with within_memory(f"read {name}"):
+            yield
     except RecoError:
         raise
-    except MemoryError as error:
-        raise RecoError(f"There is too little memory to read {name}.") from error
     except Exception as error:
         cause = " ".join(str(getattr(error, "strerror", None) or error).split()) or "it is damaged"
         raise RecoError(f"Cannot read {name}: {cause.rstrip('.')}.") from error
@@ -36,6 +33,8 @@ def reading(name: object) -> Iterator[None]:
 @contextlib.contextmanager
 def opened(path: Path) -> Iterator[BinaryIO]:
     """The name's ending says how it is compressed."""
+    import fsspec  # here, so that a start without files does not wait for it
+
     with path.open("rb") as file:
         yield fsspec.compression.compr[fsspec.utils.infer_compression(path.name)](file, mode="rb")
 

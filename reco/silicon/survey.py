@@ -23,6 +23,12 @@ THICKNESSES = np.array([0.15, 0.25, 0.35])  # mm
 STRIP_SKEW = 0.06  # rad, between a strip on a disk and the radius
 
 
+def numbered(*keys: np.ndarray) -> np.ndarray:
+    """For each row, the rank of its keys among the distinct ones."""
+    frame = pd.DataFrame(dict(enumerate(keys)))
+    return frame.groupby(list(frame)).ngroup().to_numpy()
+
+
 def distances(xyz: np.ndarray, modules: np.ndarray, detector: Detector) -> np.ndarray:
     """From points (..., 3) to the rectangles of their modules."""
     local = np.abs(np.einsum("...ij,...j->...i", detector.axes[modules], xyz - detector.centres[modules]))
@@ -112,8 +118,7 @@ def derive_detector(
         stated = pd.DataFrame(errors).groupby(layers).median().to_numpy() / UNIFORM_ERROR
         pitch = np.where(stated > 0, stated, pitch)
 
-    keys = pd.DataFrame(dict(enumerate([layers, *(xyz.T if modules is None else [modules])])))
-    module = keys.groupby(list(keys)).ngroup().to_numpy()
+    module = numbered(layers, *(xyz.T if modules is None else [modules]))
     layer = layers[np.unique(module, return_index=True)[1]]
     grouped = pd.DataFrame(xyz).groupby(module)
     centre = (grouped.min() + grouped.max()).to_numpy() / 2  # unlike a mean, it is the same for any order of rows
