@@ -4,6 +4,7 @@ import importlib
 from collections.abc import Mapping
 from types import ModuleType
 
+from reco import tpc
 from reco.alone import associate, cluster, fit
 from reco.engine.chain import Chain
 from reco.engine.check import check
@@ -19,7 +20,10 @@ from reco.io.events import read, read_all
 from reco.io.output import write
 from reco.silicon import FITS, SEEDINGS, silicon_chain
 from reco.silicon.readout import BareModules
-from reco.sim.silicon import simulate
+from reco.sim.simulate import simulate
+from reco.tpc.chains import tpc_chain
+from reco.tpc.dedx import BY_BITS
+from reco.tpc.detector import Tpc
 from reco.tracking.first_comer import claim_hits_first_comer
 
 __version__ = "0.1.0"
@@ -36,6 +40,7 @@ __all__ = [
     "read",
     "read_all",
     "simulate",
+    "tpc",
     "write",
 ]
 ASSOCIATION_RULES = ("total-order", "first-comer")
@@ -56,6 +61,7 @@ def chain(
     fit: str = "kalman",
     math: str = "exact",
     association: str = "total-order",
+    charge_bits: int = 32,
     settings: Mapping[str, float] | None = None,
     memory_limit: int | None = None,
     limits: bool = True,
@@ -67,6 +73,7 @@ def chain(
     fit: "broken-line" takes the Kalman filter's place in the final fit.
     math: "exact" gives the same bits everywhere; "fast" lets each compiler round in its own way.
     association: "first-comer" is a teaching rule that depends on thread order, on purpose.
+    charge_bits: 16 makes a TPC's dE/dx sort its charges as 16-bit integers.
     settings: such as {"doublets.min_pt": 0.5}. `chain.settings` lists them all.
     memory_limit: the most bytes that a run's tables may take in one memory; by default what is free there.
     limits: False goes on with an event so crowded that it may take hours.
@@ -79,9 +86,18 @@ def chain(
         if not isinstance(value, str) or value not in known:
             raise unknown(what, value, known)
     described = detector if isinstance(detector, BareModules) else read_detector(detector)
-    options = {"pixels_only": bool(pixels_only), "seeding": seeding, "fit": fit, "association": association}
-    rest = {"math": math, "settings": settings, "memory_limit": memory_limit, "limits": limits, "options": options}
-    built = silicon_chain(described, pixels_only, seeding, fit, **rest)
+    common = {"math": math, "settings": settings, "memory_limit": memory_limit, "limits": limits}
+    silicon = {"pixels_only": bool(pixels_only), "seeding": seeding, "fit": fit}
+    if isinstance(described, Tpc):
+        if silicon != {"pixels_only": False, "seeding": "automaton", "fit": "kalman"}:
+            raise RecoError(f"pixels_only, seeding and fit are for silicon detectors, and {described.name} is a TPC.")
+        if charge_bits not in list(BY_BITS):
+            raise RecoError(f"charge_bits is 16 or 32, not {charge_bits!r}.")
+        options = {"association": association, "charge_bits": int(charge_bits)}
+        return tpc_chain(described, charge_bits, association == "first-comer", options=options, **common)
+    if charge_bits != 32:
+        raise RecoError(f"charge_bits is for a TPC, and {described.name} is a silicon detector.")
+    built = silicon_chain(described, pixels_only, seeding, fit, options=silicon | {"association": association}, **common)
     return built.replace("claim_hits", claim_hits_first_comer) if association == "first-comer" else built
 
 

@@ -14,9 +14,9 @@ from reco.engine.places import Placement
 from reco.engine.table import Table
 from reco.silicon.clustering import CLUSTERING, CellClusters, Clusters
 from reco.silicon.event import first_bad_cell
-from reco.silicon.field import Field
 from reco.silicon.sorting import SORTING, Cells, Sensors
 from reco.tracking.association import Owners, Qualities, TrackHits, TrackLists, TrackNumbers, association
+from reco.tracking.field import Field
 from reco.tracking.fit import REFIT, Tracks
 from reco.tracking.hits import CandidateHits, Candidates, Hits
 from reco.tracking.propagation import FieldMap, Tubes

@@ -122,3 +122,14 @@ def check_room(name: str, table: type[Table], rows: int, in_use: int, limit: int
             f"The table {name} needs {rows:,} rows ({demand:,} bytes) of {memory.name} memory, beside {in_use:,} bytes in use, "
             f"and the limit is {limit:,} bytes. Tighten the cuts, or allow more memory (the chain's memory_limit)."
         )
+
+
+def check_need(task: str, need: int, memory: Memory, limit: int | None = None) -> None:
+    """Refuse before any work is done, from an estimate."""
+    if need > 2**26 or limit:  # asking the system costs more than a small task
+        room = limit or memory.available()
+        if need > room:
+            raise RecoError(
+                f"{task} needs about {need / 1e6:,.0f} MB of {memory.name} memory, "
+                f"and {'the limit is' if limit else 'there are only'} {room / 1e6:,.0f} MB. Use a shorter frame."
+            )

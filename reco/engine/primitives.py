@@ -101,6 +101,13 @@ def atomic_min(column: Any, index: Any, value: int) -> int:
     return old
 
 
+def atomic_or(column: Any, index: Any, bits: int) -> int:
+    """Set those bits, and give the old value."""
+    old = column[index]
+    column[index] = old | bits
+    return old
+
+
 def atomic_cas(column: Any, index: Any, expected: int, value: int) -> int:
     """Store `value` only if the entry still is `expected`, and give the old value."""
     old = column[index]
@@ -149,6 +156,11 @@ def fma(a: float, b: float, c: float) -> float:
     if np.isfinite(total) and (lost := math.fsum((product, addend, -total))) and not total.view(np.int64) & 1:
         total = np.nextafter(total, math.copysign(math.inf, lost))
     return np.float32(total)  # type: ignore[return-value]
+
+
+def count_bits(value: int) -> int:
+    """How many of an integer's 64 bits are set."""
+    return (int(value) & 2**64 - 1).bit_count()
 
 
 def float_to_bits(value: float) -> int:

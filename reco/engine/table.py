@@ -116,7 +116,8 @@ class Table(metaclass=Declaration):
 
     def __init_subclass__(cls, rows: RowRule = None, cleared: bool = True, unordered: bool = False) -> None:
         cls.table_name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", cls.__name__).lower()
-        cls.table_columns = cls.table_columns | {n: c for n, c in vars(cls).items() if isinstance(c, Column)}
+        inherited = {n: c for base in cls.__bases__ for n, c in getattr(base, "table_columns", {}).items()}
+        cls.table_columns = inherited | {n: c for n, c in vars(cls).items() if isinstance(c, Column)}
         cls.table_rows, cls.table_cleared = rows, cleared
         cls.table_unordered = unordered or rows is Appended
 

@@ -12,7 +12,7 @@ import pandas as pd
 
 from reco.io import placing
 from reco.io.csv_table import CsvTable, read_csv
-from reco.io.detectors import KINDS, checked_detector, read_detector, require_distinct_modules
+from reco.io.detectors import KINDS, checked_detector, read_silicon, require_distinct_modules
 from reco.io.request import Request
 from reco.io.sheet import LENGTH, Kind, Sheet
 from reco.io.trackml import CELL_COLUMNS, KINEMATICS
@@ -100,7 +100,7 @@ def _if_complete(cells: Sheet, hits: Sheet) -> Sheet | None:
 def _detector(source: Any, hits: Sheet, cells: Sheet | None, field: float | None) -> Detector:
     is_table = not isinstance(source, Detector) and ".csv" in str(source).lower() and Path(source).is_file()
     if not (is_table and (surfaces := CsvTable(Path(source), SURFACE_COLUMNS)).has("bounds_type")):
-        return read_detector(source, field)
+        return read_silicon(source, field)
     table = _Modules(surfaces.take(SURFACE_COLUMNS))
     table.require("bounds_type", np.isin(table["bounds_type"], (RECTANGLE, TRAPEZOID)), "{} is no rectangle or trapezoid")
     box, bound = table["bounds_type"] == RECTANGLE, [table[name].round(4) for name in BOUNDS]

@@ -22,8 +22,8 @@ from reco.io.detectors import KINDS, OWN_COLUMNS, checked_detector
 from reco.io.sheet import Sheet
 from reco.io.unpack import reading
 from reco.silicon.event import EVENTS, SiliconEvent, Truth
-from reco.silicon.field import Field
 from reco.silicon.readout import BareModules
+from reco.tracking.field import Field
 
 
 def _silicon_event(facts: Mapping[str, Any], groups: Mapping[str, Columns]) -> SiliconEvent:

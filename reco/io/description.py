@@ -3,95 +3,50 @@
 from __future__ import annotations
 
 import itertools
-import tomllib
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from reco.engine.errors import RecoError, about, unknown
-from reco.io.unpack import reading, unpacked
+from reco.io.toml_keys import REQUIRED, TUBE_KEYS, Keys, checked
 from reco.silicon.detector import AXIS_COLUMNS, FARTHEST, MOST_CHANNELS, MOST_MODULES, Detector
-from reco.silicon.field import COIL_COLUMNS, Field
+from reco.tracking.field import COIL_COLUMNS, Field
 
-FORMAT_VERSION = 1
 DECIMALS = 7  # so that the last bits of a platform's sine do not reach the module table
-Keys = dict[str, tuple[str, Any]]
-REQUIRED = object()
-# Each key's kind of value, and its default.
 TOP_KEYS: Keys = {"version": ("count", REQUIRED), "field": ("number", REQUIRED)} | dict.fromkeys(COIL_COLUMNS, ("number", 0))
 TOP_KEYS |= {"sensors": ("section", REQUIRED), "beam_pipe": ("section", {}), "support_tube": ("section", {})}
-TOP_KEYS |= {"barrel": ("sections", []), "disks": ("sections", [])}
+TOP_KEYS |= {"kind": ("name", "silicon"), "barrel": ("sections", []), "disks": ("sections", [])}
 SENSOR_KEYS: Keys = dict.fromkeys(("width", "length", "pitch_u", "pitch_v", "thickness"), ("length", REQUIRED))
 SENSOR_KEYS |= {"material": ("material", REQUIRED), "support": ("material", 0)}
-TUBE_KEYS: Keys = {"radius": ("length", REQUIRED), "material": ("material", REQUIRED)}
 BARREL_KEYS: Keys = {"sensor": ("name", REQUIRED), "radius": ("length", REQUIRED), "tilt": ("angle", 0)}
 BARREL_KEYS |= dict.fromkeys(("staves", "rings"), ("count", REQUIRED))
 DISK_KEYS: Keys = {"sensor": ("name", REQUIRED), "modules": ("counts", REQUIRED)} | dict.fromkeys(
     ("z", "radii"), ("lengths", REQUIRED)
 )
-# Each kind's types, range and wording. A kind in the plural is a list of them.
-KINDS: dict[str, tuple[tuple[type, ...], tuple[float, float] | None, str]] = {
-    "number": ((int, float), (-FARTHEST, FARTHEST), "a number"),
-    "length": ((int, float), (1e-4, FARTHEST / 2), f"a positive length in mm, up to {FARTHEST / 2:g}"),
-    "material": ((int, float), (0, 1), "a share of a radiation length from 0 to 1, such as 0.01 for 1%"),
-    "angle": ((int, float), (-1, 1), "an angle in radians from -1 to 1"),
-    "count": ((int,), (1, MOST_MODULES), f"a whole number from 1 to {MOST_MODULES:,}"),
-    "name": ((str,), None, "a name in quotes"),
-    "section": ((dict,), None, "a [section]"),
-}
 STAGGER = 1.0  # mm between neighbours, so that they can overlap
 OVERLAP = 2.0  # mm, along a stave
 Placed = tuple[np.ndarray, np.ndarray, np.ndarray]  # modules' centres, and their axes u and v
-
-
-def read_description(path: Path) -> Detector:
-    with reading(path):
-        described = tomllib.loads(unpacked(path).decode("utf-8-sig", errors="replace"))
-    with about(path):
-        return _build(described, path.stem)
-
-
-def _fits(value: Any, kind: str) -> bool:
-    if kind not in KINDS:
-        return isinstance(value, list) and bool(value) and all(_fits(item, kind[:-1]) for item in value)
-    types, limits, _ = KINDS[kind]
-    return type(value) in types and (limits is None or limits[0] <= value <= limits[1])
-
-
-def _checked(section: dict[str, Any], keys: Keys) -> dict[str, Any]:
-    for key, value in section.items():
-        if key not in keys:
-            raise unknown("key", key, keys)
-        if not _fits(value, kind := keys[key][0]):
-            wanted = KINDS[kind][2] if kind in KINDS else f"a list whose every entry is {KINDS[kind[:-1]][2]}"
-            raise RecoError(f"{key} must be {f'written [[{key}]]' if kind == 'sections' else wanted}, not {value!r:.80}.")
-    if missing := [key for key, (_, default) in keys.items() if default is REQUIRED and key not in section]:
-        raise RecoError(f"{missing[0]} is missing.")
-    return {key: section.get(key, default) for key, (_, default) in keys.items()}
 
 
 def _sensor(sensors: dict[str, Any], name: str) -> dict[str, Any]:
     if not isinstance(sensors.get(name), dict):
         raise unknown("sensor", name, sensors)
     with about(f"[sensors.{name}]"):
-        sensor = _checked(sensors[name], SENSOR_KEYS)
+        sensor = checked(sensors[name], SENSOR_KEYS)
         for size, pitch in (("width", "pitch_u"), ("length", "pitch_v")):
             if not 1 <= sensor[size] / sensor[pitch] <= MOST_CHANNELS:
                 raise RecoError(f"{size} / {pitch} must give from 1 to {MOST_CHANNELS:,} channels. Both are in mm.")
     return sensor
 
 
-def _build(described: dict[str, Any], name: str) -> Detector:
-    if described.get("version", FORMAT_VERSION) != FORMAT_VERSION:
-        raise RecoError(f"this release of reco reads version {FORMAT_VERSION}, not {described['version']!r}.")
-    described, parts, room = _checked(described, TOP_KEYS), [], MOST_MODULES
+def described_silicon(described: dict[str, Any], name: str) -> Detector:
+    described, parts, room = checked(described, TOP_KEYS), [], MOST_MODULES
     for volume, (kind, keys, place) in enumerate((("barrel", BARREL_KEYS, _barrel), ("disks", DISK_KEYS, _disks)), start=1):
         layers = itertools.count(1)
         for number, section in enumerate(described[kind], start=1):
             with about(f"[[{kind}]] number {number}"):
-                section = _checked(section, keys)
+                section = checked(section, keys)
                 sensor = _sensor(described["sensors"], section["sensor"])
                 room -= (
                     section["staves"] * section["rings"] if kind == "barrel" else 2 * len(section["z"]) * sum(section["modules"])
@@ -106,7 +61,7 @@ def _build(described: dict[str, Any], name: str) -> Detector:
         raise RecoError(f"its modules reach over {FARTHEST:g} mm from the origin.")
     for prefix, key in (("pipe", "beam_pipe"), ("tube", "support_tube")):
         with about(f"[{key}]"):
-            tube = _checked(described[key], TUBE_KEYS) if described[key] else dict.fromkeys(TUBE_KEYS, 0)
+            tube = checked(described[key], TUBE_KEYS) if described[key] else dict.fromkeys(TUBE_KEYS, 0)
         modules |= {f"{prefix}_{key}": np.full(len(modules["cx"]), value) for key, value in tube.items()}
     return Detector(modules, Field.checked(described["field"], **{key: described[key] for key in COIL_COLUMNS}), name)
 

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import os
+import tomllib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from reco.engine.errors import RecoError, about
+from reco.engine.errors import RecoError, about, unknown
 from reco.engine.files import as_path
 from reco.io.csv_table import CsvTable
-from reco.io.description import read_description
+from reco.io.description import described_silicon
 from reco.io.resources import shipped
 from reco.io.sheet import LENGTH, Kind, Sheet
+from reco.io.tpc_description import described_tpc
+from reco.io.unpack import reading, unpacked
+from reco.tpc.detector import Tpc
 from reco.silicon.detector import (
     AXIS_COLUMNS,
     FARTHEST,
@@ -24,27 +29,50 @@ from reco.silicon.detector import (
     SIZE_COLUMNS,
     Detector,
 )
-from reco.silicon.field import COIL_COLUMNS, TRACKML_FIELD, Field
+from reco.tracking.field import COIL_COLUMNS, TRACKML_FIELD, Field
 
 FORMAT_VERSION = 1  # of the columns that we add to TrackML's
 OWN_COLUMNS = (*OPTIONAL_COLUMNS, "bz", *COIL_COLUMNS, "reco_format")
 KINDS: dict[str, Kind] = dict.fromkeys((*MODULE_COLUMNS, *OWN_COLUMNS), float)
 KINDS |= dict.fromkeys(ID_COLUMNS, int) | dict.fromkeys(("cx", "cy", "cz", *SIZE_COLUMNS), LENGTH)
-DetectorLike = Detector | str | os.PathLike
+DESCRIPTION_VERSION = 1
+DESCRIBED: dict[str, Any] = {"silicon": described_silicon, "tpc": described_tpc}
+DetectorLike = Detector | Tpc | str | os.PathLike
 
 
-def read_detector(source: DetectorLike, field: float | None = None) -> Detector:
+def read_detector(source: DetectorLike, field: float | None = None) -> Detector | Tpc:
     """`field` is a uniform Bz in tesla, in place of the detector's own."""
     if not isinstance(source, DetectorLike):
         raise RecoError(f"A detector is event.detector, a built-in name or a file, not a {type(source).__name__}.")
-    if not isinstance(source, Detector):
+    if not isinstance(source, Detector | Tpc):
         built_in = {path.stem: path for path in shipped("data").glob("*.toml")}
         path = built_in.get(str(source), as_path(source))
         if not path.is_file():
             raise RecoError(f"There is no detector file {path}. The built-in detectors are: {', '.join(built_in)}.")
-        source = read_description(path) if path.suffix.lower() == ".toml" else _read_modules(path)
-        source.sources = (path.absolute(),)
+        found = _read_description(path) if path.suffix.lower() == ".toml" else _read_modules(path)
+        source = found.but(sources=(path.absolute(),))
     return source if field is None else source.but(field=Field.checked(field))
+
+
+def read_silicon(source: DetectorLike, field: float | None = None) -> Detector:
+    if isinstance(detector := read_detector(source, field), Tpc):
+        raise RecoError(f"The input is that of a silicon detector, and {detector.name} is a TPC.")
+    return detector
+
+
+def from_description(described: dict[str, Any], name: str) -> Detector | Tpc:
+    if described.get("version", DESCRIPTION_VERSION) != DESCRIPTION_VERSION:
+        raise RecoError(f"this release of reco reads version {DESCRIPTION_VERSION}, not {described['version']!r}.")
+    if (kind := str(described.get("kind", "silicon"))) not in DESCRIBED:
+        raise unknown("kind", kind, DESCRIBED)
+    return DESCRIBED[kind](described, name)
+
+
+def _read_description(path: Path) -> Detector | Tpc:
+    with reading(path):
+        described = tomllib.loads(unpacked(path).decode("utf-8-sig", errors="replace"))
+    with about(path):
+        return from_description(described, path.stem)
 
 
 def _read_modules(path: Path) -> Detector:

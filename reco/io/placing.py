@@ -11,7 +11,7 @@ from reco.io.sheet import LENGTH, Kind, Sheet
 from reco.silicon import survey
 from reco.silicon.detector import ID_COLUMNS, Detector
 from reco.silicon.event import first_bad_cell, first_bad_point
-from reco.silicon.field import Field
+from reco.tracking.field import Field
 
 ID_KINDS: dict[str, Kind] = dict.fromkeys(ID_COLUMNS, int)
 POSITION_KINDS: dict[str, Kind] = dict.fromkeys("xyz", LENGTH)

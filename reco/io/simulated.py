@@ -10,7 +10,7 @@ import pandas as pd
 
 from reco.engine.errors import RecoError
 from reco.engine.files import refuse_inputs, whole_file
-from reco.io.detectors import FORMAT_VERSION, module_table, read_detector
+from reco.io.detectors import FORMAT_VERSION, module_table, read_silicon
 from reco.io.parts import find_parts
 from reco.silicon.decoding import Words
 from reco.silicon.detector import ID_COLUMNS
@@ -34,7 +34,7 @@ def write_event(event: SiliconEvent, folder: Path, raw: bool = False) -> Path:
     existing = find_parts(prefix)
     if not (present := existing.get("detectors")):
         tables[folder / "detectors.csv.gz"] = module_table(event.detector)
-    elif read_detector(present) != event.detector:
+    elif read_silicon(present) != event.detector:
         raise RecoError(f"{present} describes another detector or field, which its events need. Choose another folder.")
     if other := existing.get("cells" if raw else "words"):
         raise RecoError(f"{other} holds an event of this number in the other form. Choose another folder.")

@@ -13,12 +13,12 @@ import pandas as pd
 from reco.engine.errors import RecoError
 from reco.io import placing
 from reco.io.csv_table import CsvTable, read_csv
-from reco.io.detectors import FORMAT_VERSION, read_detector
+from reco.io.detectors import FORMAT_VERSION, read_silicon
 from reco.io.plain import KNOWN, Pending, plain_events
 from reco.io.request import Request
 from reco.io.sheet import LENGTH, MOMENTUM, Kind
 from reco.silicon.event import RawEvent, SiliconEvent, Truth
-from reco.silicon.field import TRACKML_FIELD
+from reco.tracking.field import TRACKML_FIELD
 
 HIT_COLUMNS: dict[str, Kind] = {"hit_id": int, **placing.ID_KINDS, **placing.POSITION_KINDS}
 CELL_COLUMNS: dict[str, Kind] = {"hit_id": int, "ch0": int, "ch1": int, "charge": float}
@@ -61,7 +61,7 @@ def _from_cells(parts: Mapping[str, Path], request: Request, labels: dict[str, A
             if is_raw
             else helper.submit(_cells, parts["cells"], request)
         )
-        detector = read_detector(request.detector, request.field).but(gives="words" if is_raw else "cells")
+        detector = read_silicon(request.detector, request.field).but(gives="words" if is_raw else "cells")
         hits = CsvTable(parts["hits"], request.known(*HIT_COLUMNS)).call(request.renamed, request.units).take(HIT_COLUMNS, "xyz")
         hits.require_unique("hit_id")
         modules = placing.modules_by_id(hits, detector)

@@ -15,6 +15,7 @@ TAN_EIGHTH_TURN = math.tan(math.pi / 8)
 SQRT_HALF_BITS = float_to_bits(math.sqrt(0.5))
 # Half of pi in three parts. The first two are short, so that their products with a small whole number are exact.
 HALF_PI_PARTS = (1.5703125, 2029 / 2**22, math.pi / 2 - 1.5703125 - 2029 / 2**22)
+LOG_2_PARTS = (355 / 512, math.log(2) - 355 / 512)
 
 
 def square(x: float) -> float:
@@ -55,6 +56,16 @@ def log(x: float) -> float:
     s = (mantissa - 1.0) / (mantissa + 1.0)
     s2 = s * s
     return float(exponent) * LOG_2 + 2.0 * (s + s * s2 * (1 / 3 + s2 * (1 / 5 + s2 * (1 / 7 + s2 * (1 / 9)))))
+
+
+@in_fast_math(math.exp)
+def exp(x: float) -> float:
+    """For arguments within ±87, where the result is a normal number. Beyond, it stays as it is there."""
+    x = clamp(x, -87.0, 87.0)
+    doublings = int(x * (1.0 / LOG_2) + (0.5 if x > 0.0 else -0.5))
+    x = x - float(doublings) * LOG_2_PARTS[0] - float(doublings) * LOG_2_PARTS[1]
+    series = 1.0 + x * (1.0 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120 + x * (1 / 720 + x * (1 / 5040)))))))
+    return series * bits_to_float((doublings + 127) << 23)
 
 
 @in_fast_math(math.atan2)

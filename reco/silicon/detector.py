@@ -15,11 +15,11 @@ from reco.engine.errors import RecoError
 from reco.engine.event import typed_columns
 from reco.engine.table import Columns, Table
 from reco.silicon.decoding import Cabling
-from reco.silicon.field import Field
 from reco.silicon.hits import Modules
 from reco.silicon.layers import PHI_BINS, LayerPairs, Layers, Layout, PhiGrid, Route, derive_layout
 from reco.silicon.readout import standard_cabling
 from reco.silicon.sorting import Sensors
+from reco.tracking.field import Field
 from reco.tracking.propagation import FieldMap, Tubes
 
 ID_COLUMNS = ("volume_id", "layer_id", "module_id")
@@ -74,10 +74,10 @@ class Detector:
     def _identity(self) -> tuple:
         return self._checksum, tuple(self.field), self.gives
 
-    def but(self, *, field: Field | None = None, gives: str | None = None) -> Detector:
+    def but(self, *, field: Field | None = None, gives: str | None = None, sources: tuple[Path, ...] = ()) -> Detector:
         """The same modules in another field, or read out in another form."""
         changed = copy.copy(self)
-        changed.field, changed.gives = field or self.field, gives or self.gives
+        changed.field, changed.gives, changed.sources = field or self.field, gives or self.gives, sources or self.sources
         vars(changed).pop("cabling", None)
         return changed
 

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from reco.silicon.detector import AXIS_COLUMNS, Detector
-from reco.silicon.field import Field
 from reco.silicon.hits import UNIFORM_ERROR
+from reco.tracking.field import Field
 
 FARTHEST_FROM_MODULE = 10.0  # mm
 ON_MODULE = 0.2  # mm; no other module can fit better

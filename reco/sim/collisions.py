@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -77,8 +77,8 @@ def collide(collisions: int, rng: np.random.Generator) -> Columns:
     )
 
 
-def muons(given: Mapping[str, Any]) -> Columns:
-    """Muons from the beam line, from numbers or arrays for pt and, if wanted, eta, phi, q and z0."""
+def muon_values(given: Mapping[str, Any]) -> Sequence[np.ndarray]:
+    """pt, eta, phi, q and z0, from numbers or arrays for those that are given."""
     defaults = {"pt": 1.0, "eta": 0.0, "phi": 0.0, "q": 1, "z0": 0.0}
     for name in given.keys() - defaults.keys():
         raise unknown("property of a muon", name, defaults)
@@ -89,4 +89,10 @@ def muons(given: Mapping[str, Any]) -> Columns:
     pt, eta, phi, q, z0 = values
     if not (np.isfinite(values).all() and (pt > 0).all() and (np.abs(q) == 1).all() and (np.abs(eta) < 20).all()):
         raise RecoError("A muon needs finite values, pt above 0, |eta| below 20, and q of 1 or -1.")
+    return values
+
+
+def muons(given: Mapping[str, Any]) -> Columns:
+    """Muons from the beam line."""
+    pt, eta, phi, q, z0 = muon_values(given)
     return _table(0 * q, np.full(len(q), 13), q.astype(int), z0[:, None] * np.array([0, 0, 1]), momentum(pt, eta, phi))

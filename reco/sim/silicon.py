@@ -2,50 +2,22 @@
 
 from __future__ import annotations
 
-import numbers
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from reco.engine.errors import RecoError
-from reco.io.detectors import DetectorLike, read_detector
+from reco.silicon.detector import Detector
 from reco.silicon.event import SiliconEvent, Truth
 from reco.sim import collisions as generator
 from reco.sim.digitise import digitise
 from reco.sim.transport import transport
 
-MOST_COLLISIONS = 2**11 - 1  # a particle's id has eleven bits for its collision
 
-
-def _check_range(name: str, value: Any, kind: type, highest: float) -> None:
-    if not isinstance(value, kind) or not 0 <= value <= highest:  # type: ignore[operator]
-        raise RecoError(f"{name} must be a {'whole ' * (kind is numbers.Integral)}number from 0 to {highest:,}, not {value!r}.")
-
-
-def simulate(
-    detector: DetectorLike = "silicon",
-    *,
-    collisions: int = 50,
-    seed: int = 1,
-    field: float | None = None,
-    noise: float = 0.1,
-    dead_modules: float = 0.005,
-    muons: Mapping[str, Any] | None = None,
-    raw: bool = False,
+def simulate_event(
+    geometry: Detector, collisions: int, seed: int, muons: Mapping[str, Any] | None, noise: float, dead_modules: float, raw: bool
 ) -> SiliconEvent:
-    """Simulate one event. The same arguments give the same event, whose number is the seed.
-
-    noise: the mean number of noise cells on a module.
-    dead_modules: the share of modules that stay silent. Reconstruction is not told which.
-    muons: shoot these in place of collisions, such as {"pt": [1, 5], "eta": 0.3, "phi": 0, "q": -1, "z0": 0}.
-    raw: give 32-bit words in place of cells.
-    """
-    _check_range("collisions", collisions, numbers.Integral, MOST_COLLISIONS)
-    _check_range("seed", seed, numbers.Integral, 2**63 - 1)
-    _check_range("noise", noise, numbers.Real, 10_000)
-    _check_range("dead_modules", dead_modules, numbers.Real, 1)
-    geometry, rng = read_detector(detector, field), np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
     particles = generator.collide(collisions, rng) if muons is None else generator.muons(muons)
     crossings = transport(particles, geometry, rng)
     cells = digitise(crossings, geometry, noise, rng.random(len(geometry)) < dead_modules, rng)

@@ -7,7 +7,7 @@ from numpy import float32, int8, int32
 from reco.engine.kernel import kernel
 from reco.engine.primitives import local
 from reco.engine.steps import Processor
-from reco.engine.table import ListOf, Out, Settings, Table, column, setting
+from reco.engine.table import ListOf, Out, Ranges, Settings, Table, column, setting
 from reco.parallel.maths import asinh, wrap_angle
 from reco.tracking.association import UNUSABLE, Qualities, TrackHits, TrackLists
 from reco.tracking.filtering import FAILED, fit_helix
@@ -80,7 +80,7 @@ def fit_candidates(
     qualities.quality[i] = candidates.score[i] - cuts.chi2_weight * chi2 if fits_well(chi2, fits.ndf[i], cuts) else UNUSABLE
 
 
-def write_track(i: int, lists: TrackLists, chi2: float, state: Local, covariance: Local, tracks: Out[Tracks]) -> None:
+def write_track(i: int, lists: Ranges, chi2: float, state: Local, covariance: Local, tracks: Out[Tracks]) -> None:
     tracks.first_hit[i], tracks.n_hits[i] = lists.start[i], lists.count[i]
     if chi2 == FAILED:
         return

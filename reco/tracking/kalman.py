@@ -76,7 +76,12 @@ def move_pivot(dx: float, dy: float, dz: float, field: float, state: Local, cova
 def add_hit(hits: Hits, hit: int, state: Local, covariance: Local) -> float:
     """The Kalman update, for a hit on the pivot. It gives the hit's chi-square."""
     sin, cos = sin_cos(state[PHI])
-    v_dd, v_dz, v_zz = hit_covariance(hits, hit, sin, cos, state[COT])
+    return add_measurement(hit_covariance(hits, hit, sin, cos, state[COT]), state, covariance)
+
+
+def add_measurement(errors: tuple[float, float, float], state: Local, covariance: Local) -> float:
+    """D and Z are measured to be zero, with errors as from `hit_covariance`. It gives the chi-square."""
+    v_dd, v_dz, v_zz = errors
     s_dd, s_dz, s_zz = covariance[D, D] + v_dd, covariance[D, Z] + v_dz, covariance[Z, Z] + v_zz
     scale = 1.0 / (s_dd * s_zz - s_dz * s_dz)
     w_dd, w_dz, w_zz = s_zz * scale, -s_dz * scale, s_dd * scale

@@ -1,0 +1,41 @@
+"""Build a TPC from a TOML description such as data/tpc.toml."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from reco.engine.errors import RecoError, about
+from reco.io.toml_keys import REQUIRED, TUBE_KEYS, Keys, checked
+from reco.tpc.detector import ERRORS, MOST_PADS, MOST_ROWS, Region, Tpc
+from reco.tracking.field import Field
+
+TOP_KEYS: Keys = {"version": ("count", REQUIRED), "kind": ("name", REQUIRED), "field": ("number", REQUIRED)}
+TOP_KEYS |= {"sectors": ("count", REQUIRED), "continuous": ("switch", REQUIRED), "drift_length": ("length", REQUIRED)}
+TOP_KEYS |= dict.fromkeys(("drift_velocity", "time_bin", "radiation_length"), ("positive", REQUIRED))
+TOP_KEYS |= {"regions": ("sections", REQUIRED), "tubes": ("sections", []), "errors": ("section", REQUIRED)}
+REGION_KEYS: Keys = {"rows": ("count", REQUIRED)} | dict.fromkeys(Region._fields[1:], ("length", REQUIRED))
+FEWEST_SECTORS, MOST_SECTORS, FEWEST_PADS = 8, 100, 4
+
+
+def described_tpc(described: dict[str, Any], name: str) -> Tpc:
+    values = checked(described, TOP_KEYS)
+    del values["version"], values["kind"]
+    with about("regions"):
+        values["regions"] = tuple(Region(**checked(section, REGION_KEYS)) for section in values["regions"])
+    with about("tubes"):
+        values["tubes"] = tuple(tuple(checked(section, TUBE_KEYS).values()) for section in values["tubes"])
+    with about("[errors]"):
+        values["errors"] = tuple(checked(values["errors"], dict.fromkeys(ERRORS, ("positive", REQUIRED))).values())
+    tpc = Tpc(**values | {"field": Field.checked(values["field"])}, name=name)
+    if not FEWEST_SECTORS <= tpc.sectors <= MOST_SECTORS:
+        raise RecoError(f"sectors must lie between {FEWEST_SECTORS} and {MOST_SECTORS}, not {tpc.sectors}.")
+    if (rows := sum(region.rows for region in tpc.regions)) > MOST_ROWS:
+        raise RecoError(f"its regions have {rows:,} rows, and the limit is {MOST_ROWS}.")
+    x, height, pads = (tpc.rows[key] for key in ("x", "height", "pads"))
+    for row in np.flatnonzero(np.diff(x) < (height[1:] + height[:-1]) / 2 - 1e-6)[:1]:
+        raise RecoError(f"row {row + 1} overlaps the one before it. List the regions from the inside out.")
+    for row in np.flatnonzero((pads < FEWEST_PADS) | (pads > MOST_PADS))[:1]:
+        raise RecoError(f"row {row} has {pads[row]:,} pads, and a row has from {FEWEST_PADS} to {MOST_PADS}. Lengths are in mm.")
+    return tpc

@@ -1,0 +1,72 @@
+"""Check a simulation's arguments, and hand them to that of the detector's kind."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+from reco.engine.errors import RecoError
+from reco.io.detectors import DetectorLike, read_detector
+from reco.sim.silicon import simulate_event
+from reco.sim.tpc import simulate_frame
+from reco.tpc.detector import Tpc
+
+MOST_COLLISIONS = 2**11 - 1  # in silicon, a particle's id has eleven bits for its collision
+DEFAULTS: dict[str, dict[str, Any]] = {
+    "silicon": {"collisions": 50, "noise": 0.1, "dead_modules": 0.005, "raw": False},
+    "TPC": {"collisions": 3, "noise": 1.0, "multiplicity": 40, "rate": 50.0, "on": "auto"},
+}
+RANGES = {
+    "collisions": (numbers.Integral, 0, MOST_COLLISIONS),
+    "seed": (numbers.Integral, 0, 2**63 - 1),
+    "noise": (numbers.Real, 0, 10_000),
+    "dead_modules": (numbers.Real, 0, 1),
+    "rate": (numbers.Real, 0.01, 100_000),
+}
+
+
+def simulate(
+    detector: DetectorLike = "silicon",
+    *,
+    collisions: int | None = None,
+    seed: int = 1,
+    field: float | None = None,
+    noise: float | None = None,
+    muons: Mapping[str, Any] | None = None,
+    dead_modules: float | None = None,
+    raw: bool | None = None,
+    multiplicity: float | str | None = None,
+    rate: float | None = None,
+    on: str | None = None,
+) -> Any:
+    """Simulate one event, or a TPC's time frame. The same arguments give the same event, whose number is the seed.
+
+    collisions: by default 50 in silicon, and 3 in a TPC.
+    noise: the mean number of noise cells on a module, by default 0.1; in a TPC that of a sample in ADC, by default 1.
+    muons: shoot these in place of collisions, such as {"pt": [1, 5], "eta": 0.3, "phi": 0, "q": -1, "z0": 0}.
+
+    For silicon:
+    dead_modules: the share of modules that stay silent, by default 0.005. Reconstruction is not told which.
+    raw: give 32-bit words in place of cells.
+
+    For a TPC:
+    multiplicity: each collision's charged primaries for each unit of eta, by default 40; or "pp", "Pb-Pb" (all
+        centralities) or "central" (2000).
+    rate: of the collisions in kHz, by default 50. It sets the frame's length.
+    on: where the simulation's kernels run. Every place gives the same frame.
+    """
+    geometry = read_detector(detector, field)
+    kind = "TPC" if isinstance(geometry, Tpc) else "silicon"
+    given = {"collisions": collisions, "noise": noise, "dead_modules": dead_modules, "raw": raw}
+    given |= {"multiplicity": multiplicity, "rate": rate, "on": on}  # type: ignore[dict-item]
+    values = DEFAULTS[kind] | {name: value for name, value in given.items() if value is not None} | {"seed": seed}
+    for name, value in values.items():
+        if name not in (*DEFAULTS[kind], "seed"):
+            raise RecoError(f"{name} does not apply to {geometry.name}, which is a {kind} detector.")
+        number, low, high = RANGES.get(name, (None, 0, 0))
+        if number and not (isinstance(value, number) and low <= value <= high):  # type: ignore[operator]
+            raise RecoError(f"{name} must be a {'whole ' * (number is numbers.Integral)}number from {low} to {high:,}, not {value!r}.")
+    if isinstance(geometry, Tpc):
+        return simulate_frame(geometry, muons=muons, **values)
+    return simulate_event(geometry, muons=muons, **values)

@@ -1,0 +1,1 @@
+"""The time projection chamber. `chains.py` lists its processors in running order."""

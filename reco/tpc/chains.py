@@ -1,0 +1,34 @@
+"""The TPC's chain. Each processor has its own file; here they are in running order."""
+
+from typing import Any
+
+from reco.engine.chain import Chain
+from reco.engine.table import Table
+from reco.tpc.charge_map import CHARGE_MAP, Digits, Frame
+from reco.tpc.clustering import CLUSTERING, Clusters
+from reco.tpc.collecting import COLLECTING
+from reco.tpc.dedx import dedx
+from reco.tpc.detector import Tpc
+from reco.tpc.fit import FIT, Assignments, TrackHits, Tracks
+from reco.tpc.grid import GRID
+from reco.tpc.hits import HITS, Hits
+from reco.tpc.links import LINKING
+from reco.tpc.loopers import LOOPERS
+from reco.tpc.merging import MERGING
+from reco.tpc.peaks import PEAK_FINDING
+from reco.tpc.segments import SEGMENTS
+from reco.tpc.selection import SELECTION, claim_hits_first_comer
+from reco.tpc.tracklets import FOLLOWING
+
+CLUSTER_FINDER = [CHARGE_MAP, PEAK_FINDING, CLUSTERING]
+TRACKER = [GRID, LINKING, FOLLOWING, SELECTION, SEGMENTS, MERGING, LOOPERS, COLLECTING, FIT]
+
+
+def tpc_chain(detector: Tpc, charge_bits: int, first_comer: bool, **options: Any) -> Chain:
+    inputs: list[type[Table]] = [Hits] if detector.gives == "points" else [Digits, Frame]
+    processors = TRACKER if detector.gives == "points" else [*CLUSTER_FINDER, HITS, *TRACKER, dedx(charge_bits)]
+    products = [Clusters] * (detector.gives != "points") + [Hits, Tracks, TrackHits, Assignments]
+    chain = Chain(
+        processors, inputs=inputs, constants=detector.tables, products=products, labels=Assignments.track, detector=detector, **options
+    )
+    return chain.replace("claim_hits", claim_hits_first_comer) if first_comer else chain

@@ -1,0 +1,130 @@
+"""A TPC's events: a time frame of digits, or space points that have a z already."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from reco.engine.errors import RecoError
+from reco.engine.event import Event, typed_columns
+from reco.engine.run import Run
+from reco.engine.table import Columns, Table
+from reco.engine.views import as_awkward
+from reco.tpc.charge_map import Digits, Frame
+from reco.tpc.detector import MOST_BINS, Tpc
+from reco.tpc.hits import Hits
+
+Fault = tuple[str, int, str]  # a column, a row, and what is wrong there
+FARTHEST_FROM_ROW = 15.0  # mm, as distortions may move a point
+FARTHEST_BEYOND_PADS = 100.0  # mm
+
+
+class Truth(NamedTuple):
+    """particles: their id, kind, start, momentum and time. labels: each digit's row of the particles, or -1 for noise."""
+
+    particles: Columns
+    labels: np.ndarray
+
+
+def first_bad_digit(digits: Mapping[str, np.ndarray], detector: Tpc, bins: int = MOST_BINS) -> Fault | None:
+    for name, end in (("sector", 2 * detector.sectors), ("row", detector.n_rows), ("time", bins), ("adc", 2**16), ("pad", 2**8)):
+        if digits[name].min(initial=0) < 0 or digits[name].max(initial=0) >= end:
+            row = int(np.argmax((digits[name] < 0) | (digits[name] >= end)))
+            return name, row, f"{digits[name][row]} does not lie between 0 and {end - 1:,}"
+    last_pads = (detector.rows["pads"] - 1).astype(np.uint8)[digits["row"]]
+    for row in np.flatnonzero(digits["pad"] > last_pads)[:1]:
+        return "pad", row, f"{digits['pad'][row]} is outside its row, which has 0 to {last_pads[row]}"
+    return None
+
+
+def placed(xyz: np.ndarray, detector: Tpc) -> tuple[Columns, np.ndarray]:
+    """Points as hits in the nearest row of their sector, and whether each lies in the chamber at all."""
+    x, y, z = xyz.T
+    directions = detector.angles(np.arange(detector.sectors))
+    cos, sin = (np.round(function(directions), 12) for function in (np.cos, np.sin))  # alike on every platform
+    sector = np.floor(np.arctan2(y, x) * (detector.sectors / (2 * np.pi))).astype(int) % detector.sectors
+    local_x, local_y, rows = x * cos[sector] + y * sin[sector], y * cos[sector] - x * sin[sector], detector.rows["x"]
+    row = np.searchsorted((rows[1:] + rows[:-1]) / 2, local_x)
+    inside = np.abs(local_x - rows[row]) <= detector.rows["height"][row] / 2 + FARTHEST_FROM_ROW
+    hits = {"pad_row": (sector + detector.sectors * (z < 0)) * detector.n_rows + row, "local_x": local_x, "local_y": local_y}
+    hits |= {"z": z + 0.0, "charge": 0 * row, "flags": 0 * row}
+    return hits, inside & (np.abs(z) <= detector.drift_length + FARTHEST_BEYOND_PADS)
+
+
+class TpcEvent(Event):
+    detector: Tpc
+
+    def __init__(
+        self,
+        tables: Mapping[type[Table], Mapping[str, Any]],
+        detector: Tpc,
+        *,
+        number: int = 0,
+        truth: Truth | None = None,
+        sources: Iterable[Path] = (),
+    ) -> None:
+        super().__init__(tables, detector)
+        self.number, self.truth, self.sources = number, truth, (*sources, *detector.sources)
+        for columns in self.tables.values():
+            for name, values in columns.items():
+                columns[name] = values.get() if hasattr(values, "get") else values
+                columns[name].flags.writeable = False  # kernels trust the checks that follow
+
+    def saved(self) -> tuple[dict[str, Any], dict[str, Mapping[str, Any]]]:
+        groups = super().saved()[1]
+        if self.truth:
+            groups |= {"true_particles": self.truth.particles, "true_digits": {"particle": self.truth.labels}}
+        facts = {"kind": "tpc", "number": self.number, "gives": self.detector.gives, "detector": self.detector.name}
+        return facts | {"description": self.detector.described()}, groups
+
+
+class TimeFrame(TpcEvent):
+    """`digits` has the columns sector, row, pad, time and adc. By default the frame ends with its last digit."""
+
+    def __init__(self, digits: Mapping[str, Any], detector: Tpc, *, bins: int | None = None, **labels: Any) -> None:
+        if bins is None:
+            bins = min(int(np.max(digits.get("time", ()), initial=0)) + 1, MOST_BINS)
+        if not 1 <= bins <= MOST_BINS:
+            raise RecoError(f"A frame has from 1 to {MOST_BINS:,} time bins, not {bins:,}.")
+        super().__init__({Digits: digits, Frame: {"bins": [bins]}}, detector.but(gives="digits"), **labels)
+        self.bins = int(bins)
+        if bad := first_bad_digit(self.tables[Digits], detector, bins):
+            raise RecoError("The digits' column {}, row {}: {}.".format(*bad))
+
+    @property
+    def digits(self) -> Any:
+        return as_awkward(Digits, self.table)
+
+    def __repr__(self) -> str:
+        digits, length = len(self.tables[Digits]["adc"]), self.bins * self.detector.time_bin / 1e3
+        about = f"{digits:,} digits in {self.bins:,} time bins ({length:,.0f} µs)"
+        return f"<time frame {self.number} of {self.detector.name}: {about}{', with truth' * bool(self.truth)}>"
+
+
+class TpcPoints(TpcEvent):
+    """`hits` are as `placed` gives them, in any order. `hit_ids` name them in results."""
+
+    def __init__(self, hits: Mapping[str, Any], detector: Tpc, *, hit_ids: Any = None, **labels: Any) -> None:
+        hits = typed_columns(Hits, hits)
+        known = (hits["pad_row"] >= 0) & (hits["pad_row"] < 2 * detector.sectors * detector.n_rows)
+        for row in np.flatnonzero(~(known & np.isfinite([hits[name] for name in ("local_x", "local_y", "z")]).all(axis=0)))[:1]:
+            raise RecoError(f"The hit in row {row} does not lie in the chamber.")
+        order = np.lexsort([hits[name] for name in ("flags", "charge", "local_x", "local_y", "z", "pad_row")])
+        super().__init__({Hits: {name: values[order] for name, values in hits.items()}}, detector.but(gives="points"), **labels)
+        self.hit_ids = (np.arange(1, len(order) + 1) if hit_ids is None else np.asarray(hit_ids))[order]
+
+    def hit_clusters(self, run: Run) -> np.ndarray:
+        return np.arange(len(self.hit_ids))
+
+    def hit_tracks(self, run: Run) -> np.ndarray:
+        return run.columns("assignments")["track"]
+
+    def saved(self) -> tuple[dict[str, Any], dict[str, Mapping[str, Any]]]:
+        facts, groups = super().saved()
+        return facts, groups | {"names": {"hit_ids": self.hit_ids}}
+
+    def __repr__(self) -> str:
+        return f"<event {self.number} of {self.detector.name}: {len(self.hit_ids):,} points>"
