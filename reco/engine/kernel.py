@@ -110,7 +110,9 @@ def source_of(function: Callable[..., object]) -> str:
 
 
 def is_built_in(definition: Callable[..., object]) -> bool:
-    return str(definition.__module__).startswith(("reco.engine.", "reco.silicon.", "reco.tpc.", "reco.tracking.", "reco.sim.", "reco.qa."))
+    return str(definition.__module__).startswith(
+        ("reco.engine.", "reco.silicon.", "reco.tpc.", "reco.tracking.", "reco.sim.", "reco.qa.")
+    )
 
 
 def _is_table(candidate: object) -> bool:

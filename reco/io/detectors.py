@@ -18,7 +18,6 @@ from reco.io.resources import shipped
 from reco.io.sheet import LENGTH, Kind, Sheet
 from reco.io.tpc_description import described_tpc
 from reco.io.unpack import reading, unpacked
-from reco.tpc.detector import Tpc
 from reco.silicon.detector import (
     AXIS_COLUMNS,
     FARTHEST,
@@ -29,6 +28,7 @@ from reco.silicon.detector import (
     SIZE_COLUMNS,
     Detector,
 )
+from reco.tpc.detector import Tpc
 from reco.tracking.field import COIL_COLUMNS, TRACKML_FIELD, Field
 
 FORMAT_VERSION = 1  # of the columns that we add to TrackML's

@@ -12,7 +12,8 @@ from reco.engine.run import Run
 from reco.qa.performance import Performance, Rate, _check, _rate, half_width
 from reco.qa.pulls import residuals
 from reco.qa.tpc_matching import FINDABLE_PT, TpcMatches, match_tpc
-from reco.sim.tpc.transport import ALEPH, mass_of
+from reco.sim.tpc.transport import mass_of
+from reco.tracking.physics import ALEPH
 
 NEAR_1_GEV = (0.9, 1.1)
 

@@ -66,7 +66,9 @@ def simulate(
             raise RecoError(f"{name} does not apply to {geometry.name}, which is a {kind} detector.")
         number, low, high = RANGES.get(name, (None, 0, 0))
         if number and not (isinstance(value, number) and low <= value <= high):  # type: ignore[operator]
-            raise RecoError(f"{name} must be a {'whole ' * (number is numbers.Integral)}number from {low} to {high:,}, not {value!r}.")
+            raise RecoError(
+                f"{name} must be a {'whole ' * (number is numbers.Integral)}number from {low} to {high:,}, not {value!r}."
+            )
     if isinstance(geometry, Tpc):
         return simulate_frame(geometry, muons=muons, **values)
     return simulate_event(geometry, muons=muons, **values)

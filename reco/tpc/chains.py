@@ -15,20 +15,27 @@ from reco.tpc.hits import HITS, Hits
 from reco.tpc.links import LINKING
 from reco.tpc.loopers import LOOPERS
 from reco.tpc.merging import MERGING
+from reco.tpc.outward_fit import OUTWARD_FIT
 from reco.tpc.peaks import PEAK_FINDING
 from reco.tpc.segments import SEGMENTS
 from reco.tpc.selection import SELECTION, claim_hits_first_comer
 from reco.tpc.tracklets import FOLLOWING
 
 CLUSTER_FINDER = [CHARGE_MAP, PEAK_FINDING, CLUSTERING]
-TRACKER = [GRID, LINKING, FOLLOWING, SELECTION, SEGMENTS, MERGING, LOOPERS, COLLECTING, FIT]
+TRACKER = [GRID, LINKING, *FOLLOWING, SELECTION, SEGMENTS, MERGING, LOOPERS, COLLECTING, OUTWARD_FIT]
 
 
 def tpc_chain(detector: Tpc, charge_bits: int, first_comer: bool, **options: Any) -> Chain:
     inputs: list[type[Table]] = [Hits] if detector.gives == "points" else [Digits, Frame]
-    processors = TRACKER if detector.gives == "points" else [*CLUSTER_FINDER, HITS, *TRACKER, dedx(charge_bits)]
+    processors = [*CLUSTER_FINDER, HITS] * (detector.gives != "points") + [*TRACKER, dedx(charge_bits), FIT]
     products = [Clusters] * (detector.gives != "points") + [Hits, Tracks, TrackHits, Assignments]
     chain = Chain(
-        processors, inputs=inputs, constants=detector.tables, products=products, labels=Assignments.track, detector=detector, **options
+        processors,
+        inputs=inputs,
+        constants=detector.tables,
+        products=products,
+        labels=Assignments.track,
+        detector=detector,
+        **options,
     )
     return chain.replace("claim_hits", claim_hits_first_comer) if first_comer else chain

@@ -179,6 +179,15 @@ def fill_charges(
 
 CHARGE_MAP = Processor(
     "charge_map",
-    [count_fragments, Scan(RowFragments), open_fragments, Scan(Fragments), mark_digits, mask_noisy_pads, Scan(PadWords), fill_charges],
+    [
+        count_fragments,
+        Scan(RowFragments),
+        open_fragments,
+        Scan(Fragments),
+        mark_digits,
+        mask_noisy_pads,
+        Scan(PadWords),
+        fill_charges,
+    ],
     __doc__,
 )

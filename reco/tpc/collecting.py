@@ -12,9 +12,9 @@ from reco.tpc.detector import Chamber, side_of
 from reco.tpc.hits import Hits
 from reco.tpc.loopers import LegJoins
 from reco.tpc.merging import Joins, Offers, row_of
+from reco.tpc.seeds import Tracklets
 from reco.tpc.segments import SegmentFits, Segments, hit_in_row
 from reco.tpc.selection import Pieces
-from reco.tpc.tracklets import Tracklets
 
 
 class FirstSegments(Ranges, rows=Segments):

@@ -1,34 +1,56 @@
 """Measure each track's ionisation: the mean of its clusters' charge for each length of path, without the largest.
 
-A few close collisions with electrons give the charges a long tail, which would make the plain mean swing widely. Clusters
-at a sector's edge are left out. A single empty row counts as the smallest charge, since its cluster was probably too faint.
+A few close collisions with electrons give the charges a long tail, which would make the plain mean swing widely. But the
+lower part grows faster than the ionisation does: faint clusters scatter more, and lose more to the threshold. A power of the
+charge undoes that. Clusters at a sector's edge are left out. A single empty row counts as the smallest charge, since its
+cluster was probably too faint.
+
+The result tells slow kaons and protons from pions. The final fit needs that, since they scatter and slow far more.
 """
 
-from numpy import float32, uint16
+from numpy import float32, int32, uint16
 
 from reco.engine.kernel import Kernel, kernel
-from reco.engine.primitives import local
+from reco.engine.primitives import local, sqrt
 from reco.engine.steps import Processor
-from reco.engine.table import InOut, Settings, setting
+from reco.engine.table import Out, Settings, Table, column, setting
+from reco.parallel.maths import exp, log, square
 from reco.tpc.clustering import EDGE
 from reco.tpc.collecting import MergedHits, MergedTracks
 from reco.tpc.detector import MOST_ROWS
-from reco.tpc.fit import Passages, Tracks
 from reco.tpc.hits import Hits
-from reco.tracking.kalman import Local
+from reco.tpc.outward_fit import Forecasts, OutwardFits
+from reco.tracking.kalman import COT, Q_OVER_PT, Local
+from reco.tracking.physics import ELECTRON_MASS, KAON_MASS, PION_MASS, PROTON_MASS, bethe_bloch
 
-STEPS_16 = 64.0  # for each ADC/mm, in 16 bits
+MASSES = (PION_MASS, ELECTRON_MASS, KAON_MASS, PROTON_MASS)
+STEPS_16 = 512.0  # for a particle at minimum ionisation, in 16 bits
 
 
-class Truncation(Settings):
+class ChargeModel(Settings):
+    power = setting(0.8, "The ionisation in a row is proportional to this power of the charge.", limits=(0.1, 2))
+    minimum = setting(2.7, "What that gives for each mm at minimum ionisation.", limits=(1e-3, 1e6))
     low = setting(2 / 128, "This share of the sorted charges is left out at the bottom.", limits=(0, 1))
-    high = setting(77 / 128, "Those beyond this share are left out too.", limits=(0, 1))
+    high = setting(0.75, "Those beyond this share are left out too.", limits=(0, 1))
+    heavy_margin = setting(
+        0.05, "A kaon or proton must explain the ionisation better than a pion by this share.", limits=(0, 1e6)
+    )
 
 
-def charge_per_path(k: int, listed: MergedHits, passages: Passages, hits: Hits) -> float:
+class Ionisation(Table, rows=MergedTracks):
+    """How strongly each track ionises, and what particle that suggests."""
+
+    dedx = column(float32, "The ionisation, relative to its minimum; 0 if the hits have no charges.")
+    n_dedx = column(int32, "From how many clusters that is.")
+    mass = column(float32, "The mass for which the fit reckons scattering and energy loss.", "GeV")
+
+
+def charge_per_path(k: int, listed: MergedHits, forecasts: Forecasts, hits: Hits, model: ChargeModel) -> float:
     """0 if the hit does not count."""
     hit = listed.hit[k]
-    return 0.0 if passages.dropped[k] or hits.flags[hit] & EDGE else float(hits.charge[hit]) / passages.path[k]
+    if not forecasts.path[k] > 0.0 or hits.flags[hit] & EDGE or not hits.charge[hit]:
+        return 0.0
+    return exp(model.power * log(float(hits.charge[hit]))) / (model.minimum * forecasts.path[k])
 
 
 def insert_sorted(value: float, values: Local, n: int) -> int:
@@ -49,8 +71,8 @@ def single_holes(first: int, end: int, listed: MergedHits, hits: Hits) -> int:
     return holes
 
 
-def truncated_mean(values: Local, n: int, holes: int, cuts: Truncation) -> float:
-    first, end, total = int(cuts.low * float(n + holes)), int(cuts.high * float(n + holes)), 0.0
+def truncated_mean(values: Local, n: int, holes: int, model: ChargeModel) -> float:
+    first, end, total = int(model.low * float(n + holes)), int(model.high * float(n + holes)), 0.0
     if n == 0 or end <= first:
         return 0.0
     for k in range(first, end):
@@ -58,26 +80,57 @@ def truncated_mean(values: Local, n: int, holes: int, cuts: Truncation) -> float
     return total / float(end - first)
 
 
+def likeliest_mass(dedx: float, momentum: float, model: ChargeModel) -> float:
+    """Of a pion, kaon or proton. An electron scatters much as a pion does, and counts as one."""
+    misfit = local(4, float32)
+    for k in range(4):
+        misfit[k] = abs(log(dedx / bethe_bloch(momentum / MASSES[k])))
+    if min(misfit[0], misfit[1]) <= min(misfit[2], misfit[3]) + model.heavy_margin:
+        return PION_MASS
+    return KAON_MASS if misfit[2] <= misfit[3] else PROTON_MASS
+
+
+def write_ionisation(i: int, dedx: float, n: int, fits: OutwardFits, model: ChargeModel, ionisation: Ionisation) -> None:
+    momentum = sqrt(1.0 + square(fits.state[i, COT])) / abs(fits.state[i, Q_OVER_PT])
+    ionisation.dedx[i], ionisation.n_dedx[i] = dedx, n
+    ionisation.mass[i] = likeliest_mass(dedx, momentum, model) if dedx > 0.0 else PION_MASS
+
+
 @kernel(over=MergedTracks)
 def mean_charge(
-    i: int, merged: MergedTracks, listed: MergedHits, passages: Passages, hits: Hits, cuts: Truncation, tracks: InOut[Tracks]
+    i: int,
+    merged: MergedTracks,
+    listed: MergedHits,
+    fits: OutwardFits,
+    forecasts: Forecasts,
+    hits: Hits,
+    model: ChargeModel,
+    ionisation: Out[Ionisation],
 ) -> None:
     """Sort a track's charges in the thread's own memory, and average the lower part."""
-    charges, n, first, end = local(MOST_ROWS, float32), 0, merged.start[i], merged.start[i] + merged.first_leg[i] * tracks.ok[i]
+    charges, n, first, end = local(MOST_ROWS, float32), 0, merged.start[i], merged.start[i] + merged.first_leg[i]
     for k in range(first, end):
-        n = insert_sorted(charge_per_path(k, listed, passages, hits), charges, n)
-    tracks.dedx[i], tracks.n_dedx[i] = truncated_mean(charges, n, single_holes(first, end, listed, hits), cuts), n
+        n = insert_sorted(charge_per_path(k, listed, forecasts, hits, model), charges, n)
+    write_ionisation(i, truncated_mean(charges, n, single_holes(first, end, listed, hits), model), n, fits, model, ionisation)
 
 
 @kernel(over=MergedTracks)
 def mean_charge_16(
-    i: int, merged: MergedTracks, listed: MergedHits, passages: Passages, hits: Hits, cuts: Truncation, tracks: InOut[Tracks]
+    i: int,
+    merged: MergedTracks,
+    listed: MergedHits,
+    fits: OutwardFits,
+    forecasts: Forecasts,
+    hits: Hits,
+    model: ChargeModel,
+    ionisation: Out[Ionisation],
 ) -> None:
     """The same with the charges rounded to 16 bits, which halves the memory that each thread needs."""
-    charges, n, first, end = local(MOST_ROWS, uint16), 0, merged.start[i], merged.start[i] + merged.first_leg[i] * tracks.ok[i]
+    charges, n, first, end = local(MOST_ROWS, uint16), 0, merged.start[i], merged.start[i] + merged.first_leg[i]
     for k in range(first, end):
-        n = insert_sorted(min(int(charge_per_path(k, listed, passages, hits) * STEPS_16 + 0.5), 0xFFFF), charges, n)
-    tracks.dedx[i], tracks.n_dedx[i] = truncated_mean(charges, n, single_holes(first, end, listed, hits), cuts) / STEPS_16, n
+        n = insert_sorted(min(int(charge_per_path(k, listed, forecasts, hits, model) * STEPS_16 + 0.5), 0xFFFF), charges, n)
+    dedx = truncated_mean(charges, n, single_holes(first, end, listed, hits), model) / STEPS_16
+    write_ionisation(i, dedx, n, fits, model, ionisation)
 
 
 BY_BITS: dict[int, Kernel] = {32: mean_charge, 16: mean_charge_16}

@@ -7,12 +7,12 @@ covariance stays as it is, since the state describes the helix relative to its o
 from typing import NamedTuple
 
 from reco.engine.primitives import sqrt
-from reco.parallel.maths import atan2, clamp, hypot, sin_cos, square, wrap_angle
+from reco.parallel.maths import atan2, hypot, sin_cos, square, wrap_angle
 from reco.tpc.detector import Chamber, PadRows, sector_angle
 from reco.tpc.hits import Hits, hit_errors
 from reco.tracking.filtering import half_turn_along
 from reco.tracking.kalman import COT, PHI, Q_OVER_PT, TRUSTED_Q_OVER_PT, D, Local, Z, cross_material, move_pivot
-from reco.tracking.physics import arc_length, circle_curvature, curvature
+from reco.tracking.physics import PION_MASS, arc_length, circle_curvature, curvature
 
 # How loosely a first guess counts.
 PRIOR_POSITION, PRIOR_ANGLE, PRIOR_Q_OVER_PT = 3.0, 0.1, 8.0  # mm; rad; 1/GeV
@@ -36,7 +36,7 @@ def pivot_on(hit: int, hits: Hits) -> Pivot:
 
 def seen_from(pad_row: int, point: Pivot, chamber: Chamber) -> tuple[Pivot, float]:
     """The same point in another pad row's frame, and the angle by which that frame is turned."""
-    if abs(pad_row - point.pad_row) < chamber.rows[0] and pad_row // chamber.rows[0] == point.pad_row // chamber.rows[0]:
+    if pad_row // chamber.rows[0] == point.pad_row // chamber.rows[0]:
         return Pivot(pad_row, point.x, point.y, point.z, point.gas), 0.0
     turn = wrap_angle(sector_angle(pad_row, chamber) - sector_angle(point.pad_row, chamber))
     sin, cos = sin_cos(turn)
@@ -66,7 +66,9 @@ def guess_helix(inner: int, middle: int, outer: int, hits: Hits, chamber: Chambe
     return a
 
 
-def advance(pivot: Pivot, target: Pivot, way: int, chamber: Chamber, state: Local, covariance: Local) -> Pivot:
+def advance(
+    pivot: Pivot, target: Pivot, way: int, chamber: Chamber, state: Local, covariance: Local, mass: float = PION_MASS
+) -> Pivot:
     """Move the pivot, which may be in another sector."""
     start, turn = seen_from(target.pad_row, pivot, chamber)
     state[PHI] = wrap_angle(state[PHI] - turn)
@@ -74,7 +76,7 @@ def advance(pivot: Pivot, target: Pivot, way: int, chamber: Chamber, state: Loca
     gas = pivot.gas + abs(arc)
     if gas > GAS_LUMP:
         thickness = LUMP_GAIN * gas * sqrt(1.0 + square(state[COT])) / chamber.radiation_length[0]
-        cross_material(thickness, -0.5 * float(way) * gas, way, state, covariance)
+        cross_material(thickness, -0.5 * float(way) * gas, way, state, covariance, mass)
         gas = 0.0
     return Pivot(target.pad_row, target.x, target.y, target.z, gas)
 
@@ -83,8 +85,7 @@ def errors_of(
     hit: int, true_z: float, hits: Hits, chamber: Chamber, pad_rows: PadRows, state: Local
 ) -> tuple[float, float, float]:
     sin, cos = sin_cos(state[PHI])
-    drift = clamp(chamber.drift_length[0] - abs(true_z), 0.0, chamber.drift_length[0])
-    return hit_errors(hit, drift, sin, cos, state[COT], hits, chamber, pad_rows)
+    return hit_errors(hit, true_z, sin, cos, state[COT], hits, chamber, pad_rows)
 
 
 def likely_z(pivot: Pivot, chamber: Chamber, state: Local) -> float:

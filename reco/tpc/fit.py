@@ -1,6 +1,6 @@
-"""Fit each track's first leg outwards and then inwards, drop its outliers, and carry it through the material to the beam.
+"""Fit each track's first leg inwards, drop its outliers, and carry it through the material to the beam.
 
-On the way in, each hit is tested against what the hits on both sides of it predict together. The chamber alone cannot tell a
+Each hit is tested against what the hits on both sides of it predict together. The chamber alone cannot tell a
 late collision from one further along the beam. So a track gets the time t0 that puts it at z0 = 0, as far as its hits
 then stay in the gas. Its covariance is that for this time. Only a track that crosses the central electrode measures both.
 """
@@ -8,50 +8,35 @@ then stay in the gas. Its covariance is that for this time. Only a track that cr
 from numpy import float32, int8, int32, uint8
 
 from reco.engine.kernel import Scan, kernel
-from reco.engine.primitives import atomic_max, local, sqrt
+from reco.engine.primitives import atomic_max, local
 from reco.engine.steps import Processor
 from reco.engine.table import ListOf, Out, Ranges, Settings, Table, Total, column, setting
-from reco.parallel.maths import clamp, sin_cos, square
+from reco.parallel.maths import clamp, square
 from reco.tpc.collecting import MergedHits, MergedTracks
+from reco.tpc.dedx import Ionisation
 from reco.tpc.detector import Chamber, PadRows, sector_angle, side_of
-from reco.tpc.filtering import Pivot, advance, chi_square, errors_of, loosen
+from reco.tpc.filtering import errors_of, loosen
 from reco.tpc.hits import Hits
-from reco.tpc.segments import SegmentFits, load_state, store_state
+from reco.tpc.outward_fit import Forecasts, OutwardFits, pivot_at, step_to
+from reco.tpc.segments import load_state, store_state
 from reco.tpc.selection import Claims
 from reco.tracking import association, fit
 from reco.tracking.association import NO_BID, bidder, rank
 from reco.tracking.filtering import FAILED, is_sound
-from reco.tracking.kalman import COT, INWARDS, OUTWARDS, PHI, STATE_SIZE, D, Local, Z, add_measurement
+from reco.tracking.kalman import INWARDS, PHI, STATE_SIZE, D, Local, Z, add_measurement
 from reco.tracking.propagation import FieldMap, Point, Tubes, travel
 
-SHIFT_ERROR = 3.0  # mm, by which the halves on either side of the central electrode may miss each other
 FEWEST_FITTED = 5
 
 
 class OutlierCuts(Settings):
-    max_chi2_outwards = setting(40.0, "A hit that fits worse is left out of the outward fit.", limits=(0, 1e30))
     max_chi2 = setting(9.0, "A hit that fits worse, in either coordinate, is dropped.", limits=(0, 1e30))
 
 
-class OutwardFits(Table, rows=MergedTracks):
-    """The Kalman state on each track's last hit."""
-
-    state = column(float32, "In that sector's frame.", shape=(STATE_SIZE,))
-    covariance = column(float32, "Its covariance.", shape=(5, 5))
-
-
-class Forecasts(Table, rows=MergedHits):
-    """Where the hits further in expect each hit."""
-
-    offset = column(float32, "From the hit, sideways and in z.", "mm", shape=(2,))
-    variance = column(float32, "Of those two.", "mm²", shape=(2,))
-
-
-class Passages(Table, rows=MergedHits):
-    """What the fit says of each hit."""
+class Outliers(Table, rows=MergedHits):
+    """The hits that the fit drops."""
 
     dropped = column(int8, "1 if it is an outlier.")
-    path = column(float32, "The track's length in the hit's row; 0 on later legs.", "mm")
 
 
 class InwardFits(Ranges, rows=MergedTracks):
@@ -69,60 +54,18 @@ class TrackHits(association.TrackHits, rows=Total(InwardFits), cleared=False):
     leg = column(uint8, "A looper's half turn, counted from 0. Only leg 0 is fitted.")
 
 
-class Tracks(fit.Tracks, rows=MergedTracks):
+class Tracks(fit.Tracks, Ionisation, rows=MergedTracks):
     """Helices, described where they pass closest to the z axis. A failed fit leaves zeros, and ok = 0."""
 
     side = column(int8, "The sign of z at its first hit. A collision later by dt puts z0 higher by side * velocity * dt.")
     t0 = column(float32, "The time of its collision.", "ns")
     t0_min = column(float32, "The earliest that leaves all its hits in the gas.", "ns")
     t0_max = column(float32, "The latest.", "ns")
-    dedx = column(float32, "The truncated mean of the charge for each length of path, or 0.", "ADC/mm")
-    n_dedx = column(int32, "From how many rows that is.")
     hits = ListOf(TrackHits.hit, fit.Tracks.first_hit, fit.Tracks.n_hits)
 
 
 class Assignments(association.Assignments, rows=Hits):
     """Each cluster's track. Of two that share it, that with more fitted hits, or else the lower row."""
-
-
-def pivot_at(hit: int, shift: float, hits: Hits, chamber: Chamber) -> Pivot:
-    """On a hit, at its true z."""
-    z = hits.z[hit] + side_of(hits.pad_row[hit], chamber) * shift
-    return Pivot(hits.pad_row[hit], hits.local_x[hit], hits.local_y[hit], z, 0.0)
-
-
-def step_to(target: Pivot, pivot: Pivot, way: int, chamber: Chamber, state: Local, covariance: Local) -> Pivot:
-    if side_of(target.pad_row, chamber) != side_of(pivot.pad_row, chamber):
-        covariance[Z, Z] += square(SHIFT_ERROR)
-    return advance(pivot, target, way, chamber, state, covariance)
-
-
-@kernel(over=MergedTracks)
-def fit_outwards(
-    i: int,
-    merged: MergedTracks,
-    listed: MergedHits,
-    segments: SegmentFits,
-    hits: Hits,
-    chamber: Chamber,
-    pad_rows: PadRows,
-    cuts: OutlierCuts,
-    fits: Out[OutwardFits],
-    forecasts: Out[Forecasts],
-) -> None:
-    """Start from the first segment's helix, and note each prediction before the hit is added."""
-    state, covariance = local(STATE_SIZE, float32), local((5, 5), float32)
-    load_state(merged.segment[i], segments, state, covariance)
-    loosen(state, covariance)
-    pivot = pivot_at(listed.hit[merged.start[i]], merged.shift[i], hits, chamber)
-    for k in range(merged.start[i], merged.start[i] + merged.first_leg[i]):
-        pivot = step_to(pivot_at(listed.hit[k], merged.shift[i], hits, chamber), pivot, OUTWARDS, chamber, state, covariance)
-        for axis in (D, Z):
-            forecasts.offset[k, axis], forecasts.variance[k, axis] = state[axis], covariance[axis, axis]
-        errors = errors_of(listed.hit[k], pivot.z, hits, chamber, pad_rows, state)
-        if chi_square(state[D], state[Z], errors, covariance) <= cuts.max_chi2_outwards:
-            add_measurement(errors, state, covariance)
-    store_state(state, covariance, i, fits)
 
 
 def combined_chi2(k: int, axis: int, error: float, forecasts: Forecasts, state: Local, covariance: Local) -> float:
@@ -139,12 +82,13 @@ def fit_inwards(
     listed: MergedHits,
     outward: OutwardFits,
     forecasts: Forecasts,
+    ionisation: Ionisation,
     hits: Hits,
     chamber: Chamber,
     pad_rows: PadRows,
     cuts: OutlierCuts,
     fits: Out[InwardFits],
-    passages: Out[Passages],
+    outliers: Out[Outliers],
 ) -> None:
     """The fit that counts. It ends on the first hit, with all that is known of the track."""
     state, covariance = local(STATE_SIZE, float32), local((5, 5), float32)
@@ -153,14 +97,14 @@ def fit_inwards(
     last, chi2, fitted = merged.start[i] + merged.first_leg[i] - 1, 0.0, 0
     pivot = pivot_at(listed.hit[last], merged.shift[i], hits, chamber)
     for k in range(last, merged.start[i] - 1, -1):
-        pivot = step_to(pivot_at(listed.hit[k], merged.shift[i], hits, chamber), pivot, INWARDS, chamber, state, covariance)
+        target = pivot_at(listed.hit[k], merged.shift[i], hits, chamber)
+        pivot = step_to(target, pivot, INWARDS, chamber, state, covariance, ionisation.mass[i])
         errors = errors_of(listed.hit[k], pivot.z, hits, chamber, pad_rows, state)
         sideways = combined_chi2(k, D, errors[0], forecasts, state, covariance)
         if sideways <= cuts.max_chi2 and combined_chi2(k, Z, errors[2], forecasts, state, covariance) <= cuts.max_chi2:
             chi2, fitted = chi2 + add_measurement(errors, state, covariance), fitted + 1
-            passages.path[k] = pad_rows.height[pivot.pad_row] * sqrt(1.0 + square(state[COT])) / abs(sin_cos(state[PHI])[1])
         else:
-            passages.dropped[k] = 1
+            outliers.dropped[k] = 1
     fits.count[i], fits.fitted[i], fits.chi2[i] = merged.count[i] - merged.first_leg[i] + fitted, fitted, FAILED
     if fitted >= FEWEST_FITTED and is_sound(chi2, state, covariance):
         fits.chi2[i] = chi2
@@ -183,6 +127,7 @@ def reach_beam(
     merged: MergedTracks,
     listed: MergedHits,
     fits: InwardFits,
+    ionisation: Ionisation,
     hits: Hits,
     chamber: Chamber,
     field: FieldMap,
@@ -193,7 +138,9 @@ def reach_beam(
     state, covariance = local(STATE_SIZE, float32), local((5, 5), float32)
     load_state(i, fits, state, covariance)
     pivot, bz = pivot_at(listed.hit[merged.start[i]], merged.shift[i], hits, chamber), chamber.field[0]
-    travel(Point(pivot.x, pivot.y, 0.0, bz), Point(0.0, 0.0, 0.0, bz), INWARDS, field, tubes, state, covariance)
+    travel(
+        Point(pivot.x, pivot.y, 0.0, bz), Point(0.0, 0.0, 0.0, bz), INWARDS, field, tubes, state, covariance, ionisation.mass[i]
+    )
     side, (earliest, latest) = side_of(pivot.pad_row, chamber), allowed_shifts(i, merged, listed, hits, chamber)
     shift = clamp(merged.shift[i] - side * (pivot.z + state[Z]), earliest, latest)
     state[Z] += pivot.z + side * (shift - merged.shift[i])
@@ -203,6 +150,7 @@ def reach_beam(
         velocity = chamber.drift_velocity[0]
         tracks.t0[i], tracks.t0_min[i], tracks.t0_max[i] = shift / velocity, earliest / velocity, latest / velocity
         tracks.side[i], tracks.ndf[i] = int(side), 2 * fits.fitted[i] - 5
+        tracks.dedx[i], tracks.n_dedx[i], tracks.mass[i] = ionisation.dedx[i], ionisation.n_dedx[i], ionisation.mass[i]
 
 
 @kernel(over=MergedTracks)
@@ -210,7 +158,7 @@ def list_kept_hits(
     i: int,
     merged: MergedTracks,
     listed: MergedHits,
-    passages: Passages,
+    outliers: Outliers,
     fits: InwardFits,
     track_hits: Out[TrackHits],
     claims: Out[Claims],
@@ -218,7 +166,7 @@ def list_kept_hits(
     """List a track's hits without the outliers, and bid for them once more."""
     row = fits.start[i]
     for k in range(merged.start[i], merged.start[i] + merged.count[i]):
-        if not passages.dropped[k]:
+        if not outliers.dropped[k]:
             track_hits.hit[row], track_hits.leg[row], row = listed.hit[k], listed.leg[k], row + 1
             atomic_max(claims.best_bid, listed.hit[k], rank(float(fits.fitted[i]), i))
 
@@ -230,4 +178,4 @@ def assign_hits(i: int, claims: Claims, assignments: Out[Assignments]) -> None:
         assignments.track[i] = bidder(claims.best_bid[i])
 
 
-FIT = Processor("fit", [fit_outwards, fit_inwards, Scan(InwardFits), reach_beam, list_kept_hits, assign_hits], __doc__)
+FIT = Processor("fit", [fit_inwards, Scan(InwardFits), reach_beam, list_kept_hits, assign_hits], __doc__)

@@ -14,9 +14,9 @@ from reco.tpc.clustering import EDGE, POSITION_STEPS, SINGLE, SPLIT_IN_PAD, SPLI
 from reco.tpc.detector import SHAPING_DELAY, Chamber, PadRows, side_of
 
 TYPICAL_CHARGE = 100.0  # ADC, from a fast particle in 10 mm of gas
-SPLIT_ERROR = 0.9  # mm, added if a cluster shares charge with another
+SPLIT_ERROR = 1.0  # mm, added if a cluster shares charge with another
 EDGE_ERROR = 0.35  # pads, added if some of its charge missed the pads
-SINGLE_ERROR = 0.6  # mm, added if it has only one pad or one time bin
+SINGLE_ERROR = 0.4  # mm, added if it has only one pad or one time bin
 
 
 class Hits(Table, cleared=False):
@@ -43,17 +43,20 @@ def locate_clusters(i: int, clusters: Clusters, chamber: Chamber, pad_rows: PadR
 
 
 def hit_errors(
-    hit: int, drift: float, sin: float, cos: float, cot: float, hits: Hits, chamber: Chamber, pad_rows: PadRows
+    hit: int, true_z: float, sin: float, cos: float, cot: float, hits: Hits, chamber: Chamber, pad_rows: PadRows
 ) -> tuple[float, float, float]:
     """As a track sees them: the variance of D, its covariance with Z, and the variance of Z. sin and cos are in the sector.
 
     Few electrons make a cluster, so diffusion moves its centre in y and z, and uneven ionisation moves it in x.
     """
-    pad_row, flags = hits.pad_row[hit], hits.flags[hit]
-    faintness = clamp(TYPICAL_CHARGE / float(hits.charge[hit]), 0.7, 4.0) if hits.charge[hit] else 1.0
+    pad_row, flags, drift = hits.pad_row[hit], hits.flags[hit], max(chamber.drift_length[0] - abs(true_z), 0.0)
+    charge = float(hits.charge[hit]) / TYPICAL_CHARGE if hits.charge[hit] else 1.0
+    faintness = clamp(1.0 / charge, 0.9, 4.0) + clamp(0.3 * (charge - 2.0), 0.0, 1.0)  # a large one is often one collision's
     blur = square(chamber.error_floor[0]) + square(chamber.error_diffusion[0]) * drift * faintness
-    blur += square(SPLIT_ERROR) * float(flags & (SPLIT_IN_PAD | SPLIT_IN_TIME) != 0) + square(SINGLE_ERROR) * float(flags & SINGLE != 0)
-    var_x = square(chamber.error_along_track[0] * pad_rows.height[pad_row])
+    blur += square(SPLIT_ERROR) * float(flags & (SPLIT_IN_PAD | SPLIT_IN_TIME) != 0) + square(SINGLE_ERROR) * float(
+        flags & SINGLE != 0
+    )
+    var_x = square(chamber.error_along_track[0] * pad_rows.height[pad_row]) * clamp(0.5 * charge, 0.9, 2.0)
     var_y = blur + square(EDGE_ERROR * pad_rows.pad_width[pad_row]) * float(flags & EDGE != 0)
     along = var_x * square(cos) + var_y * square(sin)
     return var_y * square(cos) + var_x * square(sin), cot * sin * cos * (var_x - var_y), blur + square(cot) * along

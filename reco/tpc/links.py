@@ -24,7 +24,7 @@ class LinkCuts(Settings):
     max_dy = setting(30.0, "How far a neighbour may lie from the line to the beam.", "mm", limits=(0, 1e3))
     max_slope_z = setting(2.5, "How far it may lie in z, for each mm in x.", limits=(0, 100))
     max_kink = setting(6.0, "How far the middle hit may lie from the line through its neighbours.", "mm", limits=(0, 1e3))
-    min_chain = setting(3, "The fewest hits in a seed's chain.", limits=(3, 80))
+    min_chain = setting(4, "The fewest hits in a seed's chain.", limits=(3, 80))
 
 
 class Links(Table, rows=Hits):

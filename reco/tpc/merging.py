@@ -30,7 +30,7 @@ UNKNOWN_Z = 1e4  # mm
 class MergeCuts(Settings):
     max_chi2 = setting(50.0, "The largest chi-square between two segments' five parameters.", limits=(0, 1e9))
     row_cost = setting(0.3, "What each row between them adds when partners are compared.", limits=(0, 1e6))
-    max_cot_gap = setting(0.15, "How far their cot(theta) may differ.", limits=(0, 1e3))
+    max_cot_gap = setting(0.08, "How far their cot(theta) may differ.", limits=(0, 1e3))
     max_overshoot = setting(10.0, "How far a segment may seem to reach beyond the central electrode.", "mm", limits=(0, 1e4))
 
 
@@ -87,6 +87,15 @@ def row_of(hit: int, hits: Hits, chamber: Chamber) -> int:
     return hits.pad_row[hit] % chamber.rows[0]
 
 
+def are_alike(i: int, j: int, fits: SegmentFits, cuts: MergeCuts) -> bool:
+    """A quick test, on the two parameters that stay the same along a helix."""
+    if abs(fits.state[j, COT] - fits.state[i, COT]) > cuts.max_cot_gap:
+        return False
+    variance = fits.covariance[i, Q_OVER_PT, Q_OVER_PT] + fits.covariance[j, Q_OVER_PT, Q_OVER_PT]
+    variance += square(TOLERANCES[Q_OVER_PT] * fits.state[i, Q_OVER_PT])
+    return square(fits.state[j, Q_OVER_PT] - fits.state[i, Q_OVER_PT]) <= cuts.max_chi2 * variance
+
+
 def continuation(i: int, j: int, fits: SegmentFits, hits: Hits, chamber: Chamber, cuts: MergeCuts) -> Choice:
     """How well segment j continues segment i."""
     end, target = pivot_on(fits.outer[i], hits), pivot_on(fits.inner[j], hits)
@@ -127,7 +136,7 @@ def match_segments(
         near = bin_near(k % 9, fits.phi[i], fits.height[i] if k < 9 else mirrored, bins)
         for place in range(bins.start[near], bins.start[near] + bins.count[near]):
             j = binned.segment[place]
-            if abs(fits.state[j, COT] - fits.state[i, COT]) <= cuts.max_cot_gap:
+            if are_alike(i, j, fits, cuts):
                 if row_of(fits.inner[j], hits, chamber) > first and row_of(fits.outer[j], hits, chamber) > last:
                     best = better(best, continuation(i, j, fits, hits, chamber, cuts))
     make_offer(i, best, offers)

@@ -10,8 +10,8 @@ from reco.parallel.maths import PI, TWO_PI, wrap_angle
 from reco.tpc.detector import MOST_ROWS, Chamber, PadRows, sector_angle, side_of
 from reco.tpc.filtering import advance, errors_of, guess_helix, likely_z, loosen, pivot_on
 from reco.tpc.hits import Hits
+from reco.tpc.seeds import Tracklets
 from reco.tpc.selection import Pieces
-from reco.tpc.tracklets import Tracklets
 from reco.tracking.filtering import is_sound
 from reco.tracking.kalman import INWARDS, PHI, STATE_SIZE, D, Local, Z, add_measurement, move_pivot
 

@@ -12,7 +12,7 @@ from reco.engine.steps import Processor
 from reco.engine.table import Out, Ranges, Settings, Table, column, setting
 from reco.tpc.detector import MOST_ROWS
 from reco.tpc.hits import Hits
-from reco.tpc.tracklets import Tracklets
+from reco.tpc.seeds import Tracklets
 from reco.tracking import association
 from reco.tracking.association import rank
 from reco.tracking.first_comer import Arrivals

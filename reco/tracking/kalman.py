@@ -14,6 +14,7 @@ from reco.parallel.maths import atan2, hypot, sin_cos, square, wrap_angle
 from reco.tracking.hits import XX, XY, XZ, YY, YZ, ZZ, Hits
 from reco.tracking.physics import (
     LOSS_PER_RADIATION_LENGTH,
+    PION_MASS,
     curvature,
     inverse_beta_squared,
     scattering_strength,
@@ -106,10 +107,10 @@ def add_measurement(errors: tuple[float, float, float], state: Local, covariance
     return w_dd * square(residual_d) + 2.0 * w_dz * residual_d * residual_z + w_zz * square(residual_z)
 
 
-def cross_material(thickness: float, distance: float, way: int, state: Local, covariance: Local) -> None:
+def cross_material(thickness: float, distance: float, way: int, state: Local, covariance: Local, mass: float = PION_MASS) -> None:
     """Scatter in material that lies `distance` ahead of the pivot. Energy is lost going out, and given back going in."""
     slope, inverse_p2 = 1.0 + square(state[COT]), inverse_p_squared(state)
-    variance = scattering_variance(scattering_strength(thickness), inverse_p2)
+    variance = scattering_variance(scattering_strength(thickness), inverse_p2, mass)
     effect = local(5, float32)
     for direction in range(2):  # sideways, and then up or down
         phi, cot = (sqrt(slope), 0.0) if direction == 0 else (0.0, slope)
@@ -118,6 +119,6 @@ def cross_material(thickness: float, distance: float, way: int, state: Local, co
         for row in range(5):
             for other in range(5):
                 covariance[row, other] += variance * (effect[row] * effect[other])
-    slowness = inverse_beta_squared(inverse_p2)
+    slowness = inverse_beta_squared(inverse_p2, mass)
     lost = LOSS_PER_RADIATION_LENGTH * thickness * slowness * sqrt(slowness * inverse_p2)  # as a share of p
     state[Q_OVER_PT] /= 1.0 - float(way) * min(lost, 0.5)

@@ -1,13 +1,14 @@
-"""How a charged particle bends, scatters and slows. Every particle is taken for a pion."""
+"""How a charged particle bends, scatters and slows. Unless its mass is given, it is taken for a pion."""
 
 from reco.engine.primitives import sqrt
-from reco.parallel.maths import log
+from reco.parallel.maths import exp, log, square
 
 CURVATURE_PER_TESLA = 0.299792458e-3  # 1/mm, at a transverse momentum of 1 GeV
-PION_MASS = 0.13957  # GeV
+PION_MASS, KAON_MASS, PROTON_MASS, MUON_MASS, ELECTRON_MASS = 0.13957, 0.49368, 0.93827, 0.10566, 0.000511  # GeV
 HIGHLAND = 0.0136  # GeV
 LOSS_PER_RADIATION_LENGTH = 0.036  # GeV: the mean for a fast particle in silicon
 MOST_GRAZING = 0.02  # the cosine of incidence below which a path through a sensor no longer grows
+ALEPH = (0.0820172, 9.94795, 8.97292e-5, 2.05873, 1.65272)  # the Bethe-Bloch curve's parameters for ALICE's gas
 
 
 def curvature(q_over_pt: float, field: float) -> float:
@@ -15,8 +16,8 @@ def curvature(q_over_pt: float, field: float) -> float:
     return -CURVATURE_PER_TESLA * field * q_over_pt
 
 
-def inverse_beta_squared(inverse_p_squared: float) -> float:
-    return 1.0 + PION_MASS * PION_MASS * inverse_p_squared
+def inverse_beta_squared(inverse_p_squared: float, mass: float = PION_MASS) -> float:
+    return 1.0 + mass * mass * inverse_p_squared
 
 
 def scattering_strength(thickness: float) -> float:
@@ -25,9 +26,15 @@ def scattering_strength(thickness: float) -> float:
     return angle * angle * thickness
 
 
-def scattering_variance(strength: float, inverse_p_squared: float) -> float:
+def scattering_variance(strength: float, inverse_p_squared: float, mass: float = PION_MASS) -> float:
     """Of the deflection in one plane."""
-    return strength * inverse_p_squared * inverse_beta_squared(inverse_p_squared)
+    return strength * inverse_p_squared * inverse_beta_squared(inverse_p_squared, mass)
+
+
+def bethe_bloch(beta_gamma: float) -> float:
+    """The ionisation in a gas, relative to its minimum."""
+    beta_power = exp(-0.5 * ALEPH[3] * log(1.0 + 1.0 / square(beta_gamma)))
+    return ALEPH[0] / beta_power * (ALEPH[1] - beta_power - log(ALEPH[2] + exp(-ALEPH[4] * log(beta_gamma))))
 
 
 def arc_length(chord: float, bend: float) -> float:

@@ -9,7 +9,7 @@ from reco.engine.table import Table, column
 from reco.parallel.maths import atan2, clamp, hypot, sin_cos, square
 from reco.tracking.hits import Hits
 from reco.tracking.kalman import COT, PHI, Q_OVER_PT, D, Local, Z, cross_material, move_pivot
-from reco.tracking.physics import MOST_GRAZING, curvature
+from reco.tracking.physics import MOST_GRAZING, PION_MASS, curvature
 
 NEVER = 1e30  # mm: the arc to a surface that a track does not reach
 RADIAL_FIELD_ERROR = 0.1  # a map of Bz along z gives the radial component only roughly
@@ -70,7 +70,9 @@ def bending_between(start: Point, end: Point, field: FieldMap) -> tuple[float, f
     return 0.5 * (start.field + end.field) - sag * (1 / 6) + 0.5 * lever * rise, 1.5 * rise + 2.0 * lever * sag
 
 
-def travel(start: Point, end: Point, way: int, field: FieldMap, tubes: Tubes, state: Local, covariance: Local) -> None:
+def travel(
+    start: Point, end: Point, way: int, field: FieldMap, tubes: Tubes, state: Local, covariance: Local, mass: float = PION_MASS
+) -> None:
     """Move the pivot from one point to another, OUTWARDS or INWARDS."""
     dx, dy, dz = end.x - start.x, end.y - start.y, end.z - start.z
     chord, bz, change, half_tilt = hypot(dx, dy), start.field, 0.0, 0.0
@@ -89,7 +91,7 @@ def travel(start: Point, end: Point, way: int, field: FieldMap, tubes: Tubes, st
     for tube in range(len(tubes)):
         if (before < tubes.radius[tube]) != (after < tubes.radius[tube]):
             behind = float(way) * chord * (after - tubes.radius[tube]) / (after - before)
-            cross_material(tubes.material[tube] * sqrt(1.0 + square(state[COT])), -behind, way, state, covariance)
+            cross_material(tubes.material[tube] * sqrt(1.0 + square(state[COT])), -behind, way, state, covariance, mass)
 
 
 def path_through(hits: Hits, hit: int, material: float, phi: float, cot: float) -> float:

@@ -40,7 +40,9 @@ def densities(multiplicity: Any, collisions: int, rng: np.random.Generator) -> n
         raise unknown("multiplicity", multiplicity, SYSTEMS)
     # One collision from each equal share of the centralities, so that even a short frame has the usual occupancy.
     overlap = (rng.permutation(collisions) + rng.random(collisions)) / max(collisions, 1)
-    return {"pp": 1 + 18 * overlap**2, "Pb-Pb": 5 + 1.07 * CENTRAL * overlap**3, "central": np.full(collisions, CENTRAL)}[multiplicity]
+    return {"pp": 1 + 18 * overlap**2, "Pb-Pb": 5 + 1.07 * CENTRAL * overlap**3, "central": np.full(collisions, CENTRAL)}[
+        multiplicity
+    ]
 
 
 def _muons(given: Mapping[str, Any], time: float) -> Columns:
@@ -60,7 +62,14 @@ def simulation_chain(detector: Tpc, from_collisions: bool = True) -> Chain:
 
 
 def simulate_frame(
-    detector: Tpc, collisions: int, seed: int, muons: Mapping[str, Any] | None, noise: float, multiplicity: Any, rate: float, on: str
+    detector: Tpc,
+    collisions: int,
+    seed: int,
+    muons: Mapping[str, Any] | None,
+    noise: float,
+    multiplicity: Any,
+    rate: float,
+    on: str,
 ) -> TimeFrame:
     rng, count = np.random.default_rng(seed), collisions if muons is None else 1
     keys = dict(zip(Keys.table_columns, rng.integers(0, 2**32, (len(Keys.table_columns), 1)), strict=True))

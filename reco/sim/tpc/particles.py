@@ -13,7 +13,7 @@ from reco.tpc.detector import Chamber, PadRows
 PRIMARY, SECONDARY, SOFT_ELECTRON = range(3)
 LARGEST_ETA = 1.5
 # For each primary. With these a minimum-bias Pb-Pb collision leaves about as many clusters as in ALICE.
-SECONDARIES, SOFT_ELECTRONS = 0.5, 0.5
+SECONDARIES, SOFT_ELECTRONS = 1.0, 0.9
 # Pions, kaons, protons and electrons: the code, the running sum of their shares, and half the mean pT in GeV.
 CODES, SHARES, TEMPERATURES = (211, 321, 2212, 11), (0.81, 0.93, 0.98, 1.0), (0.27, 0.45, 0.65, 0.15)
 HARD_SHARE, HARD_SCALE = 0.03, 3.0  # of the primaries, that are so much stiffer
@@ -96,9 +96,19 @@ def make_particles(
         z, pt, eta, phi = radius * sinh(eta), 0.5 * pt, eta + 0.4 * tilt, phi + 0.5 * swerve
     else:
         radius, z = inner * exp(depth * log(outer / inner)), chamber.drift_length[0] * (2.0 * along - 1.0)
-        species, pt, eta, phi = 3, SOFTEST_ELECTRON * exp(u * log(HARDEST_ELECTRON / SOFTEST_ELECTRON)), 0.8 * tilt, TWO_PI * (v - 0.5)
+        species, pt, eta, phi = (
+            3,
+            SOFTEST_ELECTRON * exp(u * log(HARDEST_ELECTRON / SOFTEST_ELECTRON)),
+            0.8 * tilt,
+            TWO_PI * (v - 0.5),
+        )
     made.collision[i], made.origin[i], made.code[i], made.q[i] = collision, origin, CODES[species], 1 if sign < 0.5 else -1
-    made.t0[i], made.vx[i], made.vy[i], made.vz[i] = collisions.time[collision], radius * cos, radius * sin, collisions.z[collision] + z
+    made.t0[i], made.vx[i], made.vy[i], made.vz[i] = (
+        collisions.time[collision],
+        radius * cos,
+        radius * sin,
+        collisions.z[collision] + z,
+    )
     made.pt[i], made.eta[i], made.phi[i] = pt, eta, phi
 
 

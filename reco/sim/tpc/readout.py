@@ -187,7 +187,11 @@ def write_digits(
     for k in range(FRAGMENT):
         if adc[k] > 0:
             digits.sector[row], digits.row[row] = pad_row // chamber.rows[0], pad_row % chamber.rows[0]
-            digits.pad[row], digits.time[row], digits.adc[row] = pad - pad_rows.first_pad[pad_row], fragment * FRAGMENT + k, adc[k]
+            digits.pad[row], digits.time[row], digits.adc[row] = (
+                pad - pad_rows.first_pad[pad_row],
+                fragment * FRAGMENT + k,
+                adc[k],
+            )
             digits.particle[row], row = strongest[k] & 0xFFFFFFFF if strongest[k] >= 0 else -1, row + 1
 
 

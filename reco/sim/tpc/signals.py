@@ -59,7 +59,9 @@ def total_of(values: Local, n: int) -> float:
 
 
 @kernel(over=Steps)
-def ionise(i: int, steps: Steps, particles: Particles, chamber: Chamber, pad_rows: PadRows, keys: Keys, signals: Out[Signals]) -> None:
+def ionise(
+    i: int, steps: Steps, particles: Particles, chamber: Chamber, pad_rows: PadRows, keys: Keys, signals: Out[Signals]
+) -> None:
     """Free electrons at random places along a step, and bring each to the pads."""
     pad_row, key, bin_mm = steps.pad_row[i], keys.ionisation[0], chamber.drift_velocity[0] * chamber.time_bin[0]
     side, drift = side_of(pad_row, chamber), max(chamber.drift_length[0] - abs(steps.middle[i, 1]), 0.0)

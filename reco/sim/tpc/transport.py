@@ -8,12 +8,22 @@ from reco.engine.kernel import Scan, kernel
 from reco.engine.primitives import local, sqrt
 from reco.engine.steps import Processor
 from reco.engine.table import Out, Ranges, Table, Total, column
-from reco.parallel.maths import PI, atan2, clamp, exp, hypot, log, sin_cos, square, wrap_angle
+from reco.parallel.maths import PI, atan2, clamp, hypot, sin_cos, square, wrap_angle
 from reco.parallel.random import normals
 from reco.sim.tpc.particles import Keys, Particles, sinh
 from reco.tpc.detector import Chamber, PadRows, sector_width
 from reco.tracking.kalman import Local
-from reco.tracking.physics import CURVATURE_PER_TESLA, LOSS_PER_RADIATION_LENGTH, PION_MASS, scattering_strength
+from reco.tracking.physics import (
+    CURVATURE_PER_TESLA,
+    ELECTRON_MASS,
+    KAON_MASS,
+    LOSS_PER_RADIATION_LENGTH,
+    MUON_MASS,
+    PION_MASS,
+    PROTON_MASS,
+    bethe_bloch,
+    scattering_strength,
+)
 from reco.tracking.propagation import Tubes
 
 X, Y, Z, PHI, COT, MOMENTUM, PATH = range(7)
@@ -24,7 +34,6 @@ SLOWEST = 0.1  # beta gamma; a slower particle stops
 OUTER_WALL = 60.0  # mm beyond the last row's middle
 GAS_LOSS = 1.8e-7  # GeV/mm, at minimum ionisation
 WHOLE_GAS = 0.006  # radiation lengths: the path for which Highland's logarithm is taken
-ALEPH = (0.0820172, 9.94795, 8.97292e-5, 2.05873, 1.65272)  # the Bethe-Bloch curve's parameters for ALICE's gas
 
 
 class Trails(Ranges, rows=Particles):
@@ -54,14 +63,8 @@ class Stride(NamedTuple):
 
 def mass_of(code: int) -> float:
     if code == 211 or code == 13:
-        return PION_MASS if code == 211 else 0.10566
-    return 0.49368 if code == 321 else 0.93827 if code == 2212 else 0.000511
-
-
-def bethe_bloch(beta_gamma: float) -> float:
-    """The ionisation, relative to its minimum."""
-    beta_power = exp(-0.5 * ALEPH[3] * log(1.0 + 1.0 / square(beta_gamma)))
-    return ALEPH[0] / beta_power * (ALEPH[1] - beta_power - log(ALEPH[2] + exp(-ALEPH[4] * log(beta_gamma))))
+        return PION_MASS if code == 211 else MUON_MASS
+    return KAON_MASS if code == 321 else PROTON_MASS if code == 2212 else ELECTRON_MASS
 
 
 def launch(i: int, particles: Particles, state: Local) -> None:
@@ -87,7 +90,9 @@ def row_at(x: float, chamber: Chamber, pad_rows: PadRows) -> tuple[int, float, f
     return (low, begin, end) if x < end else (-1, end, 1e6)
 
 
-def stride(i: int, step: int, particles: Particles, chamber: Chamber, pad_rows: PadRows, tubes: Tubes, key: int, state: Local) -> Stride:
+def stride(
+    i: int, step: int, particles: Particles, chamber: Chamber, pad_rows: PadRows, tubes: Tubes, key: int, state: Local
+) -> Stride:
     """Take one step."""
     mass, p, slope = mass_of(particles.code[i]), state[MOMENTUM], sqrt(1.0 + square(state[COT]))
     bend = -CURVATURE_PER_TESLA * chamber.field[0] * float(particles.q[i]) * slope / p
@@ -119,7 +124,9 @@ def stride(i: int, step: int, particles: Particles, chamber: Chamber, pad_rows: 
 
 
 @kernel(over=Particles)
-def count_steps(i: int, particles: Particles, chamber: Chamber, pad_rows: PadRows, tubes: Tubes, keys: Keys, trails: Out[Trails]) -> None:
+def count_steps(
+    i: int, particles: Particles, chamber: Chamber, pad_rows: PadRows, tubes: Tubes, keys: Keys, trails: Out[Trails]
+) -> None:
     """Go the whole way once, only to count."""
     state, step = local(7, float32), 0
     launch(i, particles, state)
