@@ -8,11 +8,12 @@ import itertools
 import numbers
 import textwrap
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from reco.engine.arena import Arena
 from reco.engine.errors import RecoError, unknown
 from reco.engine.event import Event
 from reco.engine.kernel import Kernel, is_built_in
@@ -38,6 +39,7 @@ class Chain:
     products: the tables that the digest covers. extras: further tables that `run` keeps.
     labels: the column that gives each cluster's track, or -1, for `compare`.
     limits: whether to refuse an event that passes a table's `most_pairs`.
+    need: about how many bytes an event takes, if every table is kept or not. One that cannot fit is refused at once.
     options: the arguments from which `reco.chain` builds it again, if that built it.
     """
 
@@ -55,6 +57,7 @@ class Chain:
         settings: Mapping[str, float] | None = None,
         memory_limit: int | None = None,
         limits: bool = True,
+        need: Callable[[Event, bool], int] | None = None,
         options: Mapping[str, Any] | None = None,
     ) -> None:
         if memory_limit is not None and not (isinstance(memory_limit, numbers.Real) and 1 <= memory_limit < np.inf):
@@ -62,7 +65,7 @@ class Chain:
         self.inputs, self.products, self.extras = tuple(inputs), tuple(products), tuple(extras)
         self.constants, self.labels, self.detector = dict(constants or {}), labels, detector
         self.memory_limit = None if memory_limit is None else int(memory_limit)
-        self.limits, self.options = limits, dict(options or {})
+        self.limits, self.need, self.options = limits, need, dict(options or {})
         self._aliases: dict[str, str] = {}
         self._arrange(processors, {})
         self._configure(math, settings or {})
@@ -102,6 +105,7 @@ class Chain:
         for value, declared, version in self.settings.values():
             self._fixed[version][declared.name] = np.array([value], declared.dtype)
         self.graphs: dict[str, Any] = {}
+        self.arena: Arena | None = None
         self.graph_lock = threading.Lock()
 
     def with_settings(self, settings: Mapping[str, float] | None = None, *, math: str | None = None) -> Chain:

@@ -1,4 +1,4 @@
-"""A whole chain as one CUDA graph, in one arena whose buffers are reused after their last reader.
+"""A whole chain as one CUDA graph, with all its tables in one arena.
 
 A graph freezes its arguments, so each table gets a fixed address and capacity, and row counts stay on the device.
 If a count passes its capacity, a flag turns the remaining kernels off and the host makes a larger graph.
@@ -6,7 +6,6 @@ If a count passes its capacity, a flag turns the remaining kernels off and the h
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -16,41 +15,14 @@ import numpy as np
 
 from reco.engine.backends.gpu import SUPPORT_BLOCKS, Gpu, wait
 from reco.engine.backends.place import launch_words
-from reco.engine.memory import HOST, Transfer, check_room
+from reco.engine.memory import HOST, MAX_ROWS, Transfer, check_need
+from reco.engine.errors import RecoError
+from reco.engine.arena import Layout, aligned, column_bytes, with_headroom
 from reco.engine.steps import Size, Step, Version
-from reco.engine.table import Column, Columns, row_bytes
+from reco.engine.table import Columns, row_bytes
 
 if TYPE_CHECKING:
     from reco.engine.chain import Chain
-
-ALIGNMENT = 256  # bytes
-HEADROOM = 1.25  # so that the next event of the same kind fits too
-SPARE_ROWS = 256
-
-
-def aligned(size: int) -> int:
-    return -(-size // ALIGNMENT) * ALIGNMENT
-
-
-def column_bytes(column: Column, rows: int) -> int:
-    return rows * column.dtype.itemsize * math.prod(column.shape)
-
-
-class Arena:
-    """Offsets in one block of memory. A request takes the first gap that no table of overlapping lifetime uses."""
-
-    def __init__(self) -> None:
-        self.size = 0
-        self._taken: list[tuple[int, int, float, float]] = []
-
-    def take(self, size: int, born: float = -math.inf, dies: float = math.inf) -> int:
-        offset, size = 0, aligned(size)
-        for start, end, other_born, other_dies in sorted(self._taken):
-            if other_born <= dies and born <= other_dies and start < offset + size and offset < end:
-                offset = end
-        self._taken.append((offset, offset + size, born, dies))
-        self.size = max(self.size, offset + size)
-        return offset
 
 
 class Graph:
@@ -61,10 +33,7 @@ class Graph:
         self.inputs = [plan.given[table] for table in chain.inputs]
         self.resident = {version: columns for version, columns in chain.fixed_tables().items() if version in plan.last_use}
         exact = {version.size for version in chain.fixed_tables()}
-        self.capacity = {
-            size: rows if size.fixed is not None or size in exact else int(rows * HEADROOM) + SPARE_ROWS
-            for size, rows in demands.items()
-        }
+        self.capacity = with_headroom(demands, exact)
         self.slots = {size: slot for slot, size in enumerate(demands, start=1)}  # slot 0 is the halt flag
         self.results = [version for version in chain.results() if version.writer >= 0]
         self._lay_out()
@@ -82,33 +51,13 @@ class Graph:
 
     def _lay_out(self) -> None:
         """Counts and results come first and side by side, so that one copy brings them all to the host."""
-        plan = self.chain.plan
-        first = {version: version for version in (*plan.given.values(), *plan.settings.values())}  # an update stays in place
-        for step in plan.steps:
-            first |= {a.after: first[a.before] if a.before else a.after for a in step.arguments if a.after}
-        dies: dict[Version, float] = {first[version]: plan.last_use.get(version, -1) for version in first}
-        kept = dict.fromkeys(first[version] for version in self.results)
-        arena, offsets = Arena(), {}
-        limit = self.chain.memory_limit or self.gpu.memory.available()
-
-        def place(version: Version, *lifetime: float) -> None:
-            rows = self.capacity[version.size] + 1
-            check_room(version.name, version.table, rows, arena.size, limit, self.gpu.memory)
-            columns = version.table.table_columns
-            offsets[version] = {name: arena.take(column_bytes(column, rows), *lifetime) for name, column in columns.items()}
-
-        arena.take(8 * (len(self.slots) + 1))
-        for version in kept:
-            place(version)
-        self.result_bytes = arena.size
-        self.sums = arena.take(8 * SUPPORT_BLOCKS)
-        for version in self.resident:
-            place(version)
-        for version in dies:
-            if version not in offsets and version in plan.last_use:
-                place(version, version.writer, dies[version])
-        self.offsets = {version: offsets[origin] for version, origin in first.items() if origin in offsets}
-        self.bytes = arena.size
+        memory, self.sums = self.gpu.memory, aligned(8 * (len(self.slots) + 1))
+        start = self.sums + aligned(8 * SUPPORT_BLOCKS)
+        self.layout = Layout(self.chain.plan, self.capacity, kept=self.results, resident=self.resident, in_place=True, start=start)
+        self.offsets, self.result_bytes, self.bytes = self.layout.offsets, self.layout.kept_bytes, self.layout.bytes
+        if max(self.capacity.values()) >= MAX_ROWS:
+            raise RecoError(f"With headroom a table would pass {MAX_ROWS:,} rows.")
+        check_need("The graph", self.bytes, memory, self.chain.memory_limit)
 
     def _count(self, size: Size) -> int:
         return self.arena.data.ptr + 8 * self.slots[size]

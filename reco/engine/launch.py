@@ -36,13 +36,11 @@ def buffers_for(step: Step, store: Store, place: Place, room: dict[Version, int]
             given = store.fetch(argument.before, memory, step.name)
             if not argument.after:
                 return given
-            store.check_room(version, given.rows, memory)
-            return memory.copy_in(version.table, given.live())
+            return memory.copy_in(version.table, given.live(), store.room_for(version, given.rows, memory))
         rows = capacity = 0 if argument.appends else store.rows(version.size)
         if argument.appends:
             capacity = (room or {}).get(version) or max(FIRST_APPEND_CAPACITY, store.rows(step.threads))
-        store.check_room(version, capacity, memory)
-        return memory.allocate(version.table, rows, capacity, place.poison)
+        return memory.allocate(version.table, rows, capacity, place.poison, store.room_for(version, capacity, memory))
 
     return [buffer(argument) for argument in step.arguments]
 

@@ -92,16 +92,21 @@ class Memory:
         with self.current():
             return Buffer(table, columns, self.xp.array([rows], np.int64), rows, rows)
 
-    def copy_in(self, table: type[Table], columns: Columns) -> Buffer:
+    def copy_in(self, table: type[Table], columns: Columns, room: dict[str, Any] | None = None) -> Buffer:
+        """room: arrays to use in place of new ones."""
         with self.current():
-            return self.adopt(table, {name: self.xp.array(values) for name, values in columns.items()})
+            if room is None:
+                return self.adopt(table, {name: self.xp.array(values) for name, values in columns.items()})
+            for name, values in columns.items():
+                room[name][:-1] = self.xp.asarray(values)
+            return self.adopt(table, {name: values[:-1] for name, values in room.items()})
 
-    def allocate(self, table: type[Table], rows: int, capacity: int, poison: int | None) -> Buffer:
+    def allocate(self, table: type[Table], rows: int, capacity: int, poison: int | None, room: dict[str, Any] | None = None) -> Buffer:
         columns = {}
         with self.current():
             for name, declared in table.table_columns.items():
                 # One spare row takes what is appended to a full table.
-                values = columns[name] = self.xp.empty((capacity + 1, *declared.shape), declared.dtype)
+                values = columns[name] = room[name] if room else self.xp.empty((capacity + 1, *declared.shape), declared.dtype)
                 if table.table_cleared:
                     values.fill(declared.initial)
                 elif poison is not None:

@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from reco.engine import checkpoint, places
+from reco.engine.arena import Arena
 from reco.engine.backends.place import Place
 from reco.engine.errors import RecoError, unknown, within_memory
 from reco.engine.event import Event, on_gpu
 from reco.engine.files import PathLike
 from reco.engine.launch import check_pairs, launch
-from reco.engine.memory import HOST, Transfer
+from reco.engine.memory import HOST, Transfer, check_need
 from reco.engine.microscope import Trace, replay_thread
 from reco.engine.places import Placement
 from reco.engine.steps import Step, Version
@@ -53,6 +54,8 @@ class Run:
                 "The event has another detector, field or form of input than the chain. Use reco.chain(event.detector)."
             )
         placed, store = places.assign(chain, on, []), Store(chain.memory_limit)
+        if chain.need:
+            check_need("This event", chain.need(self.event, self.keeps_history), placed[0].memory, chain.memory_limit)
         for table in chain.inputs:
             store.give(chain.plan.given[table], self.event.table(table))
         for version, columns in chain.fixed_tables().items():
@@ -133,9 +136,9 @@ class Run:
 
     def finish(self) -> Run:
         """Run the remaining kernels."""
-        if not self.keeps_history and self.position == 0 and self._is_one_graph():
-            return self._finish_as_graph()
-        return self.go_to(len(self.chain.steps))
+        if self.keeps_history or self.position:
+            return self.go_to(len(self.chain.steps))
+        return self._finish_as_graph() if self._is_one_graph() else self._finish_in_arena()
 
     def go_to(self, position: int) -> Run:
         """Run or undo kernels until `position` of them have run."""
@@ -229,10 +232,21 @@ class Run:
         if not self.keeps_history:
             kept = self.chain.results()
             for version in step.reads + step.writes:
-                if version.writer >= 0 and self.chain.plan.last_use[version] == step.index and version not in kept:
-                    del store.copies[version]
+                if self.chain.plan.last_use[version] == step.index and version not in kept:
+                    store.drop(version)
             for version in kept if self.done else ():
                 store.copies[version] = {HOST: store.fetch(version, HOST, "result")}
+
+    def _finish_in_arena(self) -> Run:
+        """The arena is this run's alone until it has finished. After a failure or Ctrl-C it is not handed back."""
+        chain = self.chain
+        with chain.graph_lock:
+            arena, chain.arena = chain.arena or Arena(chain.plan, chain.results(), chain.memory_limit), None
+        self.store.arena = arena
+        arena.open()
+        self.go_to(len(chain.steps))
+        chain.arena, self.store.arena = arena, None
+        return self
 
     def _is_one_graph(self) -> bool:
         on_host = not any(on_gpu(values) for columns in self.event.tables.values() for values in columns.values())

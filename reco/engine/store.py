@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from reco.engine import places
+from reco.engine.arena import Arena
 from reco.engine.event import on_gpu
 from reco.engine.memory import HOST, Buffer, Memory, Transfer, check_room
 from reco.engine.steps import Size, Step, Version
@@ -20,6 +21,7 @@ class Store:
         self.transfers: dict[tuple[Version, Memory | None], Transfer] = {}
         self._views: dict[Version, Columns] = {}
         self._memory_limit = memory_limit
+        self.arena: Arena | None = None
 
     def rows(self, size: Size) -> int:
         return self.sizes[size] if size.fixed is None else size.fixed
@@ -42,14 +44,21 @@ class Store:
             del self.copies[version]
             self._views.pop(version, None)
 
+    def drop(self, version: Version) -> None:
+        """After its last reader. What was given stays where it was given."""
+        if version.writer < 0:
+            self.copies[version] = dict([next(iter(self.copies[version].items()))])
+        else:
+            del self.copies[version]
+
     def fetch(self, version: Version, memory: Memory, reason: str) -> Buffer:
         """The table in `memory`, copied there only if it is not there yet. Between two devices it goes through the host."""
         copies = self.copies[version]
         if memory not in copies:
             source = next(iter(copies)) if memory is HOST else HOST
             original = self.fetch(version, source, reason)
-            self.check_room(version, original.rows, memory)
-            copies[memory] = memory.copy_in(version.table, {n: source.to_host(v) for n, v in original.live().items()})
+            room = self.room_for(version, original.rows, memory)
+            copies[memory] = memory.copy_in(version.table, {n: source.to_host(v) for n, v in original.live().items()}, room)
             self.transfers[version, memory] = Transfer(version.name, source.name, memory.name, copies[memory].bytes, reason)
         return copies[memory]
 
@@ -94,7 +103,11 @@ class Store:
     def bytes_in(self, memory: Memory) -> int:
         return sum(copies[memory].bytes for copies in self.copies.values() if memory in copies)
 
-    def check_room(self, version: Version, rows: int, memory: Memory) -> None:
+    def room_for(self, version: Version, rows: int, memory: Memory) -> dict[str, Any] | None:
+        """A table's columns in the arena. None means that it needs memory of its own, and that there is enough."""
+        if self.arena and (room := self.arena.columns(version, memory, rows)):
+            return room
         if self._memory_limit or rows * row_bytes(version.table) > 2**26:  # asking the system costs more than a small table
             in_use = self.bytes_in(memory)
             check_room(version.name, version.table, rows, in_use, self._memory_limit or in_use + memory.available(), memory)
+        return None

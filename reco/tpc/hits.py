@@ -15,7 +15,7 @@ from reco.tpc.detector import SHAPING_DELAY, Chamber, PadRows, side_of
 
 TYPICAL_CHARGE = 100.0  # ADC, from a fast particle in 10 mm of gas
 SPLIT_ERROR = 1.0  # mm, added if a cluster shares charge with another
-EDGE_ERROR = 0.35  # pads, added if some of its charge missed the pads
+EDGE_ERROR = 1.0  # pads, added if some of its charge missed the pads
 SINGLE_ERROR = 0.4  # mm, added if it has only one pad or one time bin
 
 

@@ -36,7 +36,8 @@ class GpuMemory(Memory):
 
     def available(self) -> int:
         with self.current():
-            return cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
+            cupy.get_default_memory_pool().free_all_blocks()  # or large blocks that fit nothing new would pile up
+            return cupy.cuda.runtime.memGetInfo()[0]
 
     def address(self, values: Any) -> int:
         return values.data.ptr
