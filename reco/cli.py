@@ -24,13 +24,16 @@ from reco.engine.errors import RecoError, within_memory
 from reco.engine.files import refuse_inputs
 from reco.engine.places import Placement
 from reco.engine.run import Run
+from reco.io.detectors import read_detector
 from reco.io.resources import PACKAGE, shipped
 from reco.io.simulated import write_event
-from reco.qa.performance import performance
+from reco.io.tpc_tables import write_frame
+from reco.qa import performance
 from reco.qa.timing import event_times, kernel_times
 from reco.silicon import FITS, SEEDINGS
 from reco.silicon.decoding import WORD_KINDS
-from reco.silicon.event import SiliconEvent
+from reco.tpc.detector import Tpc
+from reco.tpc.event import TimeFrame
 
 PACKAGES = ("numpy", "numba", "awkward", "hist", "jupyterlab", "ipywidgets", "numba-cuda", "cupy", "cupy-cuda12x", "cupy-cuda13x")
 TOUR = "01-tour.ipynb"
@@ -69,11 +72,15 @@ def units(text: str) -> Any:
     return names(text) if "=" in text else text
 
 
+def multiplicity(text: str) -> str | float:
+    return text if text[:1].isalpha() else float(text)
+
+
 def how_to_read(options: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(options, name) for name in ("detector", "field", "columns", "units", "cells")}
 
 
-def chain_for(event: SiliconEvent, options: argparse.Namespace) -> Chain:
+def chain_for(event: Any, options: argparse.Namespace) -> Chain:
     return reco.chain(
         event.detector,
         pixels_only=options.pixels_only,
@@ -81,14 +88,18 @@ def chain_for(event: SiliconEvent, options: argparse.Namespace) -> Chain:
         fit=options.fit,
         math=options.math,
         association=options.association,
+        charge_bits=options.charge_bits,
         settings=dict(options.set),
         limits=options.limits,
     )
 
 
-def one_event(options: argparse.Namespace) -> SiliconEvent:
+def one_event(options: argparse.Namespace) -> Any:
     if options.input is None:
-        return reco.simulate(options.detector or "silicon", collisions=options.collisions, field=options.field)
+        detector = read_detector(options.detector or "silicon", options.field)
+        usual = None if isinstance(detector, Tpc) else options.silicon_collisions
+        collisions = usual if options.collisions is None else options.collisions
+        return reco.simulate(detector, collisions=collisions, multiplicity=options.multiplicity)
     return reco.read(options.input, event=options.event, **how_to_read(options))
 
 
@@ -134,8 +145,14 @@ def compare_command(options: argparse.Namespace) -> int:
 
 def simulate_command(options: argparse.Namespace) -> int:
     for seed in range(options.seed, options.seed + options.events):
-        event = reco.simulate(options.detector, collisions=options.collisions, seed=seed, field=options.field)
-        print(f"{write_event(event, options.out, raw=options.raw)}: {len(event.cell_hits):,} cells")
+        given = {name: getattr(options, name) for name in ("collisions", "multiplicity", "rate", "field")}
+        event = reco.simulate(options.detector, seed=seed, **given)
+        if isinstance(event, TimeFrame):
+            if options.raw:
+                raise RecoError("--raw is for silicon detectors.")
+            print(f"{write_frame(event, options.out)}: {len(event.digits):,} digits")
+        else:
+            print(f"{write_event(event, options.out, raw=options.raw)}: {len(event.cell_hits):,} cells")
     return 0
 
 
@@ -149,6 +166,8 @@ def bench_command(options: argparse.Namespace) -> int:
     spread = f"{times.min():.2f} to {times.max():.2f}, {len(times)} runs"
     print(f"{event}\nOn {hardware}, {chain.math} maths, digest {run.digest()}")
     print(f"Input on the host to products on the host: median {times.median():.2f} ms ({spread})")
+    if isinstance(event.detector, Tpc):
+        print(f"{len(run.columns('assignments')['track']) / times.median() / 1e3:.3g} million clusters a second")
     for name, graph in chain.graphs.items():
         print(f"All tables on {name} share one arena of {graph.bytes / 1e6:.0f} MB" if graph else f"No graph on {name}")
     return 0
@@ -227,6 +246,7 @@ def parser() -> Parser:
             sub.add_argument("--math", choices=MATH_MODES, default="exact")
             about_rules = "first-comer is a teaching rule that depends on thread order"
             sub.add_argument("--association", choices=reco.ASSOCIATION_RULES, default="total-order", help=about_rules)
+            sub.add_argument("--charge-bits", type=int, choices=(16, 32), default=32, help="of the charges in a TPC's dE/dx")
             sub.add_argument(
                 "--set", type=setting, action="append", default=[], metavar="NAME=VALUE", help="such as doublets.min_pt=0.5"
             )
@@ -248,10 +268,15 @@ def parser() -> Parser:
     for sub, collisions in ((compare, 50), (bench, 200)):
         sub.add_argument("input", nargs="?", help="an event; by default a simulated one")
         sub.add_argument("--event", type=int, metavar="NUMBER", help="which one, if the input holds several")
-        sub.add_argument("--collisions", type=int, default=collisions, help="in that simulated event (default: %(default)s)")
-    simulate = command(simulate_command, "simulate", "Write simulated events in TrackML's format.")
+        sub.add_argument("--collisions", type=int, help=f"in that simulated event (default: {collisions}; in a TPC, 3)")
+        sub.set_defaults(silicon_collisions=collisions)
+    simulate = command(simulate_command, "simulate", "Write simulated events in TrackML's format, or a TPC's digits.")
     simulate.add_argument("detector", nargs="?", default="silicon", help="a file or a built-in name (default: silicon)")
-    simulate.add_argument("--collisions", type=int, default=50)
+    simulate.add_argument("--collisions", type=int, help="default: 50; in a TPC, 3")
+    for sub in (compare, bench, simulate):
+        about_tracks = "of a TPC's simulated collisions: primaries for each unit of eta, or pp, Pb-Pb or central"
+        sub.add_argument("--multiplicity", type=multiplicity, help=about_tracks)
+    simulate.add_argument("--rate", type=float, metavar="KHZ", help="of a TPC's collisions (default: 50)")
     simulate.add_argument("--seed", type=int, default=1, help="of the first event, and its number")
     simulate.add_argument("--events", type=positive, default=1)
     simulate.add_argument("--field", type=float, metavar="TESLA")

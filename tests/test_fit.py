@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import least_squares
 
 import reco
-from reco.qa.pulls import pulls
+from reco.qa import pulls
 
 RADII, FIELD, ERRORS = np.array([30.0, 70.0, 120.0, 170.0, 260.0]), 2.0, (0.02, 0.05)
 

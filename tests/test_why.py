@@ -4,8 +4,8 @@ import pytest
 import reco
 from reco import kernels as rk
 from reco import tables
-from reco.qa.why_assigned import why_assigned
-from reco.qa.why_lost import Detective, why_lost
+from reco.qa import why_assigned, why_lost
+from reco.qa.why_lost import Detective
 
 MUON = reco.simulate(muons={"pt": 1.0, "eta": 0.4, "phi": 1.0, "z0": 40.0}, noise=0, dead_modules=0)
 

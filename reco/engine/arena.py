@@ -73,7 +73,9 @@ class Layout:
         # The largest first, each in the lowest gap that no table of overlapping lifetime uses.
         for version in sorted((version for version in dies if version not in absent), key=self._size, reverse=True):
             offset, size = start, self._size(version)
-            for other in sorted((r for r in self.rooms if r.born <= dies[version] and version.writer <= r.dies), key=lambda r: r.offset):
+            for other in sorted(
+                (r for r in self.rooms if r.born <= dies[version] and version.writer <= r.dies), key=lambda r: r.offset
+            ):
                 if other.offset < offset + size and offset < other.offset + other.bytes:
                     offset = other.offset + other.bytes
             self._add(Room(version, offset, size, version.writer, dies[version]))
@@ -114,7 +116,9 @@ class Arena:
 
     def open(self) -> None:
         """Before each run."""
-        if self.demands and not (self.layout and all(rows <= self.layout.capacity.get(size, -1) for size, rows in self.demands.items())):
+        if self.demands and not (
+            self.layout and all(rows <= self.layout.capacity.get(size, -1) for size, rows in self.demands.items())
+        ):
             self.layout, self.blocks = Layout(self.plan, with_headroom(self.demands), absent=self.absent), {}
 
     def columns(self, version: Version, memory: Memory, capacity: int) -> dict[str, Any] | None:

@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any
 import cupy
 import numpy as np
 
+from reco.engine.arena import Layout, aligned, column_bytes, with_headroom
 from reco.engine.backends.gpu import SUPPORT_BLOCKS, Gpu, wait
 from reco.engine.backends.place import launch_words
-from reco.engine.memory import HOST, MAX_ROWS, Transfer, check_need
 from reco.engine.errors import RecoError
-from reco.engine.arena import Layout, aligned, column_bytes, with_headroom
+from reco.engine.memory import HOST, MAX_ROWS, Transfer, check_need
 from reco.engine.steps import Size, Step, Version
 from reco.engine.table import Columns, row_bytes
 
@@ -53,7 +53,9 @@ class Graph:
         """Counts and results come first and side by side, so that one copy brings them all to the host."""
         memory, self.sums = self.gpu.memory, aligned(8 * (len(self.slots) + 1))
         start = self.sums + aligned(8 * SUPPORT_BLOCKS)
-        self.layout = Layout(self.chain.plan, self.capacity, kept=self.results, resident=self.resident, in_place=True, start=start)
+        self.layout = Layout(
+            self.chain.plan, self.capacity, kept=self.results, resident=self.resident, in_place=True, start=start
+        )
         self.offsets, self.result_bytes, self.bytes = self.layout.offsets, self.layout.kept_bytes, self.layout.bytes
         if max(self.capacity.values()) >= MAX_ROWS:
             raise RecoError(f"With headroom a table would pass {MAX_ROWS:,} rows.")

@@ -101,7 +101,9 @@ class Memory:
                 room[name][:-1] = self.xp.asarray(values)
             return self.adopt(table, {name: values[:-1] for name, values in room.items()})
 
-    def allocate(self, table: type[Table], rows: int, capacity: int, poison: int | None, room: dict[str, Any] | None = None) -> Buffer:
+    def allocate(
+        self, table: type[Table], rows: int, capacity: int, poison: int | None, room: dict[str, Any] | None = None
+    ) -> Buffer:
         columns = {}
         with self.current():
             for name, declared in table.table_columns.items():

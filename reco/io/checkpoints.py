@@ -18,11 +18,12 @@ from reco.engine.files import PathLike, as_path
 from reco.engine.places import Placement, completed
 from reco.engine.run import Run
 from reco.engine.table import Columns
-from reco.io.detectors import KINDS, OWN_COLUMNS, checked_detector
+from reco.io.detectors import KINDS, OWN_COLUMNS, checked_detector, from_description
 from reco.io.sheet import Sheet
 from reco.io.unpack import reading
 from reco.silicon.event import EVENTS, SiliconEvent, Truth
 from reco.silicon.readout import BareModules
+from reco.tpc.event import FrameTruth, TimeFrame, TpcEvent, TpcPoints
 from reco.tracking.field import Field
 
 
@@ -46,6 +47,17 @@ def _silicon_event(facts: Mapping[str, Any], groups: Mapping[str, Columns]) -> S
     return kind(groups["input"], detector, number=int(facts["number"]), hit_ids=hit_ids, cell_hits=cell_hits, truth=truth)
 
 
+def _tpc_event(facts: Mapping[str, Any], groups: Mapping[str, Columns]) -> TpcEvent:
+    detector: Any = from_description({**facts["description"], "kind": "tpc"}, str(facts["detector"]))
+    if facts["gives"] == "points":
+        return TpcPoints(groups["hits"], detector, hit_ids=groups["names"]["hit_ids"], number=int(facts["number"]))
+    truth = FrameTruth(groups["true_particles"], groups["true_digits"]["particle"]) if "true_digits" in groups else None
+    return TimeFrame(groups["digits"], detector, bins=int(groups["frame"]["bins"][0]), number=int(facts["number"]), truth=truth)
+
+
+EVENT_KINDS = {"silicon": _silicon_event, "tpc": _tpc_event}
+
+
 def open_checkpoint(path: PathLike, on: Placement, chain: Chain | None, build: Callable[..., Chain]) -> Run | Stranded:
     """`build` makes a chain from a detector and the saved options."""
     if not isinstance(chain, Chain | None):
@@ -54,7 +66,7 @@ def open_checkpoint(path: PathLike, on: Placement, chain: Chain | None, build: C
     with reading(f"the checkpoint {path}"), about(path), warnings.catch_warnings(action="error", category=RuntimeWarning):
         manifest, folders = checkpoint.read(path)
         groups = {folder.removeprefix("event/"): columns for folder, columns in folders.items() if folder.startswith("event/")}
-        event: Any = _silicon_event(manifest["event"], groups) if manifest["event"]["kind"] == "silicon" else None
+        event: Any = EVENT_KINDS.get(manifest["event"]["kind"], lambda *_: None)(manifest["event"], groups)
         saved = manifest["chain"]
         try:
             if chain is None and event is None:

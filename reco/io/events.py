@@ -22,7 +22,6 @@ from reco.io.request import ColumnNames, Request, Units, event_number
 from reco.io.sheet import Sheet
 from reco.io.trackml import trackml_events
 from reco.io.unpack import reading
-from reco.silicon.event import SiliconEvent
 
 TABLE = re.compile(r"\.((csv|tsv|txt|dat)(\.(gz|bz2|xz))?|parquet|pq|root)$", re.IGNORECASE)
 WITH_TREE = re.compile(r"(.*\.root):(.+)", re.IGNORECASE)
@@ -106,7 +105,7 @@ def read_all(
     columns: ColumnNames | None = None,
     units: Units | None = None,
     cells: bool = True,
-) -> Iterator[SiliconEvent]:
+) -> Iterator[Any]:
     """Each event of a table, a folder, a pattern such as "run7/*.root", or a list of paths, in turn. See `read`."""
     with within_memory("read the input"):
         for _, make in _pending(source, Request.checked(detector, field, columns, units, cells)):
@@ -122,12 +121,12 @@ def read(
     units: Units | None = None,
     cells: bool = True,
     event: int | None = None,
-) -> SiliconEvent:
+) -> Any:
     """Read one event.
 
     source: an event of TrackML or ACTS, by its prefix, one of its files or its folder; a dump of CMS's raw pixel data; or
-        a table of pixels (ch0, ch1) or points (x, y, z): a CSV, Parquet or ROOT file ("file.root:tree"), or a pandas,
-        NumPy, CuPy or Awkward object, or a dict of arrays.
+        a table of pixels (ch0, ch1), points (x, y, z) or a TPC's digits (sector, row, pad, time, adc): a CSV, Parquet or ROOT
+        file ("file.root:tree"), or a pandas, NumPy, CuPy or Awkward object, or a dict of arrays.
     detector: a file or a built-in name; by default detectors.csv beside the event. Without any, layers are derived from
         the points, and pixels are only clustered.
     field: a uniform Bz in tesla; by default the detector's own, which for TrackML's files is TrackML's map.

@@ -15,7 +15,9 @@ from reco.engine import provenance
 from reco.engine.errors import RecoError, within_memory
 from reco.engine.files import PathLike, as_path, refuse_inputs, whole_file
 from reco.engine.run import Run
+from reco.engine.views import list_rows
 from reco.silicon.event import SiliconEvent
+from reco.tpc.event import TpcEvent
 
 FORMAT_VERSION = 1
 
@@ -25,6 +27,8 @@ def submission(run: Run) -> pd.DataFrame:
     event: Any = run.event
     if run.chain.labels is None:
         raise RecoError("A CSV file lists tracks, and this event has no geometry to find them in. Write .parquet or .root.")
+    if not hasattr(event, "hit_ids"):
+        raise RecoError("A CSV file gives each input hit its track, and a time frame has no hits. Write .parquet or .root.")
     table = pd.DataFrame({"event_id": event.number, "hit_id": event.hit_ids, "track_id": event.hit_tracks(run) + 1})
     return table.sort_values("hit_id")
 
@@ -40,22 +44,25 @@ def _hit_ids_on_tracks(run: Run, clusters: np.ndarray) -> Any:
     import awkward as ak
 
     event: Any = run.event
-    on_tracks = pd.DataFrame({"cluster": run.columns("track_hits")["hit"]})
-    on_tracks["track"] = run.columns("assignments")["track"][on_tracks.cluster]
+    first, count = (run.columns("tracks")[name] for name in ("first_hit", "n_hits"))
+    listed = run.columns("track_hits")["hit"][list_rows(first, count)]
+    on_tracks = pd.DataFrame({"cluster": listed, "track": np.repeat(np.arange(len(count)), count)})
     named = on_tracks.merge(pd.DataFrame({"cluster": clusters, "hit_id": event.hit_ids}).sort_values("hit_id"))
-    return ak.unflatten(named.hit_id.to_numpy(), np.bincount(named.track, minlength=len(run.columns("tracks")["pt"])))
+    return ak.unflatten(named.hit_id.to_numpy(), np.bincount(named.track, minlength=len(count)))
 
 
 def _tables(run: Run) -> dict[str, Any]:
     import awkward as ak
 
     event: Any = run.event
-    tables, clusters = {name: run[name] for name in _table_names(run)}, event.hit_clusters(run)
+    tables, track_ids = {name: run[name] for name in _table_names(run)}, {}
+    if hasattr(event, "hit_ids"):
+        tables["input"] = ak.zip({"hit_id": event.hit_ids.astype(np.int64), "cluster": (clusters := event.hit_clusters(run))})
+        track_ids = {"hit_ids": _hit_ids_on_tracks(run, clusters)} if "tracks" in tables else {}
     if "tracks" in tables:
-        tracks = tables["tracks"]
-        fields = {name: tracks[name] for name in tracks.fields if name != "first_hit"}
-        tables["tracks"] = ak.zip(fields | {"hit_ids": _hit_ids_on_tracks(run, clusters)}, 1, with_name="Momentum3D")
-    return tables | {"input": ak.zip({"hit_id": event.hit_ids.astype(np.int64), "cluster": clusters})}
+        fields = {name: tables["tracks"][name] for name in tables["tracks"].fields if name != "first_hit"}
+        tables["tracks"] = ak.zip(fields | track_ids, 1, with_name="Momentum3D")
+    return tables
 
 
 def _about_event(run: Run) -> dict[str, Any]:
@@ -120,7 +127,7 @@ WRITERS = {".csv": _write_csv, ".csv.gz": _write_csv, ".parquet": _write_parquet
 def _checked(runs: Iterable[Run], path: Path) -> Iterator[Run]:
     numbers, first = set[int](), None
     for run in runs:
-        if not (isinstance(run, Run) and isinstance(run.event, SiliconEvent)):
+        if not (isinstance(run, Run) and isinstance(run.event, SiliconEvent | TpcEvent)):
             raise RecoError(f"Only runs can be written, such as chain.run(event), and not a {type(run).__name__}.")
         if not run.done:
             raise RecoError("The run must finish() before it is written. To keep it as it stands, use run.save(path).")

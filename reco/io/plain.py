@@ -15,14 +15,16 @@ from reco.io import placing
 from reco.io.detectors import read_detector
 from reco.io.request import NAMES, Request
 from reco.io.sheet import Entry, Sheet
+from reco.io.tpc_tables import tpc_maker
 from reco.silicon.detector import ID_COLUMNS, MOST_CHANNELS, MOST_MODULES, Detector
 from reco.silicon.event import PointEvent, SiliconEvent
 from reco.silicon.readout import BareModules
 from reco.silicon.survey import numbered
+from reco.tpc.detector import Tpc
 
 KNOWN = [name for ours, others in NAMES.items() for name in (ours, *others)]
-Pending = tuple[int, Callable[[], SiliconEvent]]  # an event's number, and how to make it
-Maker = Callable[..., SiliconEvent]
+Pending = tuple[int, Callable[[], Any]]  # an event's number, and how to make it
+Maker = Callable[..., Any]
 
 
 def _with_names(table: Sheet, request: Request) -> Sheet:
@@ -117,7 +119,11 @@ def plain_events(
         if missing := [name for name, label in request.renamed.items() if label and table.position(name) is None]:
             if not (missing == ["module"] and table.has("module_id")):
                 raise table.lacks(missing)
-        if table.has("ch0", "ch1") and request.cells:
+        if isinstance(detector, Tpc):
+            make: Maker = tpc_maker(table, detector, request)
+        elif table.has("sector", "pad") and not table.has(*"xyz"):
+            raise RecoError(f"{table.name} holds a TPC's digits. Name its detector, as in detector='tpc', or --detector tpc.")
+        elif table.has("ch0", "ch1") and request.cells:
             make = _pixels(table, detector)
         elif table.has(*"xyz"):
 

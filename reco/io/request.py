@@ -11,7 +11,7 @@ from reco.engine.errors import RecoError, unknown
 from reco.io.detectors import DetectorLike
 from reco.io.sheet import LENGTH
 
-# Our names for the columns of pixels and points, and others that mean the same.
+# Our names for the columns of pixels, digits and points, and others that mean the same.
 NAMES = {
     "event_id": ("event", "event_number", "event_nr"),
     "hit_id": ("measurement_id",),
@@ -22,13 +22,16 @@ NAMES = {
     "ch0": ("channel0", "column", "col"),
     "ch1": ("channel1", "row"),
     "charge": ("value", "adc", "tot"),
-    "time": ("frame",),
+    "time": ("frame", "time_bin"),
+    "sector": (),
+    "pad": (),
     "x": ("global_x",),
     "y": ("global_y",),
     "z": ("global_z",),
     "error_u": (),
     "error_v": (),
 }
+DIGIT_WORDS = {"row": "ch1", "adc": "charge"}  # what a TPC calls them
 LENGTHS = ("x", "y", "z", "error_u", "error_v")
 ColumnNames = Mapping[str, str | None] | Sequence[str]
 Units = str | Mapping[str, str]
@@ -48,6 +51,7 @@ class Request(NamedTuple):
         if not (is_list or isinstance(columns, Mapping | None)):
             raise RecoError(f"columns is a mapping such as {{'x': 'posX'}}, or a list of all names in order, not {columns!r}.")
         renamed = {} if is_list else {name: None if label is None else str(label) for name, label in (columns or {}).items()}
+        renamed = {DIGIT_WORDS.get(name, name): label for name, label in renamed.items()}
         for name in renamed.keys() - NAMES.keys():
             raise RecoError(f"{unknown('column', name, NAMES)} Our name comes first, and then the table's.")
         if not isinstance(units, str | Mapping | None):

@@ -28,7 +28,8 @@ def described_tpc(described: dict[str, Any], name: str) -> Tpc:
         values["tubes"] = tuple(tuple(checked(section, TUBE_KEYS).values()) for section in values["tubes"])
     with about("[errors]"):
         values["errors"] = tuple(checked(values["errors"], dict.fromkeys(ERRORS, ("positive", REQUIRED))).values())
-    tpc = Tpc(**values | {"field": Field.checked(values["field"])}, name=name)
+    values["field"] = Field.checked(values["field"])
+    tpc = Tpc(**values, name=name)
     if not FEWEST_SECTORS <= tpc.sectors <= MOST_SECTORS:
         raise RecoError(f"sectors must lie between {FEWEST_SECTORS} and {MOST_SECTORS}, not {tpc.sectors}.")
     if (rows := sum(region.rows for region in tpc.regions)) > MOST_ROWS:

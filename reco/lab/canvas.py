@@ -34,7 +34,10 @@ def _typed(values: np.ndarray, dtype: str) -> dict[str, str]:
 
 def _trace(mark: Mark, view: str) -> dict[str, Any]:
     trace: dict[str, Any] = {axis: _typed(values, "f4") for axis, values in zip("xyz", projected(mark.xyz, view), strict=False)}
-    trace |= {"type": {"3d": "scatter3d", "module": "scatter"}.get(view, "scattergl"), "name": escape(mark.name, quote=False)}
+    trace |= {
+        "type": {"3d": "scatter3d", "module": "scatter", "pads": "scatter"}.get(view, "scattergl"),
+        "name": escape(mark.name, quote=False),
+    }
     trace |= {"showlegend": bool(mark.name) and mark.colour != GREY, "hoverinfo": "skip", "mode": "lines"}
     if mark.shape == "points":
         size = mark.size * (0.6 if view == "3d" else 1)

@@ -1,4 +1,4 @@
-"""What lives on the host and on the device, what is stale, and what crossed over."""
+"""The arena, what lives on the host and on the device, what is stale, and what crossed over."""
 
 from __future__ import annotations
 
@@ -55,7 +55,8 @@ class Memory(RunPanel):
             for name, values in table.iterrows()
         )
         self.content.value = (
-            plot.memory(self.run, (5, 2.2)).svg()
+            plot.arena(self.run, (5.2, 3.2)).svg()
+            + plot.memory(self.run, (5, 2.2)).svg()
             + markup.heading(f"Copied for kernels: {markup.size(sum(transfer.bytes for transfer in needed))}, latest first")
             + (
                 markup.table(["for", "way", "size", "tables"], moves[::-1])

@@ -141,11 +141,16 @@ class RunPanel(Panel):
         if hit is None and track is None:
             self.focus.selected = ()
             return
-        kind, table, row = ("hit", "clusters", hit) if track is None else ("track", "tracks", track)
+        kind, table, row = ("hit", self._hit_table, hit) if track is None else ("track", "tracks", track)
         version = self.run.version(table)
         if row not in range(self.run.store.rows(version.size)):
             raise RecoError(f"There is no {kind} {row}: the event has {self.run.store.rows(version.size):,}, numbered from 0.")
         self.focus.selected = kind, int(row or 0), weakref.ref(self._buffers(table)[0])
+
+    @property
+    def _hit_table(self) -> str:
+        """A TPC's points are hits from the start, and never clusters."""
+        return "clusters" if "clusters" in self.run.chain.plan.visible(len(self.run.chain.steps)) else "hits"
 
     def _buffers(self, table: str) -> list[Any]:
         """Of a table's first version with these rows. A later kernel may fill in more, such as a track's vertex."""
@@ -159,7 +164,7 @@ class RunPanel(Panel):
         if not self.focus.selected:
             return None
         kind, row, buffer = self.focus.selected
-        table = "clusters" if kind == "hit" else "tracks"
+        table = self._hit_table if kind == "hit" else "tracks"
         alive = table in self.run and buffer() in self._buffers(table)
         return (kind, row) if alive else None
 

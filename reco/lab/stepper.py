@@ -13,8 +13,9 @@ from reco.engine.steps import Step
 from reco.lab import markup
 from reco.lab.panel import Html, RunPanel, row
 from reco.plot.style import place_colour
-from reco.tracking.association import claim_hits
-from reco.tracking.first_comer import claim_hits_first_comer
+from reco.tpc import selection
+from reco.tpc.detector import Tpc
+from reco.tracking import association, first_comer
 
 WORKING = "Working. A kernel's first launch in a place compiles it."
 
@@ -26,6 +27,9 @@ class Stepper(RunPanel):
         super().__init__(run)
         self.need_history()
         self.device = next((place.name for place in run.places if place.memory.name != "host"), None) or places.device()
+        is_tpc = isinstance(run.event.detector, Tpc)
+        self._rule = (selection if is_tpc else association).claim_hits
+        self._bug = (selection if is_tpc else first_comer).claim_hits_first_comer
         self.buttons = {
             "reset": self.button("Reset", lambda: run.go_to(0), "run.go_to(0)", "fast-backward"),
             "back": self.button("Back", run.back, "run.back()", "step-backward"),
@@ -53,7 +57,7 @@ class Stepper(RunPanel):
 
     def plant_classic_bug(self, planted: bool = True) -> None:
         """Swap association's rule for the one that depends on thread order, or back."""
-        self.run.switch(self.run.chain.replace("claim_hits", claim_hits_first_comer if planted else claim_hits))
+        self.run.switch(self.run.chain.replace("claim_hits", self._bug if planted else self._rule))
 
     def _clicked(self, what: str, index: int) -> None:
         processors = self.run.chain.processors
@@ -104,5 +108,5 @@ class Stepper(RunPanel):
         )
         self.buttons["back"].disabled = self.buttons["reset"].disabled = run.position == 0
         self.buttons["step"].disabled = self.buttons["finish"].disabled = run.done
-        self.bug.value = claim_hits_first_comer in run.chain.kernels
-        self.bug.disabled = not (self.bug.value or claim_hits in run.chain.kernels)
+        self.bug.value = self._bug in run.chain.kernels
+        self.bug.disabled = not (self.bug.value or self._rule in run.chain.kernels)

@@ -5,15 +5,22 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from matplotlib.collections import PolyCollection
 
+from reco.engine.errors import unknown
 from reco.engine.run import Run
 from reco.plot.marks import Scene
 from reco.plot.module_scene import module_scene
+from reco.plot.pad_scene import pad_scene
 from reco.plot.scene import scene
 from reco.plot.style import Picture, picture
+from reco.plot.tpc_scene import tpc_scene
+from reco.tpc.detector import Tpc
 
 AXES = {"xy": ("x [mm]", "y [mm]"), "rz": ("z [mm]", "r [mm]"), "3d": ("z [mm]", "x [mm]", "y [mm]"), "module": ("ch1", "ch0")}
-SIZES = {"xy": (5.6, 5.4), "rz": (9.0, 3.4), "3d": (8.0, 5.0), "module": (6.4, 4.6)}
+AXES["pads"] = ("time bin", "pad")
+VIEWS, IMAGES = tuple(AXES), ("module", "pads")
+SIZES = {"xy": (5.6, 5.4), "rz": (9.0, 3.4), "3d": (8.0, 5.0), "module": (6.4, 4.6), "pads": (6.4, 6.4)}
 
 
 def projected(xyz: np.ndarray, view: str) -> tuple[np.ndarray, ...]:
@@ -22,7 +29,7 @@ def projected(xyz: np.ndarray, view: str) -> tuple[np.ndarray, ...]:
 
 
 def ranges(shown: Scene, view: str) -> list[tuple[float, float]]:
-    if view == "module":
+    if view in IMAGES:
         return [(shown.extent[0], shown.extent[1]), (shown.extent[2], shown.extent[3])]
     r, z = shown.extent
     return {"xy": [(-r, r), (-r, r)], "rz": [(-z, z), (0, r)], "3d": [(-z, z), (-r, r), (-r, r)]}[view]
@@ -30,10 +37,10 @@ def ranges(shown: Scene, view: str) -> list[tuple[float, float]]:
 
 def draw(axes: Any, shown: Scene, view: str) -> None:
     for mark in shown.marks:
+        common: dict[str, Any]
         where, common = projected(mark.xyz, view), {"color": mark.colour, "label": mark.name or None}
         if mark.shape == "cells":
-            for square in mark.xyz.reshape(-1, 6, 3)[:, :4]:
-                axes.fill(square[:, 0], square[:, 1], color=mark.colour, linewidth=0)
+            axes.add_collection(PolyCollection(list(mark.xyz.reshape(-1, 6, 3)[:, :4, :2]), linewidth=0, **common))
         elif mark.shape == "lines":
             axes.plot(*where, linewidth=0.7 * mark.size, **common)
         else:
@@ -50,9 +57,38 @@ def draw(axes: Any, shown: Scene, view: str) -> None:
         axes.figure.legend(loc="outside lower center", ncols=4, markerscale=2)
 
 
-def event(run: Run, view: str = "xy", *, min_pt: float = 1.0, module: int | None = None) -> Picture:
-    """The event as the run has it now. `view` is "xy", "rz", "3d", or "module" for one module's cells."""
-    shown = module_scene(run, module) if view == "module" else scene(run, view, min_pt)
+def views_of(run: Run) -> tuple[str, ...]:
+    return (*VIEWS[:3], "pads" if isinstance(run.event.detector, Tpc) else "module")
+
+
+def scene_of(run: Run, view: str, min_pt: float, number: int | None, t0: float | None) -> Scene:
+    """number: of a module or a pad row."""
+    if view not in views_of(run):
+        raise unknown("view", view, views_of(run))
+    if view in IMAGES:
+        return (pad_scene if view == "pads" else module_scene)(run, number)
+    return tpc_scene(run, view, min_pt, t0) if isinstance(run.event.detector, Tpc) else scene(run, view, min_pt)
+
+
+def usual_min_pt(run: Run) -> float:
+    return 0.0 if isinstance(run.event.detector, Tpc) else 1.0
+
+
+def event(
+    run: Run,
+    view: str = "xy",
+    *,
+    min_pt: float | None = None,
+    module: int | None = None,
+    pad_row: int | None = None,
+    t0: float | None = None,
+) -> Picture:
+    """The event as the run has it now. `view` is "xy", "rz", "3d", "module" for a module's cells, or "pads" for a TPC's row.
+
+    min_pt: by default 1 GeV in silicon and 0 in a TPC. pad_row: sector * rows + row.
+    t0: a time frame is drawn as the gas held it after a collision at this time in ns; by default when it was fullest.
+    """
+    shown = scene_of(run, view, usual_min_pt(run) if min_pt is None else min_pt, pad_row if view == "pads" else module, t0)
     with picture(*SIZES[view], subplot_kw={"projection": "3d"} if view == "3d" else {}) as (figure, axes):
         draw(axes, shown, view)
     return figure

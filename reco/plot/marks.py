@@ -11,11 +11,14 @@ from reco.engine.run import Run
 from reco.engine.table import Columns
 from reco.engine.views import list_rows
 from reco.plot.style import GREY
+from reco.plot.tpc_marks import chamber_lines, hit_positions
 from reco.silicon.detector import Detector
 from reco.silicon.layers import Layers
+from reco.tpc.detector import Tpc
 from reco.tracking.physics import CURVATURE_PER_TESLA
 
 MOST_POINTS, MOST_LINES = 8000, 400  # more would be a blob, and slow without a graphics card
+HITS_FOR_A_CORNER, LONGEST_JUMP = 4, 250.0  # in a TPC; mm
 ARC_POINTS = 4  # from one hit of a track to the next
 
 
@@ -57,6 +60,8 @@ def layers_of(run: Run) -> Columns:
 
 def outline(run: Run, view: str) -> Mark:
     """Barrels as circles at their ends, disks at their rims; from the side, as lines."""
+    if isinstance(run.event.detector, Tpc):
+        return Mark("chamber", "lines", broken(chamber_lines(run.event.detector, view)), GREY, 0.6)
     lines, turn = [], np.exp(1j * np.linspace(0, 2 * np.pi, 49))
     for barrel, across, low, high in zip(*(layers_of(run)[n] for n in ("barrel", "across", "low", "high")), strict=True):
         ends = [(across, end) if barrel else (end, across) for end in (low, high)]
@@ -68,16 +73,31 @@ def outline(run: Run, view: str) -> Mark:
 
 
 def extent(run: Run) -> tuple[float, float]:
+    if isinstance(detector := run.event.detector, Tpc):
+        return 1.06 * float(detector.rows["x"][-1]), 1.04 * detector.drift_length
     layers = layers_of(run)
     across, along = np.abs(layers["across"]), np.maximum(np.abs(layers["low"]), np.abs(layers["high"]))
     r, z = (np.where(layers["barrel"], *sizes).max(initial=1.0) for sizes in ((across, along), (along, across)))
     return 1.08 * float(r), 1.04 * float(z)
 
 
-def helices(run: Run, rows: np.ndarray, name: str, colour: str, size: float = 1.0) -> Mark:
+def through_hits(run: Run, hits: np.ndarray, counts: np.ndarray, name: str, colour: str, size: float, t0: float) -> Mark:
+    """A TPC's lists of hits as lines, through some of them. A line breaks where it jumps, as between a looper's legs."""
+    xyz, owner = hit_positions(run, hits, t0), np.repeat(np.arange(len(counts)), counts)
+    ends = np.append((np.diff(owner) != 0) | (np.linalg.norm(np.diff(xyz, axis=0), axis=1) > LONGEST_JUMP), True)[: len(owner)]
+    drawn = ends | np.roll(ends, 1) | (np.arange(len(owner)) % HITS_FOR_A_CORNER == 0)
+    after = np.flatnonzero(ends[drawn]) + 1
+    rows = np.insert(owner[drawn], after, owner[ends])
+    return Mark(name, "lines", np.insert(xyz[drawn], after, np.nan, axis=0), colour, size, None, rows)
+
+
+def helices(run: Run, rows: np.ndarray, name: str, colour: str, size: float = 1.0, t0: float = 0.0) -> Mark:
     """Fitted tracks, as arcs from the beam and from hit to hit: no single helix holds through material and an uneven field."""
     tracks, hits = {key: values[rows] for key, values in run.columns("tracks").items()}, run.columns("hits")
     listed = run.columns("track_hits")["hit"][list_rows(tracks["first_hit"], tracks["n_hits"])]
+    if isinstance(run.event.detector, Tpc):
+        mark = through_hits(run, listed, tracks["n_hits"], name, colour, size, t0)
+        return mark._replace(picks="track", rows=rows[mark.rows])
     ends, firsts = positions(hits)[listed].astype(float), np.cumsum(tracks["n_hits"]) - tracks["n_hits"]
     starts = np.roll(ends, 1, axis=0)
     starts[firsts] = np.stack([-tracks["d0"] * np.sin(tracks["phi"]), tracks["d0"] * np.cos(tracks["phi"]), tracks["z0"]], axis=1)
@@ -93,5 +113,6 @@ def helices(run: Run, rows: np.ndarray, name: str, colour: str, size: float = 1.
     )
 
 
-def hit_mark(run: Run, rows: np.ndarray, name: str, colour: str, size: float) -> Mark:
-    return Mark(name, "points", positions(run.columns("hits"))[rows], colour, size, "hit", rows)
+def hit_mark(run: Run, rows: np.ndarray, name: str, colour: str, size: float, t0: float = 0.0) -> Mark:
+    xyz = hit_positions(run, rows, t0) if isinstance(run.event.detector, Tpc) else positions(run.columns("hits"))[rows]
+    return Mark(name, "points", xyz, colour, size, "hit", rows)

@@ -1,4 +1,4 @@
-"""One page on how well a chain reconstructs."""
+"""How well a chain reconstructs, on one page; and what its dE/dx tells apart."""
 
 from __future__ import annotations
 
@@ -9,10 +9,12 @@ import numpy as np
 from matplotlib.ticker import FormatStrFormatter
 
 from reco import qa
+from reco.engine.errors import RecoError
 from reco.engine.run import Run
-from reco.plot.style import BLUE, CYCLE, ORANGE, Picture, picture
+from reco.plot.style import BLUE, CYCLE, INK, ORANGE, Picture, picture
 from reco.qa.performance import Performance, Rate
 from reco.qa.pulls import PARAMETERS
+from reco.qa.tpc_performance import TpcPerformance, expected_dedx
 
 
 def _points(axes: Any, histogram: Any, values: np.ndarray, errors: Any, **style: Any) -> None:
@@ -54,23 +56,51 @@ def _pulls(axes: Any, found: Performance) -> None:
 
 
 def performance(runs: Performance | Run | Iterable[Run]) -> Picture:
-    """Efficiency, fakes and duplicates with 68% intervals, resolutions, pulls and vertices."""
+    """Efficiency, fakes and duplicates with 68% intervals, resolutions, pulls, and vertices or dE/dx."""
     found = runs if isinstance(runs, Performance) else qa.performance(runs)
+    is_tpc = isinstance(found, TpcPerformance)
+    twin = "clone" if is_tpc else "duplicate"
     with picture(9.5, 9.5, 4, 3) as (figure, panels):
         for efficiency, fakes, against in zip(*panels[:2], ("pt", "eta", "phi"), strict=True):
             _rate(efficiency, found.rate("efficiency", against), color=BLUE)
             efficiency.set(ylabel="efficiency" + " above 0.2 GeV" * (against != "pt"), ylim=(None, 1.005))
-            _rate(fakes, found.rate("duplicate_rate", against), color=ORANGE, label="duplicates", elinewidth=3.5, alpha=0.45)
-            _rate(fakes, found.rate("fake_rate", against), color=BLUE, label="all fakes")
+            _rate(fakes, found.rate(f"{twin}_rate", against), color=ORANGE, label=f"{twin}s", elinewidth=3.5, alpha=0.45)
+            _rate(fakes, found.rate("fake_rate", against), color=BLUE, label="fakes" if is_tpc else "all fakes")
             fakes.set(
                 ylabel="share of tracks", ylim=(0, max(0.02, 2 * np.nan_to_num(found.rate("fake_rate", against).values()).max()))
             )
         panels[1, 2].legend(ncols=2, loc="upper center")
         _resolutions(panels[2], found)
         _pulls(panels[3, 0], found)
-        _rate(panels[3, 1], found.vertex_efficiency(), color=BLUE)
-        panels[3, 1].set(ylabel="isolated collisions found", xlabel="matched tracks of the collision", ylim=(0, 1.03))
+        if isinstance(found, TpcPerformance):
+            panels[3, 1].hist(found.dedx_ratios(), np.linspace(0.6, 1.4, 41), color=BLUE)
+            panels[3, 1].set(xlabel="dE/dx over Bethe–Bloch", ylabel="tracks")
+            for axes in (*panels[:2, 1], panels[2, 1]):
+                axes.set_xlim(-1, 1)
+        else:
+            _rate(panels[3, 1], found.vertex_efficiency(), color=BLUE)
+            panels[3, 1].set(ylabel="isolated collisions found", xlabel="matched tracks of the collision", ylim=(0, 1.03))
         panels[3, 2].axis("off")
         text = f"{found.events} event{'s' * (found.events > 1)}\n{found}"
         panels[3, 2].text(0, 1, text, family="monospace", va="top", linespacing=1.5, transform=panels[3, 2].transAxes)
+    return figure
+
+
+def dedx(runs: Run | Iterable[Run], min_clusters: int = 60) -> Picture:
+    """A TPC's ionisation against momentum, with the Bethe-Bloch curves."""
+    chosen = []
+    for run in runs if isinstance(runs, Iterable) else [runs]:
+        if "dedx" not in (tracks := run.columns("tracks")):
+            raise RecoError("Only a TPC's tracks have a dE/dx.")
+        chosen.append(np.stack([tracks["pt"] * np.cosh(tracks["eta"]), tracks["dedx"]])[:, tracks["n_dedx"] >= min_clusters])
+    (momentum, ionisation), p = np.hstack([np.empty((2, 0)), *chosen]), np.geomspace(0.1, 10, 200)
+    with picture(6.4, 4.2) as (figure, axes):
+        few = len(momentum) < 3000
+        axes.plot(momentum, ionisation, ".", color=BLUE, markersize=4 if few else 1.5, markeredgewidth=0, rasterized=True)
+        for name, code, at in (("π", 211, 0.11), ("K", 321, 0.24), ("p", 2212, 0.45), ("e", 11, 0.11)):
+            axes.plot(p, expected_dedx(p, code), color=ORANGE, linewidth=0.8)
+            axes.annotate(name, (at, float(expected_dedx(at, code))), (7, 5), textcoords="offset points", color=INK, fontsize=11)
+        axes.set(xscale="log", xlim=p[[0, -1]], ylim=(0.5, 5), xlabel="p [GeV]", ylabel="dE/dx, relative to its minimum")
+        axes.xaxis.set_major_formatter(FormatStrFormatter("%g"))
+        axes.set_title(f"{len(momentum):,} tracks with {min_clusters} clusters or more", loc="left")
     return figure

@@ -125,7 +125,7 @@ def record(comparison: Comparison | Recording) -> Recording:
     left, marks, note, size, tracks = comparison.left, list[Mark](), "", (1.0, 1.0), []
     if "tracks" in left and "assignments" in left and left.event.detector:
         lit, note = _differing(comparison)
-        hits = hit_mark(left, thinned(np.arange(len(left.columns("hits")["x"])), MOST_POINTS // 4), "some hits", GREY, 2)
+        hits = hit_mark(left, thinned(np.arange(len(left.columns("hits")["z"])), MOST_POINTS // 4), "some hits", GREY, 2)
         marks, size = [outline(left, "xy"), hits, *lit], extent(left)
         tracks = [_tracks(left), _tracks(comparison.right)]
     return Recording(

@@ -16,7 +16,7 @@ from reco.plot.style import BLUE, GREY, INK, ORANGE, Picture, picture, place_col
 from reco.qa.histograms import drawn_edges
 
 
-def _label_processors(axes: Any, run: Run) -> None:
+def label_processors(axes: Any, run: Run) -> None:
     names = pd.Series([processor.stage or processor.name for processor in run.chain.processors for _ in processor.kernels])
     stretches = names.groupby(names, sort=False).groups
     axes.set_xticks(
@@ -42,7 +42,7 @@ def timeline(run: Run) -> Picture:
         )
         axes.set_ylabel("time of each kernel [ms]")
         axes.margins(y=0.25)
-        _label_processors(axes, run)
+        label_processors(axes, run)
     return figure
 
 
@@ -79,7 +79,7 @@ def memory(run: Run, size: tuple[float, float] = (9, 3)) -> Picture:
             )
         axes.set(ylabel="needed tables [MB]", ylim=(0, None))
         axes.legend(loc=(0, 1.0), ncols=3)
-        _label_processors(axes, run)
+        label_processors(axes, run)
     return figure
 
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from reco.engine.errors import unknown
 from reco.engine.run import Run
 from reco.engine.views import list_rows
 from reco.plot.marks import MOST_LINES, MOST_POINTS, Mark, Scene, broken, extent, helices, hit_mark, outline, positions, thinned
@@ -14,7 +13,6 @@ from reco.plot.style import BLUE, GREEN, GREY, ORANGE, PURPLE, RED
 from reco.tracking.association import ACCEPTED, BIDDING
 from reco.tracking.physics import CURVATURE_PER_TESLA
 
-VIEWS = ("xy", "rz", "3d", "module")
 BUILT = ("doublets", "triplets", "candidates", "track_hits", "tracks")  # each has its method below
 
 
@@ -117,8 +115,6 @@ class Drawing:
 
 def scene(run: Run, view: str, min_pt: float) -> Scene:
     """The hits, or the cells before there are any, and the latest thing that has been built from them."""
-    if view not in VIEWS[:3]:
-        raise unknown("view", view, VIEWS)
     drawing, layers = Drawing(run, min_pt, 0.5 if view == "3d" else 1.0), outline(run, view)
     present = [name for name in ("binned_hits", *BUILT) if name in run]  # new binned hits begin a new pass
     latest = max(present, key=lambda name: run.version(name).writer, default=None)

@@ -12,6 +12,7 @@ from reco.engine.cuts import Inquiry
 from reco.engine.errors import RecoError
 from reco.engine.primitives import local
 from reco.engine.run import Run
+from reco.tpc.event import TpcEvent
 from reco.tracking import filtering, kalman
 from reco.tracking.kalman import COT, PHI, Q_OVER_PT, STATE_SIZE, D, Z
 
@@ -27,6 +28,8 @@ def filter_steps(run: Run, track: int) -> pd.DataFrame:
     tracks = run.columns("tracks")
     if not 0 <= track < len(tracks["pt"]):
         raise RecoError(f"There is no track {track}: the event has {len(tracks['pt']):,}, numbered from 0.")
+    if isinstance(run.event, TpcEvent):
+        raise RecoError("The filter is replayed only for silicon. A TPC's residuals are in the table forecasts.")
     hits, listed, field, tubes = (Inquiry.view(run, run.version(name)) for name in ("hits", "track_hits", "field_map", "tubes"))
     add_hit, hit_covariance, rows = in_python(kalman.add_hit), in_python(kalman.hit_covariance), []
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from reco.engine.errors import RecoError, unknown
+from reco.engine.errors import unknown
 from reco.engine.run import Run
 from reco.qa.collisions import match_collisions
 from reco.qa.matching import FEWEST_HITS, SOFT_PT, Matches, ignores_strips, match
@@ -56,11 +56,11 @@ def _histogram(against: str) -> Any:
     return hist.Hist(hist.axis.Variable(AXES[against][0], name=against, label=AXES[against][1]))
 
 
-def _rate(table: pd.DataFrame, passed: pd.Series, against: str) -> Rate:
+def rate_of(table: pd.DataFrame, passed: pd.Series, against: str) -> Rate:
     return Rate(_histogram(against).fill(table[against][passed]), _histogram(against).fill(table[against]))
 
 
-def _check(what: str, name: str, known: Iterable[str]) -> None:
+def check_name(what: str, name: str, known: Iterable[str]) -> None:
     if name not in known:
         raise unknown(what, name, list(known))
 
@@ -86,8 +86,6 @@ class Performance:
             tables.append(_tables(run))
             applies = {"TRUTH SEEDING": TrueSeeds in run.chain.inputs, "judged on the pixel hits alone": ignores_strips(run)}
             notes |= {note: None for note in applies if applies[note]}
-        if not tables:
-            raise RecoError("There is no run to judge.")
         joined = [pd.concat(parts, join="inner", ignore_index=True) for parts in zip(*tables, strict=True)]
         self._matches = Matches(*joined[:3])
         self._true, self._gaps, self._pulls, self._collisions, vertices = joined[3:]
@@ -103,23 +101,23 @@ class Performance:
 
         Against eta and phi, the efficiency is that above 0.2 GeV.
         """
-        _check("rate", name, RATES)
-        _check("axis", against, ("pt", "eta", "phi"))
+        check_name("rate", name, RATES)
+        check_name("axis", against, ("pt", "eta", "phi"))
         if name == "efficiency":
             particles = self._matches.findable(0.0 if against == "pt" else SOFT_PT)
-            return _rate(particles, particles.track >= 0, against)
+            return rate_of(particles, particles.track >= 0, against)
         tracks = self._matches.tracks.query(f"hits >= {FEWEST_HITS}")
-        return _rate(tracks, tracks.particle_id == 0 if name == "fake_rate" else tracks.duplicate, against)
+        return rate_of(tracks, tracks.particle_id == 0 if name == "fake_rate" else tracks.duplicate, against)
 
     def vertex_efficiency(self) -> Rate:
         """Of the collisions with no other within 0.3 mm, those with a vertex within 0.1 mm, against their tracks."""
         isolated = self._collisions[self._collisions.isolated]
-        return _rate(isolated, isolated.found, "tracks")
+        return rate_of(isolated, isolated.found, "tracks")
 
     def resolution(self, parameter: str = "pt", against: str = "pt") -> Any:
         """Half of the central 68% of fit - truth; for pt, as a share of the true pt. NaN in a bin with few tracks."""
-        _check("parameter", parameter, self._gaps.columns)
-        _check("axis", against, ("pt", "eta", "phi"))
+        check_name("parameter", parameter, self._gaps.columns)
+        check_name("axis", against, ("pt", "eta", "phi"))
         widths, bins = _histogram(against), pd.cut(self._true[against], AXES[against][0], right=False)
         groups = self._gaps[parameter].groupby(bins, observed=False)
         widths[...] = groups.agg(half_width).where(groups.size() >= FEWEST_FOR_A_WIDTH).to_numpy(float)
@@ -129,7 +127,7 @@ class Performance:
         """(fit - truth) / error, for one of d0, z0, phi, cot_theta and q_over_pt."""
         import hist
 
-        _check("parameter", parameter, PARAMETERS)
+        check_name("parameter", parameter, PARAMETERS)
         axis = hist.axis.Regular(40, -LARGEST_PULL, LARGEST_PULL, name=parameter, label=f"pull of {parameter}")
         return hist.Hist(axis).fill(self._pulls[parameter][self._true.pt > min_pt])
 
@@ -142,8 +140,3 @@ class Performance:
     def __repr__(self) -> str:
         lines = [f"{name:18} {value:.4f}" for name, value in self.figures.items() if np.isfinite(value)]
         return "\n".join(lines + [f"({note})" for note in self.notes])
-
-
-def performance(runs: Run | Iterable[Run]) -> Performance:
-    """Judge finished runs against their events' truth. They are taken one at a time, so a generator saves memory."""
-    return Performance(runs if isinstance(runs, Iterable) else [runs])

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 
 from reco.engine.run import Run
-from reco.qa.matching import match
 
 PARAMETERS = ("d0", "z0", "phi", "cot_theta", "q_over_pt")
 PROMPT_RADIUS = 0.1  # mm: so near the beam, a particle's first direction is that at its closest approach
@@ -26,9 +25,3 @@ def residuals(run: Run, particles: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataF
     ]
     errors = np.sqrt(np.diagonal(fit["covariance"], axis1=1, axis2=2))
     return true, pd.DataFrame(np.transpose(gaps), true.index, PARAMETERS), pd.DataFrame(errors, true.index, PARAMETERS)
-
-
-def pulls(run: Run, min_pt: float = 0.0) -> pd.DataFrame:
-    """(fit - truth) / error for each matched track of a particle from the beam line, by track."""
-    true, gaps, errors = residuals(run, match(run).particles)
-    return (gaps / errors)[true.pt > min_pt]

@@ -23,6 +23,7 @@ from reco.engine.table import Out, Table, column
 from reco.tpc.charge_map import CHARGE_MAP, Charges, Digits, Fragments, Frame, PadWords, RowFragments, digit_at, pad_row_of
 from reco.tpc.clustering import POSITION_STEPS, TIME_BITS, Clusters
 from reco.tpc.detector import Chamber
+from reco.tpc.event import TpcEvent
 
 MOST_LABELS = 3  # of one cluster
 AROUND = ((0, 0), (0, -1), (0, 1), (-1, 0), (1, 0), (-1, -1), (-1, 1), (1, -1), (1, 1))  # pads and bins, the nearest first
@@ -92,7 +93,7 @@ LABELLING = Processor("labelling", [map_labels, label_clusters], __doc__)
 
 
 class TpcMatches(NamedTuple):
-    particles: pd.DataFrame  # truth's columns by row, with its clusters (a shared one counts in part), and its track or -1
+    particles: pd.DataFrame  # truth's columns by row, its hits, its clusters (a shared one counts in part), its track or -1
     labels: np.ndarray  # each cluster's particles, and then -1
     tracks: pd.DataFrame  # by track: its hits, its commonest particle or -1, their purity, and whether it is a fake or a clone
 
@@ -103,8 +104,8 @@ class TpcMatches(NamedTuple):
 
 def cluster_labels(run: Run) -> np.ndarray:
     event: Any = run.event
-    if event.truth is None:
-        raise RecoError("This event has no truth: only a simulated frame has.")
+    if not isinstance(event, TpcEvent) or event.truth is None:
+        raise RecoError("This event has no truth of a TPC's: only a simulated frame has.")
     inputs = [Digits, Frame, DigitLabels, Clusters]
     chain = Chain([CHARGE_MAP, LABELLING], inputs=inputs, constants=event.detector.tables, products=[ClusterLabels])
     chain = chain.with_settings({name: setting.value for name, setting in run.chain.settings.items() if name in chain.settings})
@@ -122,11 +123,11 @@ def _commonest(owner: np.ndarray, labels: np.ndarray) -> pd.DataFrame:
 
 def match_tpc(run: Run) -> TpcMatches:
     labels, fitted, event = cluster_labels(run), run.columns("tracks"), run.event
-    particles = pd.DataFrame(event.truth.particles)  # type: ignore[attr-defined]
+    particles = pd.DataFrame(event.truth.particles).rename_axis("particle_id")  # type: ignore[attr-defined]
     shares = np.broadcast_to(1 / np.maximum((labels >= 0).sum(axis=1, keepdims=True), 1), labels.shape)
     particles["clusters"] = np.bincount(labels[labels >= 0], shares[labels >= 0], len(particles))
     tracks = pd.DataFrame({"hits": fitted["n_hits"]})
-    best = _commonest(np.repeat(tracks.index, tracks.hits).to_numpy(), labels[run.columns("track_hits")["hit"]])
+    best = _commonest(np.repeat(np.arange(len(tracks)), tracks.hits), labels[run.columns("track_hits")["hit"]])
     tracks["particle"] = best.particle.reindex(tracks.index, fill_value=-1)
     tracks["purity"] = best.common.reindex(tracks.index, fill_value=0) / tracks.hits
     tracks["fake"] = ~(tracks.purity >= LEAST_PURITY)
@@ -134,4 +135,5 @@ def match_tpc(run: Run) -> TpcMatches:
     tracks["clone"] = good.duplicated().reindex(tracks.index, fill_value=False)
     found = good.drop_duplicates()
     particles["track"] = pd.Series(found.index, found.to_numpy()).reindex(particles.index, fill_value=-1)
+    particles["hits"] = np.bincount(labels[labels >= 0], minlength=len(particles))
     return TpcMatches(particles, labels, tracks)

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from reco.engine.errors import RecoError
 from reco.engine.run import Run
-from reco.qa.performance import Performance, Rate, _check, _rate, half_width
+from reco.qa.performance import Performance, Rate, check_name, half_width, rate_of
 from reco.qa.pulls import residuals
 from reco.qa.tpc_matching import FINDABLE_PT, TpcMatches, match_tpc
 from reco.sim.tpc.transport import mass_of
@@ -64,10 +65,17 @@ class TpcPerformance(Performance):
             "dedx_resolution": half_width(ratio / ratio.median()),
         }
 
+    def dedx_ratios(self) -> pd.Series:
+        """Each found particle's dE/dx over what its true momentum and mass give."""
+        return self._true.dedx_ratio
+
+    def vertex_efficiency(self) -> Rate:
+        raise RecoError("A TPC's chain finds no vertices.")
+
     def rate(self, name: str = "efficiency", against: str = "pt") -> Rate:
         """The efficiency, fake_rate or clone_rate against the particles' pt, eta or phi; against those two, above 0.2 GeV."""
-        _check("rate", name, ("efficiency", "fake_rate", "clone_rate"))
-        _check("axis", against, ("pt", "eta", "phi"))
+        check_name("rate", name, ("efficiency", "fake_rate", "clone_rate"))
+        check_name("axis", against, ("pt", "eta", "phi"))
         table = self._particles if name == "efficiency" else self._tracks
         table = table if against == "pt" else table[table.pt > FINDABLE_PT]
-        return _rate(table, table.track >= 0 if name == "efficiency" else table[name.removesuffix("_rate")], against)
+        return rate_of(table, table.track >= 0 if name == "efficiency" else table[name.removesuffix("_rate")], against)

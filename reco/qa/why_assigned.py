@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from reco.engine.cuts import Cut
-from reco.engine.errors import RecoError
 from reco.engine.run import Run
 from reco.engine.table import Access
 from reco.qa.searches import Search, holders, searches
@@ -56,13 +55,8 @@ def track_of(search: Search, candidate: int) -> int:
     return int(search.whole.columns("assignments")["track"][search.columns(Owners)["candidate"] == candidate].max())
 
 
-def why_assigned(run: Run, cluster: int) -> Contest:
-    """The candidates that held a cluster, and the rule that chose among them. It needs `chain.start(event).finish()`."""
-    if not run.done:
-        raise RecoError("Only a finished run knows who gets a cluster: finish() it first.")
+def silicon_contest(run: Run, cluster: int) -> Contest:
     tracks, passes = run.columns("assignments")["track"], searches(run)
-    if not 0 <= cluster < len(tracks):
-        raise RecoError(f"There is no cluster {cluster}: the event has {len(tracks):,}, numbered from 0.")
     bids = [_bids(search, cluster) for search in passes]
     all_bids = pd.concat([some for some in bids if len(some)] or bids[:1])
     decision = (

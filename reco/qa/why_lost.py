@@ -22,8 +22,6 @@ class Detective:
     """Keep one to ask about many particles of the same finished run."""
 
     def __init__(self, run: Run) -> None:
-        if not run.done:
-            raise RecoError("Only a finished run knows which particles are lost: finish() it first.")
         self.run, self.matches, self.searches = run, match(run), searches(run)
         self.is_labelled = np.zeros(len(run.columns("assignments")["track"]) + 1, bool)  # the last stands for hit -1
         self.is_labelled[self.matches.hits.cluster[self.matches.hits.cluster >= 0]] = True
@@ -86,8 +84,3 @@ class Detective:
             return Verdict("drop_outliers", f"its track {track_of(search, candidate)} lost one hit too many, as an outlier")
         loss = f"lost {lost} hit(s) to better ones" if lost else "was too poor to bid"
         return Verdict(step, f"its candidate {candidate} {loss}", *(cut or ()))
-
-
-def why_lost(run: Run, particle_id: int) -> Verdict:
-    """The kernel and the cut that lost a particle, with value and threshold. It needs `chain.start(event).finish()`."""
-    return Detective(run).why_lost(particle_id)

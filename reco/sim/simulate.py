@@ -58,9 +58,9 @@ def simulate(
     """
     geometry = read_detector(detector, field)
     kind = "TPC" if isinstance(geometry, Tpc) else "silicon"
-    given = {"collisions": collisions, "noise": noise, "dead_modules": dead_modules, "raw": raw}
-    given |= {"multiplicity": multiplicity, "rate": rate, "on": on}  # type: ignore[dict-item]
-    values = DEFAULTS[kind] | {name: value for name, value in given.items() if value is not None} | {"seed": seed}
+    given: dict[str, Any] = {"collisions": collisions, "noise": noise, "dead_modules": dead_modules, "raw": raw}
+    given |= {"multiplicity": multiplicity, "rate": rate, "on": on}
+    values: dict[str, Any] = DEFAULTS[kind] | {name: value for name, value in given.items() if value is not None} | {"seed": seed}
     for name, value in values.items():
         if name not in (*DEFAULTS[kind], "seed"):
             raise RecoError(f"{name} does not apply to {geometry.name}, which is a {kind} detector.")

@@ -5,6 +5,8 @@ pad has one word with a bit for each bin. The charges are stored without gaps: c
 So the order in which digits arrive does not matter. Of several at one address, the largest counts.
 """
 
+from typing import Any
+
 from numpy import int8, int16, int32, int64, uint8, uint16
 
 from reco.engine.kernel import Scan, kernel
@@ -89,8 +91,9 @@ def lowest_bit(bits: int) -> int:
     return count_bits((bits & -bits) - 1)
 
 
-def pad_row_of(i: int, digits: Digits, chamber: Chamber) -> int:
-    return digits.sector[i] * chamber.rows[0] + digits.row[i]
+def pad_row_of(i: int, table: Any, chamber: Chamber) -> int:
+    """Of a digit or a cluster."""
+    return table.sector[i] * chamber.rows[0] + table.row[i]
 
 
 @kernel(over=PadRows)

@@ -42,7 +42,7 @@ class Ionisation(Table, rows=MergedTracks):
 
     dedx = column(float32, "The ionisation, relative to its minimum; 0 if the hits have no charges.")
     n_dedx = column(int32, "From how many clusters that is.")
-    mass = column(float32, "The mass for which the fit reckons scattering and energy loss.", "GeV")
+    fit_mass = column(float32, "The mass for which the fit reckons scattering and energy loss.", "GeV")
 
 
 def charge_per_path(k: int, listed: MergedHits, forecasts: Forecasts, hits: Hits, model: ChargeModel) -> float:
@@ -93,7 +93,7 @@ def likeliest_mass(dedx: float, momentum: float, model: ChargeModel) -> float:
 def write_ionisation(i: int, dedx: float, n: int, fits: OutwardFits, model: ChargeModel, ionisation: Ionisation) -> None:
     momentum = sqrt(1.0 + square(fits.state[i, COT])) / abs(fits.state[i, Q_OVER_PT])
     ionisation.dedx[i], ionisation.n_dedx[i] = dedx, n
-    ionisation.mass[i] = likeliest_mass(dedx, momentum, model) if dedx > 0.0 else PION_MASS
+    ionisation.fit_mass[i] = likeliest_mass(dedx, momentum, model) if dedx > 0.0 else PION_MASS
 
 
 @kernel(over=MergedTracks)

@@ -22,7 +22,7 @@ FARTHEST_FROM_ROW = 15.0  # mm, as distortions may move a point
 FARTHEST_BEYOND_PADS = 100.0  # mm
 
 
-class Truth(NamedTuple):
+class FrameTruth(NamedTuple):
     """particles: their id, kind, start, momentum and time. labels: each digit's row of the particles, or -1 for noise."""
 
     particles: Columns
@@ -63,7 +63,7 @@ class TpcEvent(Event):
         detector: Tpc,
         *,
         number: int = 0,
-        truth: Truth | None = None,
+        truth: FrameTruth | None = None,
         sources: Iterable[Path] = (),
     ) -> None:
         super().__init__(tables, detector)
@@ -91,6 +91,8 @@ class TimeFrame(TpcEvent):
             raise RecoError(f"A frame has from 1 to {MOST_BINS:,} time bins, not {bins:,}.")
         super().__init__({Digits: digits, Frame: {"bins": [bins]}}, detector.but(gives="digits"), **labels)
         self.bins = int(bins)
+        if self.truth and len(self.truth.labels) != len(self.tables[Digits]["adc"]):
+            raise RecoError("The truth must have a label for each digit.")
         if bad := first_bad_digit(self.tables[Digits], detector, bins):
             raise RecoError("The digits' column {}, row {}: {}.".format(*bad))
 

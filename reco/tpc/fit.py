@@ -15,10 +15,9 @@ from reco.parallel.maths import clamp, square
 from reco.tpc.collecting import MergedHits, MergedTracks
 from reco.tpc.dedx import Ionisation
 from reco.tpc.detector import Chamber, PadRows, sector_angle, side_of
-from reco.tpc.filtering import errors_of, loosen
+from reco.tpc.filtering import States, errors_of, load_state, loosen, store_state
 from reco.tpc.hits import Hits
 from reco.tpc.outward_fit import Forecasts, OutwardFits, pivot_at, step_to
-from reco.tpc.segments import load_state, store_state
 from reco.tpc.selection import Claims
 from reco.tracking import association, fit
 from reco.tracking.association import NO_BID, bidder, rank
@@ -39,11 +38,9 @@ class Outliers(Table, rows=MergedHits):
     dropped = column(int8, "1 if it is an outlier.")
 
 
-class InwardFits(Ranges, rows=MergedTracks):
+class InwardFits(States, Ranges, rows=MergedTracks):
     """The Kalman state on each track's first hit, and its stretch of the tracks' hits."""
 
-    state = column(float32, "In that sector's frame.", shape=(STATE_SIZE,))
-    covariance = column(float32, "Its covariance.", shape=(5, 5))
     chi2 = column(float32, "The chi-square, or -1 if the fit failed.")
     fitted = column(int32, "How many hits it has used.")
 
@@ -62,6 +59,7 @@ class Tracks(fit.Tracks, Ionisation, rows=MergedTracks):
     t0_min = column(float32, "The earliest that leaves all its hits in the gas.", "ns")
     t0_max = column(float32, "The latest.", "ns")
     hits = ListOf(TrackHits.hit, fit.Tracks.first_hit, fit.Tracks.n_hits)
+    legs = ListOf(TrackHits.leg, fit.Tracks.first_hit, fit.Tracks.n_hits)
 
 
 class Assignments(association.Assignments, rows=Hits):
@@ -98,7 +96,7 @@ def fit_inwards(
     pivot = pivot_at(listed.hit[last], merged.shift[i], hits, chamber)
     for k in range(last, merged.start[i] - 1, -1):
         target = pivot_at(listed.hit[k], merged.shift[i], hits, chamber)
-        pivot = step_to(target, pivot, INWARDS, chamber, state, covariance, ionisation.mass[i])
+        pivot = step_to(target, pivot, INWARDS, chamber, state, covariance, ionisation.fit_mass[i])
         errors = errors_of(listed.hit[k], pivot.z, hits, chamber, pad_rows, state)
         sideways = combined_chi2(k, D, errors[0], forecasts, state, covariance)
         if sideways <= cuts.max_chi2 and combined_chi2(k, Z, errors[2], forecasts, state, covariance) <= cuts.max_chi2:
@@ -139,7 +137,14 @@ def reach_beam(
     load_state(i, fits, state, covariance)
     pivot, bz = pivot_at(listed.hit[merged.start[i]], merged.shift[i], hits, chamber), chamber.field[0]
     travel(
-        Point(pivot.x, pivot.y, 0.0, bz), Point(0.0, 0.0, 0.0, bz), INWARDS, field, tubes, state, covariance, ionisation.mass[i]
+        Point(pivot.x, pivot.y, 0.0, bz),
+        Point(0.0, 0.0, 0.0, bz),
+        INWARDS,
+        field,
+        tubes,
+        state,
+        covariance,
+        ionisation.fit_mass[i],
     )
     side, (earliest, latest) = side_of(pivot.pad_row, chamber), allowed_shifts(i, merged, listed, hits, chamber)
     shift = clamp(merged.shift[i] - side * (pivot.z + state[Z]), earliest, latest)
@@ -150,7 +155,7 @@ def reach_beam(
         velocity = chamber.drift_velocity[0]
         tracks.t0[i], tracks.t0_min[i], tracks.t0_max[i] = shift / velocity, earliest / velocity, latest / velocity
         tracks.side[i], tracks.ndf[i] = int(side), 2 * fits.fitted[i] - 5
-        tracks.dedx[i], tracks.n_dedx[i], tracks.mass[i] = ionisation.dedx[i], ionisation.n_dedx[i], ionisation.mass[i]
+        tracks.dedx[i], tracks.n_dedx[i], tracks.fit_mass[i] = ionisation.dedx[i], ionisation.n_dedx[i], ionisation.fit_mass[i]
 
 
 @kernel(over=MergedTracks)

@@ -15,9 +15,9 @@ from reco.engine.steps import Processor
 from reco.engine.table import Out, Settings, Table, column, setting
 from reco.parallel.maths import square, wrap_angle
 from reco.tpc.detector import Chamber, side_of
-from reco.tpc.filtering import advance, pivot_on
+from reco.tpc.filtering import advance, load_state, pivot_on
 from reco.tpc.hits import Hits
-from reco.tpc.segments import BinnedSegments, SegmentBins, SegmentFits, Segments, bin_near, load_state
+from reco.tpc.segments import BinnedSegments, SegmentBins, SegmentFits, Segments, bin_near
 from reco.tracking.association import NO_BID, bidder, rank
 from reco.tracking.kalman import COT, OUTWARDS, PHI, Q_OVER_PT, STATE_SIZE, Local, Z
 

@@ -9,9 +9,9 @@ from reco.engine.table import Out, Settings, Table, column, setting
 from reco.parallel.maths import sin_cos, square
 from reco.tpc.collecting import MergedHits, MergedTracks
 from reco.tpc.detector import Chamber, PadRows, side_of
-from reco.tpc.filtering import Pivot, advance, chi_square, errors_of, loosen
+from reco.tpc.filtering import Pivot, States, advance, chi_square, errors_of, load_state, loosen, store_state
 from reco.tpc.hits import Hits
-from reco.tpc.segments import SegmentFits, load_state, store_state
+from reco.tpc.segments import SegmentFits
 from reco.tracking.kalman import COT, OUTWARDS, PHI, STATE_SIZE, D, Local, Z, add_measurement
 from reco.tracking.physics import PION_MASS
 
@@ -22,11 +22,8 @@ class OutwardCuts(Settings):
     max_chi2 = setting(40.0, "A hit that fits worse is left out.", limits=(0, 1e30))
 
 
-class OutwardFits(Table, rows=MergedTracks):
+class OutwardFits(States, rows=MergedTracks):
     """The Kalman state on each track's last hit."""
-
-    state = column(float32, "In that sector's frame.", shape=(STATE_SIZE,))
-    covariance = column(float32, "Its covariance.", shape=(5, 5))
 
 
 class Forecasts(Table, rows=MergedHits):

@@ -8,12 +8,12 @@ from reco.engine.steps import Processor
 from reco.engine.table import Out, Ranges, Table, Total, column
 from reco.parallel.maths import PI, TWO_PI, wrap_angle
 from reco.tpc.detector import MOST_ROWS, Chamber, PadRows, sector_angle, side_of
-from reco.tpc.filtering import advance, errors_of, guess_helix, likely_z, loosen, pivot_on
+from reco.tpc.filtering import States, advance, errors_of, guess_helix, likely_z, loosen, pivot_on, store_state
 from reco.tpc.hits import Hits
 from reco.tpc.seeds import Tracklets
 from reco.tpc.selection import Pieces
 from reco.tracking.filtering import is_sound
-from reco.tracking.kalman import INWARDS, PHI, STATE_SIZE, D, Local, Z, add_measurement, move_pivot
+from reco.tracking.kalman import INWARDS, PHI, STATE_SIZE, D, Z, add_measurement, move_pivot
 
 DIRECTIONS, SLICE = 18, 100.0  # the bins: so many in azimuth, and so many mm long
 
@@ -25,14 +25,12 @@ class Segments(Table, rows=Total(Pieces)):
     piece = column(uint8, "Which of that tracklet's pieces it is.")
 
 
-class SegmentFits(Table, rows=Segments):
-    """Each segment's helix, as if it went outwards. A failed fit leaves zeros."""
+class SegmentFits(States, rows=Segments):
+    """Each segment's helix on its first hit, as if it went outwards. A failed fit leaves zeros."""
 
     n_hits = column(int32, "How many hits it has.")
     inner = column(int32, "Its first hit.")
     outer = column(int32, "Its last hit.")
-    state = column(float32, "The Kalman state on the first hit, in that sector's frame.", shape=(STATE_SIZE,))
-    covariance = column(float32, "That state's covariance.", shape=(5, 5))
     d0 = column(float32, "The distance at which it passes the beam.", "mm")
     phi = column(float32, "Its direction there.", "rad")
     height = column(float32, "Its distance from the central electrode there, if the collision was at time 0.", "mm")
@@ -57,22 +55,6 @@ class BinnedSegments(Table, rows=Total(SegmentBins), cleared=False, unordered=Tr
 def hit_in_row(i: int, row: int, segments: Segments, tracklets: Tracklets, pieces: Pieces) -> int:
     """Of segment i, or -1."""
     return tracklets.hit[segments.tracklet[i], row] if pieces.piece[segments.tracklet[i], row] == segments.piece[i] else -1
-
-
-def store_state(state: Local, covariance: Local, i: int, fits: SegmentFits) -> None:
-    for row in range(STATE_SIZE):
-        fits.state[i, row] = state[row]
-    for row in range(5):
-        for other in range(5):
-            fits.covariance[i, row, other] = covariance[row, other]
-
-
-def load_state(i: int, fits: SegmentFits, state: Local, covariance: Local) -> None:
-    for row in range(STATE_SIZE):
-        state[row] = fits.state[i, row]
-    for row in range(5):
-        for other in range(5):
-            covariance[row, other] = fits.covariance[i, row, other]
 
 
 @kernel(over=Pieces)

@@ -22,7 +22,7 @@ from reco.sim.tpc.signals import BINS, SIGNALS
 from reco.sim.tpc.transport import TRANSPORT
 from reco.tpc.charge_map import FRAGMENT, Frame
 from reco.tpc.detector import MOST_BINS, Pads, Tpc
-from reco.tpc.event import TimeFrame, Truth
+from reco.tpc.event import FrameTruth, TimeFrame
 
 CENTRAL = 2000.0  # charged primaries for each unit of eta, in a head-on Pb-Pb collision
 SYSTEMS = ("pp", "Pb-Pb", "central")
@@ -93,5 +93,5 @@ def simulate_frame(
     check_need("Simulating this frame", need, places.place(on).memory)
     run = simulation_chain(detector, muons is None).run(Event(tables), on)
     digits = run.columns(LabelledDigits)
-    truth = Truth(run.columns(Particles), digits["particle"])
+    truth = FrameTruth(run.columns(Particles), digits["particle"])
     return TimeFrame(digits, detector, bins=fragments * FRAGMENT, number=int(seed), truth=truth)

@@ -1,0 +1,68 @@
+"""A TPC's events from one plain table of digits or space points, and a time frame's digits as such a table."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from reco.engine.files import refuse_inputs, whole_file
+from reco.io import placing
+from reco.io.request import Request
+from reco.io.sheet import LENGTH, Sheet
+from reco.tpc.charge_map import Digits
+from reco.tpc.detector import Tpc
+from reco.tpc.event import TimeFrame, TpcEvent, TpcPoints, first_bad_digit, placed
+
+# A digit's columns, and the names under which a plain table's are known.
+DIGIT_NAMES = {"sector": "sector", "row": "ch1", "pad": "pad", "time": "time", "adc": "charge"}
+
+
+def _digits(table: Sheet, detector: Tpc) -> Callable[..., TpcEvent]:
+    table.take(dict.fromkeys([*DIGIT_NAMES.values(), "event_id"], int), ["event_id"])
+    digits = {ours: table[known] for ours, known in DIGIT_NAMES.items()}
+    if bad := first_bad_digit(digits, detector):
+        raise table.error(DIGIT_NAMES[bad[0]], *bad[1:])
+    return lambda rows, **labels: TimeFrame({name: values[rows] for name, values in digits.items()}, detector, **labels)
+
+
+def _points(table: Sheet, detector: Tpc) -> Callable[..., TpcEvent]:
+    table.take(placing.POSITION_KINDS | {"hit_id": int, "event_id": int}, ["hit_id", "event_id"])
+    if "hit_id" in table.columns:
+        table.require_unique("hit_id", "event_id")
+    hits, inside = placed(xyz := placing.positions(table), detector)
+    for row in np.flatnonzero(~inside)[:1]:
+        cause = "Is this the event's own detector?"
+        for unit, word in placing.UNIT_NAMES.items():
+            if "x" not in table.units and placed(xyz * LENGTH[unit], detector)[1].all():
+                cause = f"The coordinates look like {word}. {placing.UNITS_ADVICE.format(unit)}"
+        point = ", ".join(f"{value:g}" for value in xyz[row])
+        raise table.error("x, y, z", row, f"the point ({point}) mm lies above no pad row. {cause}")
+
+    def event(rows: np.ndarray, **labels: Any) -> TpcEvent:
+        hit_ids = table["hit_id"][rows] if "hit_id" in table.columns else None
+        return TpcPoints({name: values[rows] for name, values in hits.items()}, detector, hit_ids=hit_ids, **labels)
+
+    return event
+
+
+def tpc_maker(table: Sheet, detector: Tpc, request: Request) -> Callable[..., TpcEvent]:
+    """What makes an event from some of the table's rows."""
+    if table.has(*DIGIT_NAMES.values()) and request.cells:
+        return _digits(table, detector)
+    if table.has(*"xyz"):
+        return _points(table, detector)
+    wanted = DIGIT_NAMES if request.cells and (table.has("sector") or table.has("pad")) else dict(zip("xyz", "xyz", strict=True))
+    advice = "A TPC's points need x, y and z, and its digits sector, row, pad, time and adc."
+    raise table.lacks([ours for ours, known in wanted.items() if not table.has(known)], advice)
+
+
+def write_frame(frame: TimeFrame, folder: Path) -> Path:
+    """The digits alone. Truth comes back from the seed, or from a checkpoint."""
+    refuse_inputs(path := folder / f"frame{frame.number:09d}.parquet", frame.sources)
+    with whole_file(path) as partial:
+        pd.DataFrame(frame.tables[Digits], copy=False).to_parquet(partial, compression="zstd")
+    return path
