@@ -57,6 +57,22 @@ def pixel_chain(event):
 
 
 @pytest.fixture(scope="session")
+def frame():
+    return reco.simulate("tpc", collisions=2, multiplicity=15, seed=3, on="cpu")
+
+
+@pytest.fixture(scope="session")
+def tpc_chain():
+    return reco.chain("tpc")
+
+
+@pytest.fixture(scope="session")
+def tpc_run(tpc_chain, frame):
+    """Shared, so only for looking at."""
+    return tpc_chain.start(frame, "cpu").finish()
+
+
+@pytest.fixture(scope="session")
 def data():
     def find(name):
         path = Path(os.environ.get("RECO_DATA", "no-data")) / name

@@ -12,6 +12,7 @@ import reco
 from reco import kernels as rk
 from reco.engine.backends import cache, cpu_compiler, cuda_compiler
 from reco.engine.backends.translate import Target
+from reco.sim.tpc import simulation_chain
 
 RAW = reco.simulate(collisions=0, raw=True).detector
 CHAINS = [
@@ -19,6 +20,9 @@ CHAINS = [
     reco.chain("silicon", seeding="truth"),
     reco.chain("silicon", pixels_only=True),
     reco.chain(reco.simulate(collisions=0).as_points().detector),
+    reco.chain("tpc"),
+    reco.chain("tpc", association="first-comer", charge_bits=16),
+    simulation_chain(reco.chain("tpc").detector),
 ]
 KERNELS = list(dict.fromkeys(kernel for chain in CHAINS for kernel in chain.kernels if kernel.compiled))
 needs_cuda_compiler = pytest.mark.skipif(not importlib.util.find_spec("numba_cuda"), reason="numba-cuda is not installed")

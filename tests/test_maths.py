@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+from scipy import stats
 from toy import Numbers, chain_of, numbers
 
 from reco import kernels as rk
 from reco.engine.table import canonical_bits
+from reco.parallel.random import normals, philox, uniforms
 
 
 class Values(rk.Table):
@@ -50,3 +52,27 @@ def test_every_place_gives_pythons_bits_at_the_edges_too(on):
 def test_ordered_bits_sort_as_floats_do(seed):
     x = np.random.default_rng(seed).standard_cauchy(1000).astype(np.float32)
     assert np.array_equal(np.argsort(evaluate(x, "cpu")["whole"][:, 1], kind="stable"), np.argsort(x, kind="stable"))
+
+
+class Draws(rk.Table):
+    words = rk.column(np.int64, "Philox's two words for the largest key and counters, and a count of bits.", shape=(3,))
+    values = rk.column(np.float32, "The exponential, two uniform and two Gaussian numbers.", shape=(5,))
+
+
+@rk.kernel(over=Numbers)
+def draw(i: int, numbers: Numbers, out: rk.Out[Draws]) -> None:
+    out.words[i, 0], out.words[i, 1] = philox(0xFFFFFFFF * (i % 2), -(i % 2), -(i % 2))
+    out.words[i, 2], out.values[i, 0] = rk.count_bits(i - 5), rk.exp(numbers.x[i])
+    out.values[i, 1], out.values[i, 2] = uniforms(7, i, 0)
+    out.values[i, 3], out.values[i, 4] = normals(7, i, 1)
+
+
+def test_random_numbers_the_exponential_and_bit_counts(on):
+    x = np.linspace(-80, 80, 20_000, dtype=np.float32)
+    words, values = chain_of(draw, products=[Draws]).run(numbers(x), on).columns(Draws).values()
+    assert words[:2, :2].tolist() == [[0xFF1DAE59, 0x6CD10DF2], [0x2C3F628B, 0xAB4FD7AD]]  # Random123's known answers
+    assert np.array_equal(words[:, 2], np.bitwise_count((np.arange(len(x)) - 5).view(np.uint64)))
+    assert np.all(abs(values[:, 0] - np.exp(x.astype(float))) <= 4 * np.spacing(values[:, 0]))
+    assert min(stats.kstest(values[:, k], "uniform" if k < 3 else "norm").pvalue for k in range(1, 5)) > 0.01
+    plain = chain_of(draw, products=[Draws]).run(numbers(x[:50]), "python").columns(Draws)
+    assert np.array_equal(plain["words"], words[:50]) and np.array_equal(plain["values"], values[:50])

@@ -20,7 +20,7 @@ from reco.tpc.detector import Tpc
 AXES = {"xy": ("x [mm]", "y [mm]"), "rz": ("z [mm]", "r [mm]"), "3d": ("z [mm]", "x [mm]", "y [mm]"), "module": ("ch1", "ch0")}
 AXES["pads"] = ("time bin", "pad")
 VIEWS, IMAGES = tuple(AXES), ("module", "pads")
-SIZES = {"xy": (5.6, 5.4), "rz": (9.0, 3.4), "3d": (8.0, 5.0), "module": (6.4, 4.6), "pads": (6.4, 6.4)}
+SIZES = {"xy": (5.6, 5.4), "rz": (9.0, 3.4), "3d": (8.0, 5.0), "module": (6.4, 4.6), "pads": (6.4, 5.8)}
 
 
 def projected(xyz: np.ndarray, view: str) -> tuple[np.ndarray, ...]:

@@ -21,8 +21,11 @@ def _pad_rows(run: Run, table: dict[str, np.ndarray]) -> np.ndarray:
 
 
 def busiest_pad_row(run: Run) -> int:
+    """That with signals on the most pads. The most digits would be those of one spiralling electron."""
     digits = run.columns("digits")
-    return int(np.bincount(_pad_rows(run, digits)[digits["adc"] > SHADES[2][0]], minlength=1).argmax())
+    strong = digits["adc"] > SHADES[2][0]
+    pads = np.unique(_pad_rows(run, digits)[strong].astype(np.int32) << 8 | digits["pad"][strong])
+    return int(np.bincount(pads >> 8, minlength=1).argmax())
 
 
 def _points(name: str, time: np.ndarray, pad: np.ndarray, colour: str, size: float) -> Mark:

@@ -20,7 +20,7 @@ from reco.engine.primitives import atomic_max
 from reco.engine.run import Run
 from reco.engine.steps import Processor
 from reco.engine.table import Out, Table, column
-from reco.tpc.charge_map import CHARGE_MAP, Charges, Digits, Fragments, Frame, PadWords, RowFragments, digit_at, pad_row_of
+from reco.tpc.charge_map import CHARGE_MAP, Charges, Digits, Frame, PadWords, RowTiles, Tiles, digit_at, pad_row_of
 from reco.tpc.clustering import POSITION_STEPS, TIME_BITS, Clusters
 from reco.tpc.detector import Chamber
 from reco.tpc.event import TpcEvent
@@ -55,13 +55,13 @@ def map_labels(
     digits: Digits,
     labels: DigitLabels,
     chamber: Chamber,
-    rows: RowFragments,
-    fragments: Fragments,
+    rows: RowTiles,
+    tiles: Tiles,
     words: PadWords,
     mapped: Out[MappedLabels],
 ) -> None:
     """Each label goes where its charge went."""
-    digit = digit_at(pad_row_of(i, digits, chamber), digits.pad[i], digits.time[i], rows, fragments, words)
+    digit = digit_at(pad_row_of(i, digits, chamber), digits.pad[i], digits.time[i], rows, tiles, words)
     if digit >= 0:
         atomic_max(mapped.particle, digit, labels.particle[i])
 
@@ -72,8 +72,8 @@ def label_clusters(
     clusters: Clusters,
     mapped: MappedLabels,
     chamber: Chamber,
-    rows: RowFragments,
-    fragments: Fragments,
+    rows: RowTiles,
+    tiles: Tiles,
     words: PadWords,
     labels: Out[ClusterLabels],
 ) -> None:
@@ -81,7 +81,7 @@ def label_clusters(
     pad = (clusters.packed_pad[i] + POSITION_STEPS // 2) // POSITION_STEPS
     time, n = (clusters.time_and_flags[i] % (1 << TIME_BITS) + POSITION_STEPS // 2) // POSITION_STEPS, 0
     for pads, bins in AROUND:
-        digit = digit_at(pad_row_of(i, clusters, chamber), pad + pads, time + bins, rows, fragments, words)
+        digit = digit_at(pad_row_of(i, clusters, chamber), pad + pads, time + bins, rows, tiles, words)
         is_new = digit >= 0 and mapped.particle[digit] >= 0 and n < MOST_LABELS
         for earlier in range(n):
             is_new = is_new and labels.particle[i, earlier] != mapped.particle[digit]

@@ -5,11 +5,11 @@ from typing import Any
 from reco.engine.chain import Chain
 from reco.engine.event import Event
 from reco.engine.table import Table
-from reco.tpc.charge_map import CHARGE_MAP, FRAGMENT, Digits, Frame
+from reco.tpc.charge_map import CHARGE_MAP, FRAGMENT, TILE_PADS, Digits, Frame
 from reco.tpc.clustering import CLUSTERING, Clusters
 from reco.tpc.collecting import COLLECTING
 from reco.tpc.dedx import dedx
-from reco.tpc.detector import Pads, Tpc
+from reco.tpc.detector import PadRows, Tpc
 from reco.tpc.fit import FIT, Assignments, TrackHits, Tracks
 from reco.tpc.grid import GRID
 from reco.tpc.hits import HITS, Hits
@@ -24,14 +24,15 @@ from reco.tpc.tracklets import FOLLOWING
 
 CLUSTER_FINDER = [CHARGE_MAP, PEAK_FINDING, CLUSTERING]
 TRACKER = [GRID, LINKING, *FOLLOWING, SELECTION, SEGMENTS, MERGING, LOOPERS, COLLECTING, OUTWARD_FIT]
-# As measured on Pb-Pb frames: at the peak of a run, and in all.
-BYTES_PER_DIGIT, BYTES_PER_WORD = (14, 30), (25, 95)
+BYTES_PER_DIGIT = {False: 18, True: 60}  # as measured on Pb-Pb frames: at a run's peak, and if it keeps every table
+BYTES_PER_TILE = 32
 
 
 def memory_need(event: Event, keeps_all: bool) -> int:
-    digits, fragments = len(event.table(Digits)["adc"]), int(event.table(Frame)["bins"][0]) // FRAGMENT + 1
-    words = min(fragments * len(event.detector.tables[Pads]["pad_row"]), 10 * digits)
-    return digits * BYTES_PER_DIGIT[keeps_all] + words * BYTES_PER_WORD[keeps_all]
+    tiles = (int(event.table(Frame)["bins"][0]) // FRAGMENT + 1) * int(
+        (event.detector.tables[PadRows]["pads"] // TILE_PADS + 1).sum()
+    )
+    return len(event.table(Digits)["adc"]) * BYTES_PER_DIGIT[keeps_all] + tiles * BYTES_PER_TILE
 
 
 def tpc_chain(detector: Tpc, charge_bits: int, first_comer: bool, **options: Any) -> Chain:

@@ -1,8 +1,10 @@
 """Put the digits in a map in which a pad's charge at any time is found in a few steps, and mask noisy pads.
 
-Time is cut into fragments of 60 bins, and a pad row gets room only for those fragments in which it has digits. There, each
-pad has one word with a bit for each bin. The charges are stored without gaps: counting the lower bits gives a charge's place.
-So the order in which digits arrive does not matter. Of several at one address, the largest counts.
+Time is cut into fragments of 60 bins, and a row's fragment into tiles of 60 pads. A tile has a bit for each pad. Only a pad
+whose bit is set gets a word, with a bit for each bin, and only a bin whose bit is set gets a charge. Counting the lower bits
+gives the place of either. So memory grows with the digits: 3,600 empty cells cost one tile of 16 bytes.
+
+The order in which digits arrive does not matter. Of several at one address, the largest counts.
 """
 
 from typing import Any
@@ -10,12 +12,12 @@ from typing import Any
 from numpy import int8, int16, int32, int64, uint8, uint16
 
 from reco.engine.kernel import Scan, kernel
-from reco.engine.primitives import atomic_max, atomic_or, count_bits
+from reco.engine.primitives import atomic_add, atomic_max, atomic_or, count_bits
 from reco.engine.steps import Processor
 from reco.engine.table import InOut, Out, Ranges, Settings, Table, Total, column, setting
 from reco.tpc.detector import Chamber, PadRows, Pads
 
-FRAGMENT = 60  # time bins; they fit a word, and stay clear of its sign
+FRAGMENT, TILE_PADS = 60, 60  # time bins and pads; they fit a word, and stay clear of its sign
 
 
 class Digits(Table, cleared=False):
@@ -41,15 +43,20 @@ class NoisyPadCuts(Settings):
     saturation = setting(700, "A pad that reaches this is never masked: large signals have long tails.", "ADC", limits=(0, 2**31))
 
 
-class RowFragments(Ranges):
-    """Each pad row's fragments."""
+class RowTiles(Ranges):
+    """Each pad row's tiles, fragment by fragment."""
+
+    across = column(int32, "How many tiles make one fragment.")
+    fragments = column(int32, "How many fragments the frame has.")
 
 
-class Fragments(Ranges, rows=Total(RowFragments)):
-    """A pad row in one time fragment. If it has digits there, it owns a word for each pad."""
+class Tiles(Ranges, rows=Total(RowTiles)):
+    """Up to 60 pads in one time fragment, and their stretch of the words."""
+
+    bits = column(int64, "Bit k is set if the tile's pad k has digits.")
 
 
-class PadWords(Ranges, rows=Total(Fragments)):
+class PadWords(Ranges, rows=Total(Tiles)):
     """A pad in one time fragment, and its stretch of the charges."""
 
     bits = column(int64, "Bit k is set if it has a digit in the fragment's bin k.")
@@ -71,20 +78,27 @@ class Charges(Table, rows=Total(PadWords)):
     adc = column(int32, "The charge.", "ADC")
 
 
-def word_at(pad_row: int, pad: int, time: int, rows: RowFragments, fragments: Fragments) -> int:
-    """-1 if there is none."""
-    if not 0 <= time < FRAGMENT * rows.count[pad_row]:
+def tile_at(pad_row: int, pad: int, time: int, rows: RowTiles) -> int:
+    return rows.start[pad_row] + time // FRAGMENT * rows.across[pad_row] + pad // TILE_PADS
+
+
+def place_of_bit(k: int, bits: int, start: int) -> int:
+    """The row that bit k stands for, if the lowest set bit stands for `start`; -1 if it is not set."""
+    return start + count_bits(bits & (1 << k) - 1) if bits >> k & 1 else -1
+
+
+def word_at(pad_row: int, pad: int, time: int, rows: RowTiles, tiles: Tiles) -> int:
+    """A row of the words, or -1 if the pad has no digit in that time's fragment."""
+    if not (0 <= time < FRAGMENT * rows.fragments[pad_row] and 0 <= pad < TILE_PADS * rows.across[pad_row]):
         return -1
-    fragment = rows.start[pad_row] + time // FRAGMENT
-    return fragments.start[fragment] + pad if 0 <= pad < fragments.count[fragment] else -1
+    tile = tile_at(pad_row, pad, time, rows)
+    return place_of_bit(pad % TILE_PADS, tiles.bits[tile], tiles.start[tile])
 
 
-def digit_at(pad_row: int, pad: int, time: int, rows: RowFragments, fragments: Fragments, words: PadWords) -> int:
+def digit_at(pad_row: int, pad: int, time: int, rows: RowTiles, tiles: Tiles, words: PadWords) -> int:
     """A row of the charges, or -1 if there is no digit."""
-    word, bit = word_at(pad_row, pad, time, rows, fragments), 1 << time % FRAGMENT
-    if word < 0 or not words.bits[word] & bit:
-        return -1
-    return words.start[word] + count_bits(words.bits[word] & bit - 1)
+    word = word_at(pad_row, pad, time, rows, tiles)
+    return place_of_bit(time % FRAGMENT, words.bits[word], words.start[word]) if word >= 0 else -1
 
 
 def lowest_bit(bits: int) -> int:
@@ -97,18 +111,18 @@ def pad_row_of(i: int, table: Any, chamber: Chamber) -> int:
 
 
 @kernel(over=PadRows)
-def count_fragments(i: int, frame: Frame, rows: Out[RowFragments]) -> None:
-    """Cut the frame into fragments."""
-    rows.count[i] = (frame.bins[0] + FRAGMENT - 1) // FRAGMENT
+def count_tiles(i: int, frame: Frame, pad_rows: PadRows, rows: Out[RowTiles]) -> None:
+    """Cut a row into tiles."""
+    rows.fragments[i], rows.across[i] = (frame.bins[0] - 1) // FRAGMENT + 1, (pad_rows.pads[i] - 1) // TILE_PADS + 1
+    rows.count[i] = rows.fragments[i] * rows.across[i]
 
 
 @kernel(over=Digits)
-def open_fragments(
-    i: int, digits: Digits, chamber: Chamber, pad_rows: PadRows, rows: RowFragments, fragments: Out[Fragments]
-) -> None:
-    """A digit asks for room for its fragment. All that ask write the same number."""
-    pad_row = pad_row_of(i, digits, chamber)
-    fragments.count[rows.start[pad_row] + digits.time[i] // FRAGMENT] = pad_rows.pads[pad_row]
+def mark_pads(i: int, digits: Digits, chamber: Chamber, rows: RowTiles, tiles: Out[Tiles]) -> None:
+    """Each digit sets its pad's bit. Whoever finds it unset counts the pad, so that it is counted once."""
+    tile, bit = tile_at(pad_row_of(i, digits, chamber), digits.pad[i], digits.time[i], rows), 1 << digits.pad[i] % TILE_PADS
+    if not atomic_or(tiles.bits, tile, bit) & bit:
+        atomic_add(tiles.count, tile, 1)
 
 
 @kernel(over=Digits)
@@ -117,8 +131,8 @@ def mark_digits(
     digits: Digits,
     chamber: Chamber,
     pad_rows: PadRows,
-    rows: RowFragments,
-    fragments: Fragments,
+    rows: RowTiles,
+    tiles: Tiles,
     cuts: NoisyPadCuts,
     words: Out[PadWords],
     states: Out[PadStates],
@@ -126,16 +140,16 @@ def mark_digits(
     """Each digit sets its bit."""
     pad_row, pad, time = pad_row_of(i, digits, chamber), digits.pad[i], digits.time[i]
     if digits.adc[i] > 0:
-        atomic_or(words.bits, word_at(pad_row, pad, time, rows, fragments), 1 << time % FRAGMENT)
+        atomic_or(words.bits, word_at(pad_row, pad, time, rows, tiles), 1 << time % FRAGMENT)
     if digits.adc[i] >= cuts.saturation:
         states.saturated[pad_rows.first_pad[pad_row] + pad] = 1
 
 
-def activity(pad_row: int, pad: int, rows: RowFragments, fragments: Fragments, words: PadWords) -> tuple[int, int]:
+def activity(pad_row: int, pad: int, rows: RowTiles, tiles: Tiles, words: PadWords) -> tuple[int, int]:
     """In how many bins a pad fires, and in how many at most without a break."""
     fired, longest, streak, last = 0, 0, 0, -1
-    for fragment in range(rows.count[pad_row]):
-        word = word_at(pad_row, pad, fragment * FRAGMENT, rows, fragments)
+    for fragment in range(rows.fragments[pad_row]):
+        word = word_at(pad_row, pad, fragment * FRAGMENT, rows, tiles)
         bits = words.bits[word] if word >= 0 else 0
         while bits:
             time = fragment * FRAGMENT + lowest_bit(bits)
@@ -150,8 +164,8 @@ def mask_noisy_pads(
     pads: Pads,
     pad_rows: PadRows,
     frame: Frame,
-    rows: RowFragments,
-    fragments: Fragments,
+    rows: RowTiles,
+    tiles: Tiles,
     cuts: NoisyPadCuts,
     words: InOut[PadWords],
     states: InOut[PadStates],
@@ -159,11 +173,11 @@ def mask_noisy_pads(
     """Clear the bits of a pad that fires too often, and count those of the others."""
     pad_row = pads.pad_row[i]
     pad = i - pad_rows.first_pad[pad_row]
-    fired, streak = activity(pad_row, pad, rows, fragments, words)
+    fired, streak = activity(pad_row, pad, rows, tiles, words)
     noisy = streak >= cuts.max_streak or float(fired) >= cuts.max_occupancy * float(max(frame.bins[0], cuts.least_bins))
     states.masked[i] = noisy and not states.saturated[i]
-    for fragment in range(rows.count[pad_row]):
-        word = word_at(pad_row, pad, fragment * FRAGMENT, rows, fragments)
+    for fragment in range(rows.fragments[pad_row]):
+        word = word_at(pad_row, pad, fragment * FRAGMENT, rows, tiles)
         if word >= 0:
             words.bits[word] = 0 if states.masked[i] else words.bits[word]
             words.count[word] = count_bits(words.bits[word])
@@ -172,10 +186,10 @@ def mask_noisy_pads(
 
 @kernel(over=Digits)
 def fill_charges(
-    i: int, digits: Digits, chamber: Chamber, rows: RowFragments, fragments: Fragments, words: PadWords, charges: Out[Charges]
+    i: int, digits: Digits, chamber: Chamber, rows: RowTiles, tiles: Tiles, words: PadWords, charges: Out[Charges]
 ) -> None:
     """Each digit finds its place."""
-    digit = digit_at(pad_row_of(i, digits, chamber), digits.pad[i], digits.time[i], rows, fragments, words)
+    digit = digit_at(pad_row_of(i, digits, chamber), digits.pad[i], digits.time[i], rows, tiles, words)
     if digit >= 0:
         atomic_max(charges.adc, digit, digits.adc[i])
 
@@ -183,10 +197,10 @@ def fill_charges(
 CHARGE_MAP = Processor(
     "charge_map",
     [
-        count_fragments,
-        Scan(RowFragments),
-        open_fragments,
-        Scan(Fragments),
+        count_tiles,
+        Scan(RowTiles),
+        mark_pads,
+        Scan(Tiles),
         mark_digits,
         mask_noisy_pads,
         Scan(PadWords),

@@ -12,7 +12,7 @@ from reco.engine.kernel import Scan, kernel
 from reco.engine.primitives import atomic_add, sqrt
 from reco.engine.steps import Processor
 from reco.engine.table import Out, Ranges, Settings, Table, Total, column, setting
-from reco.tpc.charge_map import Charges, Fragments, PadWords, RowFragments
+from reco.tpc.charge_map import Charges, PadWords, RowTiles, Tiles
 from reco.tpc.detector import Chamber, PadRows
 from reco.tpc.peaks import Image, Peaks, Ripples, charge_beside, digit_beside, sign
 
@@ -74,8 +74,8 @@ def claim_digits(
     i: int,
     peaks: Peaks,
     ripples: Ripples,
-    rows: RowFragments,
-    fragments: Fragments,
+    rows: RowTiles,
+    tiles: Tiles,
     words: PadWords,
     charges: Charges,
     claimants: Out[Claimants],
@@ -83,7 +83,7 @@ def claim_digits(
     """Each peak tells the digits around it that it wants a share."""
     if ripples.suppressed[i]:
         return
-    image = Image(peaks.pad_row[i], peaks.pad[i], peaks.time[i], rows, fragments, words, charges)
+    image = Image(peaks.pad_row[i], peaks.pad[i], peaks.time[i], rows, tiles, words, charges)
     for pads in range(-2, 3):
         for bins in range(-2, 3):
             digit = connected_digit(image, pads, bins)
@@ -111,8 +111,8 @@ def sum_clusters(
     i: int,
     peaks: Peaks,
     ripples: Ripples,
-    rows: RowFragments,
-    fragments: Fragments,
+    rows: RowTiles,
+    tiles: Tiles,
     words: PadWords,
     charges: Charges,
     claimants: Claimants,
@@ -124,7 +124,7 @@ def sum_clusters(
     """A cluster's charge, centre and widths are the moments of its shares."""
     if ripples.suppressed[i]:
         return
-    image = Image(peaks.pad_row[i], peaks.pad[i], peaks.time[i], rows, fragments, words, charges)
+    image = Image(peaks.pad_row[i], peaks.pad[i], peaks.time[i], rows, tiles, words, charges)
     total, by_pad, by_pad2, by_bin, by_bin2, flags = 0, 0, 0, 0, 0, 0
     for pads in range(-2, 3):
         for bins in range(-2, 3):

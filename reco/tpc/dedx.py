@@ -2,8 +2,8 @@
 
 A few close collisions with electrons give the charges a long tail, which would make the plain mean swing widely. But the
 lower part grows faster than the ionisation does: faint clusters scatter more, and lose more to the threshold. A power of the
-charge undoes that. Clusters at a sector's edge are left out. A single empty row counts as the smallest charge, since its
-cluster was probably too faint.
+charge undoes that. Clusters at a sector's edge, and those that share charge, are left out. A single empty row counts as
+the smallest charge, since its cluster was probably too faint.
 
 The result tells slow kaons and protons from pions. The final fit needs that, since they scatter and slow far more.
 """
@@ -15,7 +15,7 @@ from reco.engine.primitives import local, sqrt
 from reco.engine.steps import Processor
 from reco.engine.table import Out, Settings, Table, column, setting
 from reco.parallel.maths import exp, log, square
-from reco.tpc.clustering import EDGE
+from reco.tpc.clustering import EDGE, SPLIT_IN_PAD, SPLIT_IN_TIME
 from reco.tpc.collecting import MergedHits, MergedTracks
 from reco.tpc.detector import MOST_ROWS
 from reco.tpc.hits import Hits
@@ -29,9 +29,9 @@ STEPS_16 = 512.0  # for a particle at minimum ionisation, in 16 bits
 
 class ChargeModel(Settings):
     power = setting(0.8, "The ionisation in a row is proportional to this power of the charge.", limits=(0.1, 2))
-    minimum = setting(2.7, "What that gives for each mm at minimum ionisation.", limits=(1e-3, 1e6))
+    minimum = setting(2.55, "What that gives for each mm at minimum ionisation.", limits=(1e-3, 1e6))
     low = setting(2 / 128, "This share of the sorted charges is left out at the bottom.", limits=(0, 1))
-    high = setting(0.75, "Those beyond this share are left out too.", limits=(0, 1))
+    high = setting(0.72, "Those beyond this share are left out too.", limits=(0, 1))
     heavy_margin = setting(
         0.05, "A kaon or proton must explain the ionisation better than a pion by this share.", limits=(0, 1e6)
     )
@@ -48,7 +48,7 @@ class Ionisation(Table, rows=MergedTracks):
 def charge_per_path(k: int, listed: MergedHits, forecasts: Forecasts, hits: Hits, model: ChargeModel) -> float:
     """0 if the hit does not count."""
     hit = listed.hit[k]
-    if not forecasts.path[k] > 0.0 or hits.flags[hit] & EDGE or not hits.charge[hit]:
+    if not forecasts.path[k] > 0.0 or hits.flags[hit] & (EDGE | SPLIT_IN_PAD | SPLIT_IN_TIME) or not hits.charge[hit]:
         return 0.0
     return exp(model.power * log(float(hits.charge[hit]))) / (model.minimum * forecasts.path[k])
 

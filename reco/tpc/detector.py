@@ -25,7 +25,7 @@ MOST_ROWS = 160  # in a sector
 MOST_PADS = 256  # in a row
 MOST_BINS = 2**18 - 4  # a packed cluster has 18 bits for whole time bins
 SHAPING_DELAY = 200.0  # ns, from an electron's arrival to the mean of its pulse
-ERRORS = ("floor", "diffusion", "along_track")
+ERRORS = ("floor", "diffusion", "along_track", "split", "edge")
 
 
 class Chamber(Table):
@@ -42,6 +42,8 @@ class Chamber(Table):
     error_floor = column(float32, "The error of a cluster that has not drifted.", "mm")
     error_diffusion = column(float32, "What drifting adds, times the root of its length.", "√mm")
     error_along_track = column(float32, "The error along x, as a share of the row's height.")
+    error_split = column(float32, "What is added if a cluster shares charge with another.", "mm")
+    error_edge = column(float32, "What is added along the row if some of its charge missed the pads.", "mm")
 
 
 class PadRows(Table):
@@ -94,7 +96,7 @@ class Tpc:
     regions: tuple[Region, ...]
     tubes: tuple[tuple[float, float], ...]
     radiation_length: float
-    errors: tuple[float, float, float]
+    errors: tuple[float, ...]
     gives: str = "digits"
     name: str = dataclasses.field(default="tpc", compare=False)
     sources: tuple[Path, ...] = dataclasses.field(default=(), compare=False)

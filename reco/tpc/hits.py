@@ -14,8 +14,6 @@ from reco.tpc.clustering import EDGE, POSITION_STEPS, SINGLE, SPLIT_IN_PAD, SPLI
 from reco.tpc.detector import SHAPING_DELAY, Chamber, PadRows, side_of
 
 TYPICAL_CHARGE = 100.0  # ADC, from a fast particle in 10 mm of gas
-SPLIT_ERROR = 1.0  # mm, added if a cluster shares charge with another
-EDGE_ERROR = 1.0  # pads, added if some of its charge missed the pads
 SINGLE_ERROR = 0.4  # mm, added if it has only one pad or one time bin
 
 
@@ -53,11 +51,11 @@ def hit_errors(
     charge = float(hits.charge[hit]) / TYPICAL_CHARGE if hits.charge[hit] else 1.0
     faintness = clamp(1.0 / charge, 0.9, 4.0) + clamp(0.3 * (charge - 2.0), 0.0, 1.0)  # a large one is often one collision's
     blur = square(chamber.error_floor[0]) + square(chamber.error_diffusion[0]) * drift * faintness
-    blur += square(SPLIT_ERROR) * float(flags & (SPLIT_IN_PAD | SPLIT_IN_TIME) != 0) + square(SINGLE_ERROR) * float(
+    blur += square(chamber.error_split[0]) * float(flags & (SPLIT_IN_PAD | SPLIT_IN_TIME) != 0) + square(SINGLE_ERROR) * float(
         flags & SINGLE != 0
     )
     var_x = square(chamber.error_along_track[0] * pad_rows.height[pad_row]) * clamp(0.5 * charge, 0.9, 2.0)
-    var_y = blur + square(EDGE_ERROR * pad_rows.pad_width[pad_row]) * float(flags & EDGE != 0)
+    var_y = blur + square(chamber.error_edge[0]) * float(flags & EDGE != 0)
     along = var_x * square(cos) + var_y * square(sin)
     return var_y * square(cos) + var_x * square(sin), cot * sin * cos * (var_x - var_y), blur + square(cot) * along
 

@@ -19,7 +19,7 @@ SHIFT_ERROR = 3.0  # mm, by which the halves on either side of the central elect
 
 
 class OutwardCuts(Settings):
-    max_chi2 = setting(40.0, "A hit that fits worse is left out.", limits=(0, 1e30))
+    max_chi2 = setting(16.0, "A hit that fits worse is left out.", limits=(0, 1e30))
 
 
 class OutwardFits(States, rows=MergedTracks):

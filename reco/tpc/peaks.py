@@ -12,7 +12,7 @@ from reco.engine.kernel import Scan, kernel
 from reco.engine.primitives import count_bits
 from reco.engine.steps import Processor
 from reco.engine.table import Out, Ranges, Settings, Table, Total, column, setting
-from reco.tpc.charge_map import FRAGMENT, Charges, Fragments, PadWords, RowFragments, digit_at, lowest_bit, word_at
+from reco.tpc.charge_map import FRAGMENT, Charges, PadWords, RowTiles, Tiles, digit_at, lowest_bit, word_at
 
 RIVAL_PADS, RIVAL_BINS = 2, 3  # how far off a higher peak may lie
 
@@ -49,14 +49,14 @@ class Image(NamedTuple):
     pad_row: int
     pad: int
     time: int
-    rows: RowFragments
-    fragments: Fragments
+    rows: RowTiles
+    tiles: Tiles
     words: PadWords
     charges: Charges
 
 
 def digit_beside(image: Image, pads: int, bins: int) -> int:
-    return digit_at(image.pad_row, image.pad + pads, image.time + bins, image.rows, image.fragments, image.words)
+    return digit_at(image.pad_row, image.pad + pads, image.time + bins, image.rows, image.tiles, image.words)
 
 
 def charge_beside(image: Image, pads: int, bins: int) -> int:
@@ -79,13 +79,13 @@ def is_peak(image: Image, charge: int) -> bool:
 
 @kernel(over=PadWords)
 def find_peaks(
-    i: int, rows: RowFragments, fragments: Fragments, words: PadWords, charges: Charges, cuts: PeakCuts, found: Out[PeakWords]
+    i: int, rows: RowTiles, tiles: Tiles, words: PadWords, charges: Charges, cuts: PeakCuts, found: Out[PeakWords]
 ) -> None:
     """Compare each of a word's digits with its eight neighbours."""
     bits, peaks = words.bits[i], 0
     for digit in range(words.start[i], words.start[i] + words.count[i]):
         k, bits = lowest_bit(bits), bits & bits - 1
-        image = Image(words.pad_row[i], words.pad[i], words.fragment[i] * FRAGMENT + k, rows, fragments, words, charges)
+        image = Image(words.pad_row[i], words.pad[i], words.fragment[i] * FRAGMENT + k, rows, tiles, words, charges)
         if charges.adc[digit] > cuts.min_adc and is_peak(image, charges.adc[digit]):
             peaks |= 1 << k
     found.bits[i], found.count[i] = peaks, count_bits(peaks)
@@ -113,18 +113,18 @@ def suppress_noise(
     i: int,
     peaks: Peaks,
     found: PeakWords,
-    rows: RowFragments,
-    fragments: Fragments,
+    rows: RowTiles,
+    tiles: Tiles,
     words: PadWords,
     charges: Charges,
     cuts: PeakCuts,
     ripples: Out[Ripples],
 ) -> None:
     """A peak is noise if a higher one is near, and no valley parts them."""
-    image = Image(peaks.pad_row[i], peaks.pad[i], peaks.time[i], rows, fragments, words, charges)
+    image = Image(peaks.pad_row[i], peaks.pad[i], peaks.time[i], rows, tiles, words, charges)
     for pads in range(-RIVAL_PADS, RIVAL_PADS + 1):
         for bins in range(-RIVAL_BINS, RIVAL_BINS + 1):
-            word = word_at(image.pad_row, image.pad + pads, image.time + bins, rows, fragments)
+            word = word_at(image.pad_row, image.pad + pads, image.time + bins, rows, tiles)
             if word >= 0 and found.bits[word] >> (image.time + bins) % FRAGMENT & 1 and (pads or bins):
                 if charge_beside(image, pads, bins) > charge_beside(image, 0, 0) and not has_valley(image, pads, bins, cuts):
                     ripples.suppressed[i] = 1

@@ -16,7 +16,7 @@ from reco.parallel.random import normals, uniforms
 from reco.sim.tpc.particles import Keys
 from reco.sim.tpc.signals import BINS, FULL_SHARE, PADS, Signals
 from reco.sim.tpc.transport import Steps
-from reco.tpc.charge_map import FRAGMENT, Digits, RowFragments, count_fragments
+from reco.tpc.charge_map import FRAGMENT, Digits, Frame
 from reco.tpc.detector import Chamber, PadRows, Pads
 from reco.tracking.kalman import Local
 
@@ -30,6 +30,10 @@ class Electronics(Table):
 
     noise = column(float32, "Of one sample.", "ADC")
     quiet_bins = column(float32, "The mean wait for noise alone to pass the threshold.", "time bins")
+
+
+class RowFragments(Ranges):
+    """Each pad row's time fragments."""
 
 
 class SignalBuckets(Ranges, rows=Total(RowFragments)):
@@ -78,6 +82,12 @@ def buckets_of(i: int, steps: Steps, signals: Signals, rows: RowFragments) -> ra
     first, last = max(signals.first_bin[i], 0) // FRAGMENT, (signals.first_bin[i] + BINS - 1) // FRAGMENT
     start = rows.start[steps.pad_row[i]]
     return range(start + first, start + min(last + 1, rows.count[steps.pad_row[i]]))
+
+
+@kernel(over=PadRows)
+def count_fragments(i: int, frame: Frame, rows: Out[RowFragments]) -> None:
+    """A simulated frame is a whole number of fragments."""
+    rows.count[i] = frame.bins[0] // FRAGMENT
 
 
 @kernel(over=Steps)

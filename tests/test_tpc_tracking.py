@@ -1,0 +1,207 @@
+"""The TPC's chain against truth, ALICE's own tracks, and itself on other places."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import reco
+from reco.qa.questions import detective
+from reco.tpc.event import TimeFrame
+
+
+def muons(**given):
+    return reco.simulate("tpc", muons=given, noise=0, rate=500, on="cpu")
+
+
+@pytest.fixture(scope="module")
+def busy(tpc_chain):
+    """One collision fills the gas about a third as much as Pb-Pb at 50 kHz does."""
+    return tpc_chain.run(reco.simulate("tpc", collisions=1, multiplicity=700, rate=500, seed=5, on="cpu"), "cpu")
+
+
+def test_the_geometry_is_alices():
+    pads = reco.chain("tpc").detector.rows["pads"]
+    assert (len(pads), pads.sum(), pads[0], pads[-1]) == (152, 14_560, 66, 138)
+    assert reco.chain("tpc-run1").detector.rows["x"][[0, 63, 127, 158]].tolist() == [852.25, 1351, 1993.5, 2458.5]
+
+
+def test_primaries_are_found_and_fitted(busy):
+    found = reco.qa.performance(busy)
+    assert found.figures["efficiency"] > 0.98 and found.figures["fake_rate"] < 0.02 and found.figures["clone_rate"] < 0.03
+    assert found.figures["pt_resolution"] < 0.015 and found.figures["dedx_resolution"] < 0.08
+    assert found.pull_moments().width.between(0.8, 1.25).all() and (found.pull_moments()["mean"].abs() < 0.15).all()
+    assert found.dedx_ratios().median() == pytest.approx(1, abs=0.05)
+
+
+def test_slow_kaons_and_protons_are_fitted_with_their_own_mass(busy):
+    slow = reco.qa.match(busy).findable().query("track >= 0 and pt < 0.4 and code != 11")
+    true = slow.code.map({211: 0.13957, 321: 0.49368, 2212: 0.93827})
+    right = np.isclose(busy.columns("tracks")["fit_mass"][slow.track], true)
+    assert right.mean() > 0.95 and right[slow.code != 211].mean() > 0.7
+
+
+def test_tracks_find_their_collisions_time(tpc_run):
+    found, tracks = reco.qa.match(tpc_run).findable().query("track >= 0"), tpc_run.columns("tracks")
+    t0, low, high = (tracks[name][found.track] for name in ("t0", "t0_min", "t0_max"))
+    assert found.t0.nunique() == 2 and np.all((low <= t0) & (t0 <= high))
+    assert np.mean((low - 500 < found.t0) & (found.t0 < high + 500)) > 0.98
+    assert np.median(np.abs(t0 - found.t0 + tracks["side"][found.track] * found.vz / 0.0258)[low < high]) < 150  # ns
+
+
+def test_sharing_is_limited_and_every_listed_hit_has_an_owner(busy):
+    listed, owner = busy.columns("track_hits")["hit"], busy.columns("assignments")["track"]
+    track = np.repeat(np.arange(len(busy["tracks"])), busy.columns("tracks")["n_hits"])
+    assert 0 < np.mean(owner[listed] != track) < 0.05
+    assert set(zip(track, listed, strict=True)) >= set(zip(owner[owner >= 0], np.flatnonzero(owner >= 0), strict=True))
+
+
+def test_a_clean_muon_anywhere_is_exactly_one_track(tpc_chain):
+    """Among them are those along a sector's edge, across phi = pi and through the central electrode."""
+    rng, n = np.random.default_rng(2), 240
+    given = {"pt": 0.2 * 50 ** rng.random(n), "eta": rng.uniform(-0.9, 0.9, n), "phi": np.arange(n) * 2 * np.pi / n}
+    given |= {"q": rng.choice([-1, 1], n), "z0": rng.choice([-150, 0, 150], n)}
+    given["eta"][::4] = -given["z0"][::4] / rng.uniform(1000, 2300, n // 4)
+    run = tpc_chain.run(muons(**given), "cpu")
+    particles, _, tracks = reco.qa.match(run)
+    seen = particles[particles.clusters >= 70]
+    assert len(seen) > 0.95 * n and (tracks.particle.value_counts()[seen.index] == 1).all() and (seen.track >= 0).all()
+    fitted = run["tracks"][seen.track.to_numpy()]
+    crossing = np.asarray(fitted.t0_min == fitted.t0_max)
+    assert crossing.sum() > 25 and np.abs(fitted.z0 - seen.vz.to_numpy())[crossing].to_numpy().mean() < 5
+    assert reco.qa.pulls(run).loc[seen.track[crossing]].std().between(0.6, 1.5).all()
+
+
+def test_a_loopers_legs_are_one_track(tpc_chain):
+    run = tpc_chain.run(muons(pt=[0.13, 0.15], eta=[0.1, -0.12], phi=[0.3, 2], q=[1, -1]), "cpu")
+    tracks = run["tracks"][np.argsort(-run["tracks"].n_hits.to_numpy())[:2]]
+    assert sorted(tracks.pt * tracks.q) == pytest.approx([-0.15, 0.13], rel=0.05) and all(legs[-1] >= 2 for legs in tracks.legs)
+
+
+def test_a_track_with_a_gap_is_merged(tpc_chain):
+    frame = muons(pt=0.6, eta=0.4, phi=0.1)
+    digits = frame.digits[(frame.digits.row < 60) | (frame.digits.row > 85)]
+    run = tpc_chain.start(TimeFrame({name: digits[name] for name in digits.fields}, frame.detector), "cpu").finish()
+    assert len(run["segments"]) == 2 and run["tracks"].pt.tolist() == [pytest.approx(0.6, rel=0.03)]
+
+
+@pytest.mark.parametrize("noise", [0, 1])
+def test_a_frame_without_tracks_gives_empty_tables(noise, tpc_chain, tpc_run, on):
+    run = tpc_chain.run(reco.simulate("tpc", collisions=0, noise=noise, on="cpu"), on)
+    assert len(run["tracks"]) == 0 and run["tracks"].type.content == tpc_run["tracks"].type.content
+    assert (len(run.event.digits) > 0) == bool(noise)
+
+
+def test_every_table_is_the_same_on_a_device(tpc_chain, frame, device):
+    assert reco.compare(tpc_chain, frame, "cpu", device).identical
+
+
+def test_a_hand_over_changes_nothing(tpc_chain, frame, tpc_run, device):
+    for first in (0, 1):
+        rules = {step.label: ("cpu:1", device)[(step.index + first) % 2] for step in tpc_chain.steps}
+        assert tpc_chain.run(frame, rules).digest() == tpc_run.digest()
+
+
+def test_shuffled_and_repeated_digits_change_nothing(tpc_chain, frame, tpc_run, on):
+    digits = pd.DataFrame(frame.tables[reco.tpc.Digits])
+    weaker = digits.iloc[::7].assign(adc=lambda table: table.adc - 1)
+    mixed = TimeFrame(dict(pd.concat([digits, weaker]).sample(frac=1, random_state=1)), frame.detector, bins=frame.bins)
+    assert [tpc_chain.run(mixed, on).digest() for _ in range(3)] == [tpc_run.digest()] * 3
+
+
+def test_a_late_collision_gives_the_same_tracks(tpc_chain, frame, tpc_run):
+    digits = dict(frame.tables[reco.tpc.Digits])
+    late = tpc_chain.run(TimeFrame(digits | {"time": digits["time"] + 14_400}, frame.detector), "cpu")
+    early, late = (np.sort(run.columns("tracks")["pt"][run.columns("tracks")["n_hits"] > 70]) for run in (tpc_run, late))
+    assert len(late) == pytest.approx(len(early), abs=2) and np.median(late) == pytest.approx(np.median(early), rel=0.02)
+
+
+def test_equal_tracklets_are_decided_by_their_rows_and_the_first_comer_is_not(tpc_chain, frame):
+    tied = tpc_chain.with_settings({f"following_{name}.chi2_weight": 0 for name in ("long", "medium", "short")})
+    run = tied.start(frame, "emulated").until("association")
+    tracklets, bidding = run.columns("tracklets"), run.columns("bids")["bid"] > -(2**63)
+    rows, places = np.nonzero((tracklets["hit"] >= 0) & bidding[:, None])
+    bids = pd.DataFrame({"hit": tracklets["hit"][rows, places], "quality": tracklets["quality"][rows], "row": rows})
+    best = bids.sort_values(["quality", "row"], ascending=[False, True]).drop_duplicates("hit")
+    assert bids.merge(best[["hit", "quality"]]).hit.duplicated().any()
+    assert np.array_equal(run.columns("claims")["best_bid"][best.hit], run.columns("bids")["bid"][best.row])
+    careless = reco.chain(frame.detector, association="first-comer")
+    assert careless.run(frame, "emulated").digest() != careless.run(frame, "emulated:1").digest()
+
+
+def test_degenerate_points_give_no_nan(on):
+    x = np.repeat(reco.chain("tpc-run1").detector.rows["x"], 2)
+    turn = np.exp(1j * np.pi / 18)  # straight through the middle of a sector, each point twice; and a line along the beam
+    xy, z = np.append(x, np.full(200, x[40])) * turn, np.append(0 * x, np.arange(200.0))
+    event = reco.read({"x": xy.real, "y": xy.imag, "z": z}, detector="tpc-run1")
+    tracks = reco.chain(event.detector).run(event, on).columns("tracks")
+    assert tracks["pt"].max() > 1000 and all(np.isfinite(values).all() for values in tracks.values())
+
+
+def test_charges_in_16_bits_give_nearly_the_same_dedx(frame, tpc_run):
+    short, full = reco.chain(frame.detector, charge_bits=16).run(frame, "cpu")["tracks"].dedx, tpc_run["tracks"].dedx
+    assert 0 < np.abs(short - full).to_numpy().max() < 0.002
+
+
+def test_dedx_is_the_truncated_mean(tpc_run):
+    merged, listed, hits = (tpc_run.columns(name) for name in ("merged_tracks", "merged_hits", "hits"))
+    for track in range(0, len(merged["start"]), 9):
+        rows = merged["start"][track] + np.arange(merged["first_leg"][track])
+        hit, path = listed["hit"][rows], tpc_run.columns("forecasts")["path"][rows]
+        used = (path > 0) & (hits["flags"][hit] & 7 == 0)
+        charges = np.sort(hits["charge"][hit][used] ** 0.8 / path[used] / 2.55)
+        charges = np.pad(charges, (np.sum(np.diff(hits["pad_row"][hit]) == 2), 0), "edge")
+        expected = charges[int(len(charges) * 2 / 128) : int(len(charges) * 0.72)].mean()
+        assert tpc_run.columns("ionisation")["dedx"][track] == pytest.approx(expected, rel=1e-5)
+
+
+def test_alices_own_tracks_are_found(data):
+    reference, found = pd.read_csv(data("alice/reference-tracks.csv")), 0
+    for name, theirs in reference.groupby("event"):
+        event = reco.read(data(f"alice/{name}-points.csv.gz"), detector="tpc-run1", field=-0.5)
+        ours = reco.chain(event.detector).run(event).columns("tracks")
+        for track in theirs.itertuples():
+            turn = np.angle(np.exp(1j * (ours["phi"] - track.phi)))
+            close = (np.abs(ours["pt"] / track.pt - 1) < 0.1) & (np.abs(ours["eta"] - track.eta) < 0.05) & (np.abs(turn) < 0.05)
+            found += np.any(close & (ours["q"] == track.q))
+    assert len(reference) == 71 and found >= 0.85 * 71
+
+
+@pytest.mark.parametrize(
+    "setting, value, kernel",
+    [
+        ("linking.min_chain", 80, "find_start_hits"),
+        ("association.min_hits", 155, "sum_clusters"),
+        ("association.min_hits", 60, "claim_hits"),
+    ],
+)
+def test_why_lost_names_the_kernel_and_the_cut(setting, value, kernel, tpc_chain):
+    stop_early = {f"following_{name}.max_sin": 0.25 for name in ("long", "medium", "short")} if kernel == "claim_hits" else {}
+    run = tpc_chain.with_settings({setting: value} | stop_early).start(muons(pt=0.5, eta=0.2, phi=0.32), "cpu").finish()
+    verdict = reco.qa.why_lost(run, 0)
+    assert (verdict.kernel, verdict.cut, verdict.threshold) == (kernel, setting, value) and verdict.value < value
+
+
+def test_every_particle_and_cluster_has_an_explanation(tpc_run):
+    asked = detective(tpc_run)
+    particles = asked.matches.particles
+    assert [asked.why_lost(i).kernel is None for i in particles.index] == (particles.track >= 0).tolist()
+    contest = reco.qa.why_assigned(tpc_run, int(tpc_run["tracks"].hits[5][3]))
+    assert contest.track == 5 and contest.bids.outcome.iloc[0] == "won it"
+
+
+def test_the_simulation_is_the_same_everywhere_and_follows_its_seed(frame, on):
+    if on != "emulated":  # compiling it a second time would take longer than all these tests
+        again = reco.simulate("tpc", collisions=2, multiplicity=15, seed=3, on="cpu:1" if on == "cpu" else on)
+        assert again.digits.tolist()[::50] == frame.digits.tolist()[::50] and np.array_equal(
+            again.truth.labels, frame.truth.labels
+        )
+    assert len(muons(pt=1).digits) != len(reco.simulate("tpc", muons={"pt": 1}, noise=0, rate=500, seed=2, on="cpu").digits)
+
+
+def test_simulated_noise_and_diffusion_are_as_described(tpc_chain):
+    quiet = reco.simulate("tpc", collisions=0, on="cpu")
+    assert len(quiet.digits) / (36 * 14_560 * quiet.bins) == pytest.approx(0.00135, rel=0.02)
+    for z0, drift in ((2300, 200), (100, 2400)):
+        run = tpc_chain.run(muons(pt=50, phi=np.pi / 18 + np.arange(18) * np.pi / 9, z0=z0), "cpu")
+        outer = run["clusters"][(run["clusters"].row > 63) & (run["clusters"].q_tot > 300)]
+        assert np.mean(outer.sigma_pad / 32) == pytest.approx(np.sqrt(0.0661**2 * drift / 6**2 + 1 / 6), rel=0.15)
