@@ -37,9 +37,7 @@ def speed(options):
     times, run = event_times(chain, frame, options.on, options.repeats), chain.run(frame, options.on)
     clusters, layout = len(run.columns("hits")["z"]), layout_of(run)
     print(f"{clusters:,} clusters, {len(run['tracks']):,} tracks, digest {run.digest()}, on {places.place(options.on).hardware}")
-    print(
-        f"{times.median():.1f} ms ({times.min():.1f} to {times.max():.1f}): {clusters / times.median() / 1e3:.3f} million a second"
-    )
+    print(f"{times.median():.1f} ms ({times.min():.1f} to {times.max():.1f}): {clusters / times.median() / 1e3:.3f} million/s")
     print(f"Bytes for each cluster: {arena_bytes(chain) / clusters:.0f} in the arena, with its headroom")
     print(f"Without headroom: {layout.bytes / clusters:.0f} with reuse, {layout.bytes_without_reuse / clusters:.0f} without")
     if options.on.startswith("gpu"):

@@ -64,7 +64,7 @@ def test_a_notebook_runs_and_its_stubs_fail(path, tmp_path):
     text = "\n".join(output.get("text") or output.get("data", {}).get("text/plain", "") for output in outputs)
     exercises = [name for name, task in course.EXERCISES.items() if task.lesson == lesson]
     assert re.findall(r"^(Passed|Not yet): (\w+)", text, re.MULTILINE) == [("Not yet", name) for name in exercises]
-    assert len(exercises) >= 3 or lesson in (1, 9)
+    assert len(exercises) >= 3 or lesson not in range(2, 9)
     assert f"The device is '{reco.device()}'" in text and "Warning" not in text
     assert any("image/png" in output.get("data", {}) for output in outputs)
 

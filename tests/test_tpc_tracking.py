@@ -171,11 +171,11 @@ def test_alices_own_tracks_are_found(data):
     [
         ("linking.min_chain", 80, "find_start_hits"),
         ("association.min_hits", 155, "sum_clusters"),
-        ("association.min_hits", 60, "claim_hits"),
+        ("association.min_hits", 110, "claim_hits"),
     ],
 )
 def test_why_lost_names_the_kernel_and_the_cut(setting, value, kernel, tpc_chain):
-    stop_early = {f"following_{name}.max_sin": 0.25 for name in ("long", "medium", "short")} if kernel == "claim_hits" else {}
+    stop_early = {f"following_{name}.max_sin": 0.15 for name in ("long", "medium", "short")} if kernel == "claim_hits" else {}
     run = tpc_chain.with_settings({setting: value} | stop_early).start(muons(pt=0.5, eta=0.2, phi=0.32), "cpu").finish()
     verdict = reco.qa.why_lost(run, 0)
     assert (verdict.kernel, verdict.cut, verdict.threshold) == (kernel, setting, value) and verdict.value < value

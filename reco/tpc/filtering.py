@@ -19,6 +19,7 @@ from reco.tracking.physics import PION_MASS, arc_length, circle_curvature, curva
 
 # How loosely a first guess counts.
 PRIOR_POSITION, PRIOR_ANGLE, PRIOR_Q_OVER_PT = 3.0, 0.1, 8.0  # mm; rad; 1/GeV
+LEAST_Q_OVER_PT = 0.3  # 1/GeV, for scattering: a guess may look straight by chance
 GAS_LUMP = 100.0  # mm. The gas scatters so little that it is enough to account for it after each such path.
 LUMP_GAIN = 1.5  # Highland's logarithm is that of the whole path, and would make too little of a thin lump
 
@@ -75,6 +76,7 @@ def loosen(state: Local, covariance: Local) -> None:
     covariance[D, D] = covariance[Z, Z] = square(PRIOR_POSITION)
     covariance[PHI, PHI], covariance[COT, COT] = square(PRIOR_ANGLE), square(PRIOR_ANGLE) * (1.0 + square(state[COT]))
     covariance[Q_OVER_PT, Q_OVER_PT] = square(PRIOR_Q_OVER_PT)
+    state[TRUSTED_Q_OVER_PT] = hypot(state[Q_OVER_PT], LEAST_Q_OVER_PT)
 
 
 def guess_helix(inner: int, middle: int, outer: int, hits: Hits, chamber: Chamber, state: Local, covariance: Local) -> Pivot:
@@ -85,7 +87,7 @@ def guess_helix(inner: int, middle: int, outer: int, hits: Hits, chamber: Chambe
     state[D], state[Z] = 0.0, 0.0
     state[PHI] = atan2(b.y - a.y, b.x - a.x) - half_turn_along(chord, bend)
     state[COT] = (b.z - a.z) / arc_length(max(chord, 1e-3), bend)
-    state[Q_OVER_PT] = state[TRUSTED_Q_OVER_PT] = bend / curvature(1.0, chamber.field[0])
+    state[Q_OVER_PT] = bend / curvature(1.0, chamber.field[0])
     loosen(state, covariance)
     return a
 

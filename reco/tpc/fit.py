@@ -22,7 +22,7 @@ from reco.tpc.selection import Claims
 from reco.tracking import association, fit
 from reco.tracking.association import NO_BID, bidder, rank
 from reco.tracking.filtering import FAILED, is_sound
-from reco.tracking.kalman import INWARDS, PHI, STATE_SIZE, D, Local, Z, add_measurement
+from reco.tracking.kalman import INWARDS, PHI, Q_OVER_PT, STATE_SIZE, TRUSTED_Q_OVER_PT, D, Local, Z, add_measurement
 from reco.tracking.propagation import FieldMap, Point, Tubes, travel
 
 FEWEST_FITTED = 5
@@ -136,6 +136,7 @@ def reach_beam(
     state, covariance = local(STATE_SIZE, float32), local((5, 5), float32)
     load_state(i, fits, state, covariance)
     pivot, bz = pivot_at(listed.hit[merged.start[i]], merged.shift[i], hits, chamber), chamber.field[0]
+    state[TRUSTED_Q_OVER_PT] = state[Q_OVER_PT]
     travel(
         Point(pivot.x, pivot.y, 0.0, bz),
         Point(0.0, 0.0, 0.0, bz),
