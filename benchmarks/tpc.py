@@ -4,6 +4,8 @@ Frames are minimum-bias Pb-Pb at 50 kHz. Times are from digits on the host to pr
 """
 
 import argparse
+import contextlib
+import threading
 import time
 
 import pandas as pd
@@ -26,14 +28,33 @@ def arena_bytes(chain):
     return sum(graph.bytes for graph in chain.graphs.values()) or chain.arena.layout.bytes
 
 
-def speed(options):
-    frame, chain = frame_of(options, options.seed), reco.chain("tpc")
-    if options.on.startswith("gpu"):
+@contextlib.contextmanager
+def device_memory(on):
+    """A list of the bytes in use on a GPU, read every millisecond."""
+    used, done = [], threading.Event()
+
+    def watch():
         import cupy
 
-        (pool := cupy.get_default_memory_pool()).free_all_blocks()
-        held = []
-        cupy.cuda.set_allocator(lambda size: (pool.malloc(size), held.append(pool.total_bytes()))[0])
+        cupy.get_default_memory_pool().free_all_blocks()
+        while not used or not done.wait(1e-3):
+            free, total = cupy.cuda.runtime.memGetInfo()
+            used.append(total - free)
+
+    if on.startswith("gpu"):
+        threading.Thread(target=watch).start()
+        while not used:
+            time.sleep(0.01)
+    try:
+        yield used
+    finally:
+        done.set()
+
+
+def speed(options):
+    frame, chain = frame_of(options, options.seed), reco.chain("tpc")
+    with device_memory(options.on) as used:
+        chain.run(frame, options.on), chain.run(frame, options.on)
     times, run = event_times(chain, frame, options.on, options.repeats), chain.run(frame, options.on)
     clusters, layout = len(run.columns("hits")["z"]), layout_of(run)
     print(f"{clusters:,} clusters, {len(run['tracks']):,} tracks, digest {run.digest()}, on {places.place(options.on).hardware}")
@@ -41,7 +62,7 @@ def speed(options):
     print(f"Bytes for each cluster: {arena_bytes(chain) / clusters:.0f} in the arena, with its headroom")
     print(f"Without headroom: {layout.bytes / clusters:.0f} with reuse, {layout.bytes_without_reuse / clusters:.0f} without")
     if options.on.startswith("gpu"):
-        print(f"The most that CuPy held, in the first run too: {max(held) / clusters:.0f}")
+        print(f"The most that the driver saw in use, in the first run too: {(max(used) - used[0]) / clusters:.0f}")
         launches = pd.DataFrame(chain.start(frame, options.on).finish().launches).set_index("step").seconds * 1e3
         print(f"Kernels alone: {launches.sum():.1f} ms\n{launches.nlargest(12).round(1).to_string()}")
 

@@ -269,3 +269,33 @@ def test_the_module_view_opens_on_several_clusters_and_not_on_one_ragged_one(cha
     event = SiliconEvent(cells | {"charge": np.full(len(ragged + apart), 20.0)}, chain.detector)
     scene = module_scene(chain.start(event, "cpu"))
     assert scene.note.startswith("module 2:") and scene.extent == (76, 164, 56, 124)
+
+
+def test_the_lab_follows_a_time_frame_through_every_kernel(tpc_chain, frame):
+    lab, seen = reco.lab.Lab(tpc_chain, frame, "cpu"), set()
+    for _ in tpc_chain.steps:
+        lab.run.step()
+        seen |= {trace["name"] for trace in lab.display.canvas.figure["data"]}
+        assert not lab.display.error and lab.display.view == ("xy" if "hits" in lab.run else "pads")
+    assert seen >= {
+        "digits",
+        "peaks",
+        "clusters",
+        "links",
+        "start hits",
+        "tracklets",
+        "segments",
+        "legs of loopers",
+        "positive tracks",
+    }
+    lab.display.select(track=3)
+    assert "Track 3" in lab.why.selection.value and "Truth" in lab.why.selection.value
+    lab.display.select(hit=int(lab.run["tracks"].hits[3][0]))
+    assert "won it" in lab.why.selection.value
+    lab.tab = "memory"
+    assert "with reuse" in lab.memory.content.value
+    for view in ("rz", "3d", "pads"):
+        lab.display.view = view
+        assert not lab.display.error
+    lab.stepper.plant_classic_bug()
+    assert "arrivals" in lab.run and lab.run.back(20).finish().done

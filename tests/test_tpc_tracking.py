@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import reco
+from reco import kernels as rk
 from reco.qa.questions import detective
 from reco.tpc.event import TimeFrame
 
@@ -116,8 +117,11 @@ def test_a_late_collision_gives_the_same_tracks(tpc_chain, frame, tpc_run):
 
 
 def test_equal_tracklets_are_decided_by_their_rows_and_the_first_comer_is_not(tpc_chain, frame):
-    tied = tpc_chain.with_settings({f"following_{name}.chi2_weight": 0 for name in ("long", "medium", "short")})
-    run = tied.start(frame, "emulated").until("association")
+    @rk.kernel(over=reco.tpc.Tracklets)
+    def count_only_hits(i: int, tracklets: rk.InOut[reco.tpc.Tracklets]) -> None:
+        tracklets.quality[i] = float(tracklets.n_hits[i] // 8)
+
+    run = tpc_chain.insert(count_only_hits, before="association").start(frame, "emulated").until("association")
     tracklets, bidding = run.columns("tracklets"), run.columns("bids")["bid"] > -(2**63)
     rows, places = np.nonzero((tracklets["hit"] >= 0) & bidding[:, None])
     bids = pd.DataFrame({"hit": tracklets["hit"][rows, places], "quality": tracklets["quality"][rows], "row": rows})
@@ -147,10 +151,10 @@ def test_dedx_is_the_truncated_mean(tpc_run):
     for track in range(0, len(merged["start"]), 9):
         rows = merged["start"][track] + np.arange(merged["first_leg"][track])
         hit, path = listed["hit"][rows], tpc_run.columns("forecasts")["path"][rows]
-        used = (path > 0) & (hits["flags"][hit] & 7 == 0)
-        charges = np.sort(hits["charge"][hit][used] ** 0.8 / path[used] / 2.55)
-        charges = np.pad(charges, (np.sum(np.diff(hits["pad_row"][hit]) == 2), 0), "edge")
-        expected = charges[int(len(charges) * 2 / 128) : int(len(charges) * 0.72)].mean()
+        used = (path > 0) & (hits["flags"][hit] & 4 == 0)
+        excess = 1 + np.where(hits["flags"][hit] & 3, 800, 100) * hits["crowding"][hit]
+        charges = np.sort((hits["charge"][hit] + 12.0)[used] ** 0.9 / (4.0 * excess * path)[used])
+        expected = charges[int(len(charges) * 2 / 128) : int(len(charges) * np.float32(0.55))].mean()
         assert tpc_run.columns("ionisation")["dedx"][track] == pytest.approx(expected, rel=1e-5)
 
 
@@ -170,14 +174,14 @@ def test_alices_own_tracks_are_found(data):
     "setting, value, kernel",
     [
         ("linking.min_chain", 80, "find_start_hits"),
-        ("association.min_hits", 155, "sum_clusters"),
-        ("association.min_hits", 110, "claim_hits"),
+        ("association.min_hits", 159, "sum_clusters"),
+        ("segments.min_evidence", 1e4, "fit_segments"),
     ],
 )
 def test_why_lost_names_the_kernel_and_the_cut(setting, value, kernel, tpc_chain):
-    stop_early = {f"following_{name}.max_sin": 0.15 for name in ("long", "medium", "short")} if kernel == "claim_hits" else {}
-    run = tpc_chain.with_settings({setting: value} | stop_early).start(muons(pt=0.5, eta=0.2, phi=0.32), "cpu").finish()
-    verdict = reco.qa.why_lost(run, 0)
+    verdict = reco.qa.why_lost(
+        tpc_chain.with_settings({setting: value}).start(muons(pt=0.5, eta=0.2, phi=0.32), "cpu").finish(), 0
+    )
     assert (verdict.kernel, verdict.cut, verdict.threshold) == (kernel, setting, value) and verdict.value < value
 
 

@@ -129,7 +129,7 @@ class Arena:
         if memory not in self.blocks:
             with memory.current():
                 fits = self.layout.bytes <= (self.limit or memory.available()) // 2
-                self.blocks[memory] = memory.xp.empty(self.layout.bytes, np.uint8) if fits else None
+                self.blocks[memory] = memory.empty((self.layout.bytes,), np.uint8) if fits else None
         if (block := self.blocks[memory]) is None:
             return None
         columns = {}

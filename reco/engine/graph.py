@@ -39,7 +39,7 @@ class Graph:
         self._lay_out()
         with gpu.memory.current():
             self.stream = cupy.cuda.Stream(non_blocking=True)
-            self.arena = cupy.empty(self.bytes, np.uint8)
+            self.arena = gpu.memory.empty((self.bytes,), np.uint8)
             with self.stream:
                 self._capture()
 

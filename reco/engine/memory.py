@@ -80,6 +80,13 @@ class Memory:
         rooms = [cap - used.vms for cap in address_caps()] + [cap - used.rss for cap in _control_group_caps()]
         return max(min([psutil.virtual_memory().available, *rooms]), 0)
 
+    def empty(self, shape: tuple[int, ...], dtype: Any) -> Any:
+        return np.empty(shape, dtype)
+
+    def fill(self, target: Any, values: Any) -> None:
+        """From the host, or from this memory."""
+        target[...] = values
+
     def address(self, values: Any) -> int:
         return values.ctypes.data
 
@@ -95,11 +102,10 @@ class Memory:
     def copy_in(self, table: type[Table], columns: Columns, room: dict[str, Any] | None = None) -> Buffer:
         """room: arrays to use in place of new ones."""
         with self.current():
-            if room is None:
-                return self.adopt(table, {name: self.xp.array(values) for name, values in columns.items()})
+            copies = {name: room[name][:-1] if room else self.empty(v.shape, v.dtype) for name, v in columns.items()}
             for name, values in columns.items():
-                room[name][:-1] = self.xp.asarray(values)
-            return self.adopt(table, {name: values[:-1] for name, values in room.items()})
+                self.fill(copies[name], values)
+            return self.adopt(table, copies)
 
     def allocate(
         self, table: type[Table], rows: int, capacity: int, poison: int | None, room: dict[str, Any] | None = None
@@ -108,7 +114,7 @@ class Memory:
         with self.current():
             for name, declared in table.table_columns.items():
                 # One spare row takes what is appended to a full table.
-                values = columns[name] = room[name] if room else self.xp.empty((capacity + 1, *declared.shape), declared.dtype)
+                values = columns[name] = room[name] if room else self.empty((capacity + 1, *declared.shape), declared.dtype)
                 if table.table_cleared:
                     values.fill(declared.initial)
                 elif poison is not None:

@@ -1,11 +1,12 @@
 """Match a TPC's tracks to true particles, by ALICE's definitions.
 
-A cluster carries the labels of the digits around its centre. A track takes its commonest label, and is a fake if under 90%
+A cluster carries the labels of its digits, and a digit that of the particle that gave it most. A track takes its commonest label, and is a fake if under 90%
 of its clusters carry it. A particle's longest other track has found it, and any further one is a clone.
 """
 
 from __future__ import annotations
 
+import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,12 +22,15 @@ from reco.engine.run import Run
 from reco.engine.steps import Processor
 from reco.engine.table import Out, Table, column
 from reco.tpc.charge_map import CHARGE_MAP, Charges, Digits, Frame, PadWords, RowTiles, Tiles, digit_at, pad_row_of
-from reco.tpc.clustering import POSITION_STEPS, TIME_BITS, Clusters
+from reco.tpc.clustering import POSITION_STEPS, TIME_BITS, Clusters, connected_digit
 from reco.tpc.detector import Chamber
 from reco.tpc.event import TpcEvent
+from reco.tpc.peaks import Image
 
-MOST_LABELS = 3  # of one cluster
-AROUND = ((0, 0), (0, -1), (0, 1), (-1, 0), (1, 0), (-1, -1), (-1, 1), (1, -1), (1, 1))  # pads and bins, the nearest first
+MOST_LABELS = 6  # of one cluster
+AROUND = tuple(
+    sorted(itertools.product(range(-2, 3), repeat=2), key=lambda cell: cell[0] ** 2 + cell[1] ** 2)
+)  # the nearest first
 LEAST_PURITY = 0.9
 FINDABLE_CLUSTERS, FINDABLE_ETA, FINDABLE_PT = 70, 0.9, 0.2
 
@@ -75,13 +79,15 @@ def label_clusters(
     rows: RowTiles,
     tiles: Tiles,
     words: PadWords,
+    charges: Charges,
     labels: Out[ClusterLabels],
 ) -> None:
-    """Collect the different labels among the 3 × 3 cells around a cluster's centre."""
+    """Collect the different labels among the cells that a cluster there takes charge from."""
     pad = (clusters.packed_pad[i] + POSITION_STEPS // 2) // POSITION_STEPS
     time, n = (clusters.time_and_flags[i] % (1 << TIME_BITS) + POSITION_STEPS // 2) // POSITION_STEPS, 0
+    image = Image(pad_row_of(i, clusters, chamber), pad, time, rows, tiles, words, charges)
     for pads, bins in AROUND:
-        digit = digit_at(pad_row_of(i, clusters, chamber), pad + pads, time + bins, rows, tiles, words)
+        digit = connected_digit(image, pads, bins)
         is_new = digit >= 0 and mapped.particle[digit] >= 0 and n < MOST_LABELS
         for earlier in range(n):
             is_new = is_new and labels.particle[i, earlier] != mapped.particle[digit]

@@ -52,8 +52,12 @@ class TpcDetective:
             longest = max(map(len, "".join("-x"[int(w)] for w in won).split("-")))
             return self._cut("select_hits", f"better tracklets outbid its tracklet {tracklet}, and cut it up", cut, longest)
         holders = self.run.columns("assignments")["track"][own[:-1]]
+        fits, mine = self.run.columns("segment_fits"), self.run.columns("segments")["tracklet"] == tracklet
+        if not fits["n_hits"][mine].any():
+            reason = f"what its tracklet {tracklet} kept might be chance"
+            return self._cut("fit_segments", reason, "segments.min_evidence", fits["evidence"][mine].max())
         if (holders < 0).all():
-            return Verdict("fit_segments", f"the fit of what its tracklet {tracklet} kept has failed")
+            return Verdict("fit_inwards", "the fit dropped all its clusters as outliers")
         taker = np.bincount(holders[holders >= 0]).argmax()
         legs = self.run["tracks"].legs[taker]
         return Verdict("join_legs" if legs[-1] else "join_segments", f"its clusters are only a lesser part of track {taker}")

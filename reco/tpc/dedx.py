@@ -1,9 +1,9 @@
 """Measure each track's ionisation: the mean of its clusters' charge for each length of path, without the largest.
 
 A few close collisions with electrons give the charges a long tail, which would make the plain mean swing widely. But the
-lower part grows faster than the ionisation does: faint clusters scatter more, and lose more to the threshold. A power of the
-charge undoes that. Clusters at a sector's edge, and those that share charge, are left out. A single empty row counts as
-the smallest charge, since its cluster was probably too faint.
+lower part grows faster than the ionisation does: faint clusters scatter more, and lose more to the threshold. An offset and a
+power undo that. In a crowd a cluster also collects others' charge, which is taken off again. Clusters at a sector's edge are
+left out.
 
 The result tells slow kaons and protons from pions. The final fit needs that, since they scatter and slow far more.
 """
@@ -28,10 +28,13 @@ STEPS_16 = 512.0  # for a particle at minimum ionisation, in 16 bits
 
 
 class ChargeModel(Settings):
-    power = setting(0.8, "The ionisation in a row is proportional to this power of the charge.", limits=(0.1, 2))
-    minimum = setting(2.55, "What that gives for each mm at minimum ionisation.", limits=(1e-3, 1e6))
+    lost = setting(12.0, "What a cluster loses to zero suppression.", "ADC", limits=(0, 1e6))
+    power = setting(0.9, "The ionisation in a row is proportional to this power of the charge.", limits=(0.1, 2))
+    minimum = setting(4.0, "What that gives for each mm at minimum ionisation.", limits=(1e-3, 1e6))
+    pile_up = setting(100.0, "The share by which it is too high, for each hit in a mm² around.", "mm²", limits=(0, 1e6))
+    split_pile_up = setting(800.0, "The same, if the cluster shares charge with another.", "mm²", limits=(0, 1e6))
     low = setting(2 / 128, "This share of the sorted charges is left out at the bottom.", limits=(0, 1))
-    high = setting(0.72, "Those beyond this share are left out too.", limits=(0, 1))
+    high = setting(0.55, "Those beyond this share are left out too.", limits=(0, 1))
     heavy_margin = setting(
         0.05, "A kaon or proton must explain the ionisation better than a pion by this share.", limits=(0, 1e6)
     )
@@ -48,9 +51,11 @@ class Ionisation(Table, rows=MergedTracks):
 def charge_per_path(k: int, listed: MergedHits, forecasts: Forecasts, hits: Hits, model: ChargeModel) -> float:
     """0 if the hit does not count."""
     hit = listed.hit[k]
-    if not forecasts.path[k] > 0.0 or hits.flags[hit] & (EDGE | SPLIT_IN_PAD | SPLIT_IN_TIME) or not hits.charge[hit]:
+    if not forecasts.path[k] > 0.0 or hits.flags[hit] & EDGE or not hits.charge[hit]:
         return 0.0
-    return exp(model.power * log(float(hits.charge[hit]))) / (model.minimum * forecasts.path[k])
+    pile_up = model.split_pile_up if hits.flags[hit] & (SPLIT_IN_PAD | SPLIT_IN_TIME) else model.pile_up
+    linear = exp(model.power * log(float(hits.charge[hit]) + model.lost))
+    return linear / (model.minimum * (1.0 + pile_up * hits.crowding[hit]) * forecasts.path[k])
 
 
 def insert_sorted(value: float, values: Local, n: int) -> int:
@@ -64,19 +69,12 @@ def insert_sorted(value: float, values: Local, n: int) -> int:
     return n + 1
 
 
-def single_holes(first: int, end: int, listed: MergedHits, hits: Hits) -> int:
-    holes = 0
-    for k in range(first + 1, end):
-        holes += hits.pad_row[listed.hit[k]] - hits.pad_row[listed.hit[k - 1]] == 2
-    return holes
-
-
-def truncated_mean(values: Local, n: int, holes: int, model: ChargeModel) -> float:
-    first, end, total = int(model.low * float(n + holes)), int(model.high * float(n + holes)), 0.0
-    if n == 0 or end <= first:
+def truncated_mean(values: Local, n: int, model: ChargeModel) -> float:
+    first, end, total = int(model.low * float(n)), int(model.high * float(n)), 0.0
+    if end <= first:
         return 0.0
     for k in range(first, end):
-        total += float(values[max(k - holes, 0)])
+        total += float(values[k])
     return total / float(end - first)
 
 
@@ -111,7 +109,7 @@ def mean_charge(
     charges, n, first, end = local(MOST_ROWS, float32), 0, merged.start[i], merged.start[i] + merged.first_leg[i]
     for k in range(first, end):
         n = insert_sorted(charge_per_path(k, listed, forecasts, hits, model), charges, n)
-    write_ionisation(i, truncated_mean(charges, n, single_holes(first, end, listed, hits), model), n, fits, model, ionisation)
+    write_ionisation(i, truncated_mean(charges, n, model), n, fits, model, ionisation)
 
 
 @kernel(over=MergedTracks)
@@ -129,7 +127,7 @@ def mean_charge_16(
     charges, n, first, end = local(MOST_ROWS, uint16), 0, merged.start[i], merged.start[i] + merged.first_leg[i]
     for k in range(first, end):
         n = insert_sorted(min(int(charge_per_path(k, listed, forecasts, hits, model) * STEPS_16 + 0.5), 0xFFFF), charges, n)
-    dedx = truncated_mean(charges, n, single_holes(first, end, listed, hits), model) / STEPS_16
+    dedx = truncated_mean(charges, n, model) / STEPS_16
     write_ionisation(i, dedx, n, fits, model, ionisation)
 
 

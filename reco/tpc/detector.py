@@ -25,7 +25,7 @@ MOST_ROWS = 160  # in a sector
 MOST_PADS = 256  # in a row
 MOST_BINS = 2**18 - 4  # a packed cluster has 18 bits for whole time bins
 SHAPING_DELAY = 200.0  # ns, from an electron's arrival to the mean of its pulse
-ERRORS = ("floor", "diffusion", "along_track", "split", "edge")
+ERRORS = ("floor", "diffusion", "along_track", "split", "edge", "crowding")
 
 
 class Chamber(Table):
@@ -44,6 +44,7 @@ class Chamber(Table):
     error_along_track = column(float32, "The error along x, as a share of the row's height.")
     error_split = column(float32, "What is added if a cluster shares charge with another.", "mm")
     error_edge = column(float32, "What is added along the row if some of its charge missed the pads.", "mm")
+    error_crowding = column(float32, "What unseen neighbours add, times the root of the hits' density.", "mm²")
 
 
 class PadRows(Table):

@@ -50,7 +50,7 @@ def placed(xyz: np.ndarray, detector: Tpc) -> tuple[Columns, np.ndarray]:
     row = np.searchsorted((rows[1:] + rows[:-1]) / 2, local_x)
     inside = np.abs(local_x - rows[row]) <= detector.rows["height"][row] / 2 + FARTHEST_FROM_ROW
     hits = {"pad_row": (sector + detector.sectors * (z < 0)) * detector.n_rows + row, "local_x": local_x, "local_y": local_y}
-    hits |= {"z": z + 0.0, "charge": 0 * row, "flags": 0 * row}
+    hits |= {"z": z + 0.0, "charge": 0 * row, "flags": 0 * row, "crowding": 0 * row}
     return hits, inside & (np.abs(z) <= detector.drift_length + FARTHEST_BEYOND_PADS)
 
 

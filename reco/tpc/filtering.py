@@ -10,7 +10,7 @@ from numpy import float32
 
 from reco.engine.primitives import sqrt
 from reco.engine.table import Table, column
-from reco.parallel.maths import atan2, hypot, sin_cos, square, wrap_angle
+from reco.parallel.maths import TWO_PI, atan2, hypot, log, sin_cos, square, wrap_angle
 from reco.tpc.detector import Chamber, PadRows, sector_angle
 from reco.tpc.hits import Hits, hit_errors
 from reco.tracking.filtering import half_turn_along
@@ -20,6 +20,8 @@ from reco.tracking.physics import PION_MASS, arc_length, circle_curvature, curva
 # How loosely a first guess counts.
 PRIOR_POSITION, PRIOR_ANGLE, PRIOR_Q_OVER_PT = 3.0, 0.1, 8.0  # mm; rad; 1/GeV
 LEAST_Q_OVER_PT = 0.3  # 1/GeV, for scattering: a guess may look straight by chance
+LEAST_CROWDING = 3e-4  # 1/mm². An empty chamber is no reason to believe a hit that fits badly.
+TELLING_CHORD = 100.0  # mm. Three hits that lie closer say more of their errors than of the curvature.
 GAS_LUMP = 100.0  # mm. The gas scatters so little that it is enough to account for it after each such path.
 LUMP_GAIN = 1.5  # Highland's logarithm is that of the whole path, and would make too little of a thin lump
 
@@ -84,6 +86,7 @@ def guess_helix(inner: int, middle: int, outer: int, hits: Hits, chamber: Chambe
     a = pivot_on(inner, hits)
     b, c = seen_from(a.pad_row, pivot_on(middle, hits), chamber)[0], seen_from(a.pad_row, pivot_on(outer, hits), chamber)[0]
     bend, chord = circle_curvature(b.x - a.x, b.y - a.y, c.x - b.x, c.y - b.y), hypot(b.x - a.x, b.y - a.y)
+    bend /= 1.0 + square(square(TELLING_CHORD / hypot(c.x - a.x, c.y - a.y)))
     state[D], state[Z] = 0.0, 0.0
     state[PHI] = atan2(b.y - a.y, b.x - a.x) - half_turn_along(chord, bend)
     state[COT] = (b.z - a.z) / arc_length(max(chord, 1e-3), bend)
@@ -123,3 +126,9 @@ def chi_square(d: float, z: float, errors: tuple[float, float, float], covarianc
     """Of residuals in D and Z."""
     s_dd, s_dz, s_zz = covariance[D, D] + errors[0], covariance[D, Z] + errors[1], covariance[Z, Z] + errors[2]
     return (s_zz * square(d) - 2.0 * s_dz * d * z + s_dd * square(z)) / (s_dd * s_zz - square(s_dz))
+
+
+def evidence(chi2: float, errors: tuple[float, float, float], crowding: float, covariance: Local) -> float:
+    """How much likelier it is that a hit is the track's than that it lies there by chance, as a logarithm."""
+    area = (covariance[D, D] + errors[0]) * (covariance[Z, Z] + errors[2]) - square(covariance[D, Z] + errors[1])
+    return -0.5 * (chi2 + log(area * square(TWO_PI * max(crowding, LEAST_CROWDING))))

@@ -10,11 +10,12 @@ from numpy import float32, int32
 from reco.engine.kernel import Scan, kernel
 from reco.engine.primitives import atomic_add
 from reco.engine.steps import Processor
-from reco.engine.table import Out, Ranges, Table, Total, column
+from reco.engine.table import InOut, Out, Ranges, Table, Total, column
 from reco.tpc.detector import PadRows
 from reco.tpc.hits import Hits
 
 COLUMNS = 8  # cells across a row
+NEIGHBOURHOOD = 60.0  # mm in z, either way
 LONGEST_CELL = 300.0  # mm in z, so that a busy collision in a long, quiet frame still spreads over many
 
 
@@ -113,4 +114,15 @@ def fill_cells(i: int, hits: Hits, grids: Grids, cells: GridCells, cursors: Out[
     placed.hit[k], placed.local_y[k], placed.z[k] = i, hits.local_y[i], hits.z[i]
 
 
-GRID = Processor("grid", [size_grids, Scan(Grids), count_cell_hits, Scan(GridCells), fill_cells], __doc__)
+@kernel(over=Hits)
+def measure_crowding(i: int, grids: Grids, cells: GridCells, hits: InOut[Hits]) -> None:
+    """Count the hits in a stretch of the row around this one. That tells how often a search finds one by chance."""
+    pad_row, z = hits.pad_row[i], hits.z[i]
+    low, high = slice_of(pad_row, z - NEIGHBOURHOOD, grids), slice_of(pad_row, z + NEIGHBOURHOOD, grids)
+    first, last = grids.start[pad_row] + low * COLUMNS, grids.start[pad_row] + (high + 1) * COLUMNS - 1
+    length = max(float(high + 1 - low) / grids.slices_per_mm[pad_row], 2.0 * NEIGHBOURHOOD)
+    found = cells.start[last] + cells.count[last] - cells.start[first]
+    hits.crowding[i] = float(found) * grids.columns_per_mm[pad_row] / (float(COLUMNS) * length)
+
+
+GRID = Processor("grid", [size_grids, Scan(Grids), count_cell_hits, Scan(GridCells), fill_cells, measure_crowding], __doc__)

@@ -26,6 +26,7 @@ class Hits(Table, cleared=False):
     z = column(float32, "The position along the beam, if the collision was at time 0.", "mm")
     charge = column(uint16, "The cluster's charge, or 0 if it is unknown.", "ADC")
     flags = column(uint8, "The cluster's flags.")
+    crowding = column(float32, "How densely hits lie around it in its row; 0 until the grid is made.", "1/mm²")
 
 
 @kernel(over=Clusters)
@@ -37,6 +38,7 @@ def locate_clusters(i: int, clusters: Clusters, chamber: Chamber, pad_rows: PadR
     hits.pad_row[i], hits.local_x[i] = pad_row, pad_rows.x[pad_row]
     hits.local_y[i] = side * (pad - 0.5 * float(pad_rows.pads[pad_row] - 1)) * pad_rows.pad_width[pad_row]
     hits.z[i] = side * (chamber.drift_length[0] - chamber.drift_velocity[0] * (time - SHAPING_DELAY))
+    hits.crowding[i] = 0.0
     hits.charge[i], hits.flags[i] = clusters.q_tot[i], clusters.time_and_flags[i] >> TIME_BITS
 
 
@@ -54,6 +56,7 @@ def hit_errors(
     blur += square(chamber.error_split[0]) * float(flags & (SPLIT_IN_PAD | SPLIT_IN_TIME) != 0) + square(SINGLE_ERROR) * float(
         flags & SINGLE != 0
     )
+    blur += square(chamber.error_crowding[0]) * hits.crowding[hit]
     var_x = square(chamber.error_along_track[0] * pad_rows.height[pad_row]) * clamp(0.5 * charge, 0.9, 2.0)
     var_y = blur + square(chamber.error_edge[0]) * float(flags & EDGE != 0)
     along = var_x * square(cos) + var_y * square(sin)

@@ -24,7 +24,9 @@ class LinkCuts(Settings):
     max_dy = setting(30.0, "How far a neighbour may lie from the line to the beam.", "mm", limits=(0, 1e3))
     max_slope_z = setting(2.5, "How far it may lie in z, for each mm in x.", limits=(0, 100))
     max_kink = setting(6.0, "How far the middle hit may lie from the line through its neighbours.", "mm", limits=(0, 1e3))
-    min_chain = setting(4, "The fewest hits in a seed's chain.", limits=(3, 80))
+    z_weight = setting(0.4, "What a kink in z counts against one in y. Hits are less precise in z.", limits=(0, 1e3))
+    pointing_weight = setting(0.04, "What a slope away from the beam counts against a kink.", limits=(0, 1e3))
+    min_chain = setting(3, "The fewest hits in a seed's chain.", limits=(3, 80))
 
 
 class Links(Table, rows=Hits):
@@ -94,8 +96,12 @@ def find_neighbours(
     least = square(4.0 * cuts.max_kink / (pad_rows.x[pad_row + ROW_STEP] - pad_rows.x[pad_row - ROW_STEP]))
     down, up = -1, -1
     for b in range(n_below):
+        slant = cuts.pointing_weight * (
+            square(slopes_below[b, 0] - hits.local_y[i] / hits.local_x[i]) + cuts.z_weight * square(slopes_below[b, 1])
+        )
         for a in range(n_above):
-            kink = square(slopes_above[a, 0] - slopes_below[b, 0]) + square(slopes_above[a, 1] - slopes_below[b, 1])
+            kink = slant + square(slopes_above[a, 0] - slopes_below[b, 0])
+            kink += cuts.z_weight * square(slopes_above[a, 1] - slopes_below[b, 1])
             if kink <= least and (kink < least or (below[b] << 32 | above[a]) < (down << 32 | up)):
                 least, down, up = kink, below[b], above[a]
     links.down[i], links.up[i] = down, up

@@ -5,10 +5,21 @@ from numpy import float32, int32, uint8
 from reco.engine.kernel import Scan, kernel
 from reco.engine.primitives import atomic_add, local
 from reco.engine.steps import Processor
-from reco.engine.table import Out, Ranges, Table, Total, column
+from reco.engine.table import Out, Ranges, Settings, Table, Total, column, setting
 from reco.parallel.maths import PI, TWO_PI, wrap_angle
 from reco.tpc.detector import MOST_ROWS, Chamber, PadRows, sector_angle, side_of
-from reco.tpc.filtering import States, advance, errors_of, guess_helix, likely_z, loosen, pivot_on, store_state
+from reco.tpc.filtering import (
+    States,
+    advance,
+    chi_square,
+    errors_of,
+    evidence,
+    guess_helix,
+    likely_z,
+    loosen,
+    pivot_on,
+    store_state,
+)
 from reco.tpc.hits import Hits
 from reco.tpc.seeds import Tracklets
 from reco.tpc.selection import Pieces
@@ -16,6 +27,11 @@ from reco.tracking.filtering import is_sound
 from reco.tracking.kalman import INWARDS, PHI, STATE_SIZE, D, Z, add_measurement, move_pivot
 
 DIRECTIONS, SLICE = 18, 100.0  # the bins: so many in azimuth, and so many mm long
+
+
+class SegmentCuts(Settings):
+    min_evidence = setting(10.0, "A segment with lower odds against chance, as a logarithm, is dropped.", limits=(-1e30, 1e30))
+    hole_cost = setting(0.5, "What each empty row within it takes off that.", limits=(0, 1e3))
 
 
 class Segments(Table, rows=Total(Pieces)):
@@ -26,9 +42,10 @@ class Segments(Table, rows=Total(Pieces)):
 
 
 class SegmentFits(States, rows=Segments):
-    """Each segment's helix on its first hit, as if it went outwards. A failed fit leaves zeros."""
+    """Each segment's helix on its first hit, as if it went outwards. One that is dropped has no hits here."""
 
     n_hits = column(int32, "How many hits it has.")
+    evidence = column(float32, "The logarithm of the odds that it is a track, and not chance.")
     inner = column(int32, "Its first hit.")
     outer = column(int32, "Its last hit.")
     d0 = column(float32, "The distance at which it passes the beam.", "mm")
@@ -73,6 +90,7 @@ def fit_segments(
     hits: Hits,
     chamber: Chamber,
     pad_rows: PadRows,
+    cuts: SegmentCuts,
     fits: Out[SegmentFits],
 ) -> None:
     """Run the Kalman filter over a segment's hits from the outside in, and go on to the beam."""
@@ -80,7 +98,7 @@ def fit_segments(
     for row in range(chamber.rows[0]):
         listed[n] = hit_in_row(i, row, segments, tracklets, pieces)
         n += listed[n] >= 0
-    state, covariance, chi2 = local(STATE_SIZE, float32), local((5, 5), float32), 0.0
+    state, covariance, chi2, odds = local(STATE_SIZE, float32), local((5, 5), float32), 0.0, 0.0
     pivot = guess_helix(listed[0], listed[n // 2], listed[n - 1], hits, chamber, state, covariance)
     for k in range(n - 1, -1, -1):
         pivot = advance(pivot, pivot_on(listed[k], hits), INWARDS, chamber, state, covariance)
@@ -88,8 +106,11 @@ def fit_segments(
             state[D], state[Z] = 0.0, 0.0
             loosen(state, covariance)
         errors = errors_of(listed[k], likely_z(pivot, chamber, state), hits, chamber, pad_rows, state)
+        odds += evidence(chi_square(state[D], state[Z], errors, covariance), errors, hits.crowding[listed[k]], covariance)
         chi2 += add_measurement(errors, state, covariance)
-    if is_sound(chi2, state, covariance):
+    holes = hits.pad_row[listed[n - 1]] % chamber.rows[0] - hits.pad_row[listed[0]] % chamber.rows[0] + 1 - n
+    fits.evidence[i] = odds - cuts.hole_cost * float(min(holes, n))
+    if is_sound(chi2, state, covariance) and fits.evidence[i] >= cuts.min_evidence:
         fits.n_hits[i], fits.inner[i], fits.outer[i] = n, listed[0], listed[n - 1]
         store_state(state, covariance, i, fits)
         move_pivot(-pivot.x, -pivot.y, 0.0, chamber.field[0], state, covariance)

@@ -1,8 +1,9 @@
 """Follow each seed through the chamber with the Kalman filter, one thread for each.
 
 The filter starts from a helix through the seed's chain, and searches outwards in every second row. Then it turns round and
-searches every row on the way in: those hits are the tracklet. It goes on into the next sector, and rows that it crosses
-between two sectors' pads do not count as missed. Of equally good hits, that in the lower row of the hits wins.
+searches every row on the way in: the best stretch of those hits is the tracklet. It goes on into the next sector, and rows that it crosses
+between two sectors' pads do not count as missed. In each row it takes the hit with the best odds against chance, so it
+is stricter where hits are dense. Of equally good hits, that in the lower row of the hits wins.
 """
 
 from typing import NamedTuple
@@ -16,7 +17,7 @@ from reco.engine.table import InOut, Settings, setting
 from reco.parallel.maths import sin_cos, square
 from reco.tpc import seeds as seeding
 from reco.tpc.detector import MOST_ROWS, Chamber, PadRows, sector_width
-from reco.tpc.filtering import Pivot, advance, chi_square, guess_helix, likely_z, seen_from
+from reco.tpc.filtering import Pivot, advance, chi_square, evidence, guess_helix, likely_z, seen_from
 from reco.tpc.grid import GridCells, GridHits, Grids, hits_in_slice, window
 from reco.tpc.hits import Hits, hit_errors
 from reco.tpc.links import ROW_STEP, Links, Seeds, chain_length
@@ -31,10 +32,11 @@ SEARCH_ERROR = 1.5  # mm: a cluster's error, for sizing the window before any cl
 class FollowingCuts(Settings):
     max_chi2 = setting(16.0, "The largest chi-square with which a hit joins a tracklet.", limits=(0, 1e6))
     max_window = setting(14.0, "How far from the prediction a hit may lie at most, in y and z.", "mm", limits=(0, 1e3))
-    max_missed = setting(4, "After more empty rows than this, one after the other, the search ends.", limits=(0, MOST_ROWS))
+    max_missed = setting(8, "After more empty rows than this, one after the other, the search ends.", limits=(0, MOST_ROWS))
     max_sin = setting(0.94, "It also ends where the sine of the track's angle to the x axis passes this.", limits=(0, 0.999))
     edge_pads = setting(1.5, "A row does not count as empty so near to its end.", "pads", limits=(0, 100))
-    chi2_weight = setting(0.1, "A tracklet's quality is its hits, less this for each unit of chi-square.", limits=(0, 1e3))
+    min_evidence = setting(0.0, "The least logarithm of the odds that a hit is the track's, and not chance.", limits=(-1e6, 1e6))
+    hole_cost = setting(1.0, "A tracklet's quality is its hits' evidence, less this for each empty row.", limits=(0, 1e3))
 
 
 class Surroundings(NamedTuple):
@@ -61,7 +63,7 @@ class Sighting(NamedTuple):
     """A hit as a track sees it: its D and Z from the pivot, and their errors."""
 
     hit: int
-    chi2: float
+    evidence: float
     d: float
     z: float
     errors: tuple[float, float, float]
@@ -97,7 +99,10 @@ def sighting(hit: int, there: Crossing, around: Surroundings, state: Local, cova
     dx, dy = hits.local_x[hit] - point.x, hits.local_y[hit] - point.y
     d, z = dy * cos - dx * sin, hits.z[hit] - point.z - state[COT] * (dx * cos + dy * sin)
     errors = hit_errors(hit, likely_z(point, chamber, state), sin, cos, state[COT], hits, chamber, around.pad_rows)
-    return Sighting(hit, chi_square(d - state[D], z - state[Z], errors, covariance), d, z, errors)
+    chi2 = chi_square(d - state[D], z - state[Z], errors, covariance)
+    return Sighting(
+        hit if chi2 <= around.cuts.max_chi2 else -1, evidence(chi2, errors, hits.crowding[hit], covariance), d, z, errors
+    )
 
 
 def best_hit(there: Crossing, around: Surroundings, state: Local, covariance: Local) -> Sighting:
@@ -106,12 +111,12 @@ def best_hit(there: Crossing, around: Surroundings, state: Local, covariance: Lo
     half_y = min(sqrt(cuts.max_chi2 * (covariance[D, D] + square(SEARCH_ERROR))) / there.cos, cuts.max_window)
     half_z = min(sqrt(cuts.max_chi2 * (covariance[Z, Z] + square(SEARCH_ERROR) * (1.0 + square(state[COT])))), cuts.max_window)
     area = window(point.pad_row, point.y, point.z, half_y, half_z, around.grids)
-    best = Sighting(-1, cuts.max_chi2, 0.0, 0.0, (0.0, 0.0, 0.0))
+    best = Sighting(-1, cuts.min_evidence, 0.0, 0.0, (0.0, 0.0, 0.0))
     for layer in range(area.slices):
         for k in hits_in_slice(layer, area, around.cells):
             if abs(placed.local_y[k] - point.y) <= half_y and abs(placed.z[k] - point.z) <= half_z:
                 seen = sighting(placed.hit[k], there, around, state, covariance)
-                if seen.chi2 < best.chi2 or (seen.chi2 == best.chi2 and seen.hit < best.hit):
+                if seen.hit >= 0 and (seen.evidence > best.evidence or (seen.evidence == best.evidence and seen.hit < best.hit)):
                     best = seen
     return best
 
@@ -131,6 +136,28 @@ def hit_along(hit: int, steps: int, links: Links) -> int:
     for _ in range(steps):
         hit = links.up[hit]
     return hit
+
+
+class Stretch(NamedTuple):
+    """Rows of a tracklet, and what their hits and holes add up to."""
+
+    inner: int
+    outer: int
+    quality: float
+
+
+def extended(stretch: Stretch, row: int, gain: float, cost: float) -> Stretch:
+    """By one more hit further in. What is worth less than the holes before that hit is left behind."""
+    return Stretch(row, stretch.outer, stretch.quality - cost + gain) if stretch.quality > cost else Stretch(row, row, gain)
+
+
+def keep_only(stretch: Stretch, i: int, tracklets: Tracklets, visits: Visits) -> None:
+    tracklets.n_hits[i], tracklets.quality[i] = 0, stretch.quality
+    for row in range(MOST_ROWS):
+        if not stretch.inner <= row <= stretch.outer:
+            tracklets.hit[i, row] = -1
+        elif tracklets.hit[i, row] >= 0:
+            tracklets.n_hits[i], visits.visited[tracklets.hit[i, row]] = tracklets.n_hits[i] + 1, 1
 
 
 @kernel(over=DueSeeds)
@@ -155,7 +182,8 @@ def follow_seeds(
     first, steps = seeds.hit[i], min(chain_length(seeds.hit[i], links) - 1, 8)
     middle, last = hit_along(first, steps // 2, links), hit_along(first, steps, links)
     pivot = guess_helix(first, middle, last, hits, chamber, state, covariance)
-    row, n_hits, chi2 = pivot.pad_row % chamber.rows[0], 0, 0.0
+    row, stretch = pivot.pad_row % chamber.rows[0], Stretch(0, -1, 0.0)
+    best = stretch
     for way in (OUTWARDS, INWARDS):
         missed, step = 0, 0
         while missed <= cuts.max_missed and 0 <= row + step < chamber.rows[0]:
@@ -166,18 +194,21 @@ def follow_seeds(
             seen = best_hit(there, around, state, covariance)
             if seen.hit >= 0:
                 add_sighting(seen, state, covariance)
-                missed = 0
                 if way == INWARDS:
-                    tracklets.hit[i, row], visits.visited[seen.hit] = seen.hit, 1
-                    n_hits, chi2 = n_hits + 1, chi2 + seen.chi2
-            elif way == OUTWARDS or n_hits:  # the way back begins with the empty rows that ended the way out
+                    tracklets.hit[i, row], stretch = (
+                        seen.hit,
+                        extended(stretch, row, seen.evidence, cuts.hole_cost * float(missed)),
+                    )
+                    best = stretch if stretch.quality > best.quality else best
+                missed = 0
+            elif way == OUTWARDS or stretch.outer >= 0:  # the way back begins with the empty rows that ended the way out
                 missed += is_on_pads(pivot, pad_rows, cuts)
             step = INWARDS if way == INWARDS else min(ROW_STEP, max(chamber.rows[0] - 1 - row, 1))
         for a in range(5):
             for b in range(5):
                 covariance[a, b] *= TURNING_DOUBT
-    tracklets.n_hits[i], tracklets.quality[i] = n_hits, float(n_hits) - cuts.chi2_weight * chi2
-    tracklets.q_over_pt[i] = state[Q_OVER_PT] if n_hits else 0.0
+    keep_only(best, i, tracklets, visits)
+    tracklets.q_over_pt[i] = state[Q_OVER_PT] if tracklets.n_hits[i] else 0.0
 
 
 ROUND, ABOUT = [pick_seeds, follow_seeds], f"{__doc__}\n{seeding.__doc__}"

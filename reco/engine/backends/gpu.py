@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from reco.engine.kernel import Kernel
 from reco.engine.memory import Buffer, Memory
 
 BLOCK_THREADS = 128
+LARGEST_POOLED = 2**24  # bytes
 SUPPORT_THREADS = 256  # as in support.cu
 SUPPORT_BLOCKS = 512  # at most
 
@@ -36,8 +38,19 @@ class GpuMemory(Memory):
 
     def available(self) -> int:
         with self.current():
-            cupy.get_default_memory_pool().free_all_blocks()  # or large blocks that fit nothing new would pile up
-            return cupy.cuda.runtime.memGetInfo()[0]
+            return cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
+
+    def empty(self, shape: tuple[int, ...], dtype: Any) -> Any:
+        """CuPy's pool would keep a large block for ever once a small array had settled in a corner of it."""
+        if (size := math.prod(shape) * np.dtype(dtype).itemsize) < LARGEST_POOLED:
+            return cupy.empty(shape, dtype)
+        try:
+            return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(cupy.cuda.Memory(size), 0))
+        except cupy.cuda.runtime.CUDARuntimeError:
+            return cupy.empty(shape, dtype)  # the pool gives up what it has cached, or raises a MemoryError
+
+    def fill(self, target: Any, values: Any) -> None:
+        target.set(values) if isinstance(values, np.ndarray) else cupy.copyto(target, values)
 
     def address(self, values: Any) -> int:
         return values.data.ptr
