@@ -21,7 +21,7 @@ from reco.io.output import write
 from reco.silicon import FITS, SEEDINGS, silicon_chain
 from reco.silicon.readout import BareModules
 from reco.sim.simulate import simulate
-from reco.tpc.chains import tpc_chain
+from reco.tpc.chains import WORKFLOWS, tpc_chain
 from reco.tpc.dedx import BY_BITS
 from reco.tpc.detector import Tpc
 from reco.tracking.first_comer import claim_hits_first_comer
@@ -62,6 +62,7 @@ def chain(
     math: str = "exact",
     association: str = "total-order",
     charge_bits: int = 32,
+    workflow: str = "tracking",
     settings: Mapping[str, float] | None = None,
     memory_limit: int | None = None,
     limits: bool = True,
@@ -74,6 +75,7 @@ def chain(
     math: "exact" gives the same bits everywhere; "fast" lets each compiler round in its own way.
     association: "first-comer" is a teaching rule that depends on thread order, on purpose.
     charge_bits: 16 makes a TPC's dE/dx sort its charges as 16-bit integers.
+    workflow: a TPC's "synchronous" chain also encodes its clusters; the "asynchronous" one starts from a compressed frame.
     settings: such as {"doublets.min_pt": 0.5}. `chain.settings` lists them all.
     memory_limit: the most bytes that a run's tables may take in one memory; by default what is free there.
     limits: False goes on with an event so crowded that it may take hours.
@@ -81,6 +83,7 @@ def chain(
     for what, value, known in (
         ("seeding", seeding, SEEDINGS),
         ("fit", fit, FITS),
+        ("workflow", workflow, WORKFLOWS),
         ("association rule", association, ASSOCIATION_RULES),
     ):
         if not isinstance(value, str) or value not in known:
@@ -93,10 +96,10 @@ def chain(
             raise RecoError(f"pixels_only, seeding and fit are for silicon detectors, and {described.name} is a TPC.")
         if charge_bits not in list(BY_BITS):
             raise RecoError(f"charge_bits is 16 or 32, not {charge_bits!r}.")
-        options = {"association": association, "charge_bits": int(charge_bits)}
-        return tpc_chain(described, charge_bits, association == "first-comer", options=options, **common)
-    if charge_bits != 32:
-        raise RecoError(f"charge_bits is for a TPC, and {described.name} is a silicon detector.")
+        options = {"association": association, "charge_bits": int(charge_bits), "workflow": workflow}
+        return tpc_chain(described, charge_bits, association == "first-comer", workflow, options=options, **common)
+    if (charge_bits, workflow) != (32, "tracking"):
+        raise RecoError(f"charge_bits and workflow are for a TPC, and {described.name} is a silicon detector.")
     built = silicon_chain(described, pixels_only, seeding, fit, options=silicon | {"association": association}, **common)
     return built.replace("claim_hits", claim_hits_first_comer) if association == "first-comer" else built
 

@@ -20,14 +20,15 @@ import reco
 from reco.engine import places
 from reco.engine.backends import cache
 from reco.engine.chain import MATH_MODES, Chain
-from reco.engine.errors import RecoError, within_memory
-from reco.engine.files import refuse_inputs
+from reco.engine.errors import RecoError, about, within_memory
+from reco.engine.files import refuse_inputs, whole_file
 from reco.engine.places import Placement
 from reco.engine.run import Run
 from reco.io.detectors import read_detector
+from reco.io.events import COMPRESSED
 from reco.io.resources import PACKAGE, shipped
 from reco.io.simulated import write_event
-from reco.io.tpc_tables import write_frame
+from reco.io.tpc_tables import write_clusters, write_frame
 from reco.qa import performance
 from reco.qa.timing import event_times, kernel_times
 from reco.silicon import FITS, SEEDINGS
@@ -80,9 +81,10 @@ def how_to_read(options: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(options, name) for name in ("detector", "field", "columns", "units", "cells")}
 
 
-def chain_for(event: Any, options: argparse.Namespace) -> Chain:
+def chain_for(event: Any, options: argparse.Namespace, workflow: str = "tracking") -> Chain:
     return reco.chain(
         event.detector,
+        workflow=workflow,
         pixels_only=options.pixels_only,
         seeding=options.seeding,
         fit=options.fit,
@@ -153,6 +155,35 @@ def simulate_command(options: argparse.Namespace) -> int:
             print(f"{write_frame(event, options.out)}: {len(event.digits):,} digits")
         else:
             print(f"{write_event(event, options.out, raw=options.raw)}: {len(event.cell_hits):,} cells")
+    return 0
+
+
+def compress_command(options: argparse.Namespace) -> int:
+    if options.out.suffix.lower() != COMPRESSED:
+        raise RecoError(f"A compressed frame's name ends in {COMPRESSED}, and {options.out.name} does not.")
+    event = reco.read(options.input, event=options.event, **how_to_read(options))
+    refuse_inputs(options.out, event.sources)
+    run = chain_for(event, options, workflow="synchronous" if isinstance(event.detector, Tpc) else "tracking").run(
+        event, options.on
+    )
+    data = reco.tpc.compress(run, rounding=options.rounding, drop_loopers=options.drop_loopers)
+    with whole_file(options.out) as partial:
+        partial.write_bytes(data)
+    clusters = len(run.columns("clusters")["row"])
+    print(
+        f"{options.out}: {clusters:,} clusters in {len(data):,} bytes, {12 * clusters / len(data):.2f} times smaller than packed"
+    )
+    return 0
+
+
+def decompress_command(options: argparse.Namespace) -> int:
+    refuse_inputs(options.out, [options.input])
+    if options.out.suffix.lower() != ".parquet":
+        raise RecoError(f"Clusters are written as Parquet, so {options.out.name} must end in .parquet.")
+    with about(options.input):
+        frame = reco.tpc.decompress(options.input.read_bytes(), options.on, lanes=options.lanes)
+    write_clusters(frame, options.out)
+    print(f"{options.out}: {len(frame.clusters):,} clusters")
     return 0
 
 
@@ -282,6 +313,17 @@ def parser() -> Parser:
     simulate.add_argument("--field", type=float, metavar="TESLA")
     simulate.add_argument("--raw", action="store_true", help="write raw words in place of cells")
     simulate.add_argument("--out", type=Path, required=True, metavar="FOLDER")
+    compress = command(compress_command, "compress", "Reconstruct a TPC's time frame, and store its clusters.", "auto")
+    compress.add_argument("input", help="a table of digits, with --detector")
+    compress.add_argument("--event", type=int, metavar="NUMBER", help="which frame, if the input holds several")
+    compress.add_argument("--rounding", action="store_true", help="keep four significant bits of charges, and three of widths")
+    compress.add_argument("--drop-loopers", action="store_true", help="leave out very soft tracks and loopers' later legs")
+    decompress = command(decompress_command, "decompress", "Write a compressed frame's clusters as a table.")
+    decompress.add_argument("input", type=Path, help=f"a {COMPRESSED} file. `reco run` takes one too.")
+    decompress.add_argument("--on", default="auto", metavar="PLACE")
+    decompress.add_argument("--lanes", type=positive, default=4, help="chunks in flight (default: %(default)s)")
+    for sub, ending in ((compress, COMPRESSED), (decompress, ".parquet")):
+        sub.add_argument("--out", type=Path, required=True, metavar="FILE", help=ending)
     command(doctor_command, "doctor", "Say what works on this machine, and test it.")
     mark = command(mark_command, "mark", "Mark a folder of students' notebooks. It runs their code with your rights.")
     mark.add_argument("folder", type=Path)

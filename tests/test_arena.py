@@ -45,5 +45,5 @@ def test_the_charge_map_does_not_grow_with_pads_times_length(tpc_chain):
         "time": np.arange(36) * 400,
         "adc": np.full(36, 9),
     }
-    run = tpc_chain.start(reco.read(digits, detector="tpc"), "cpu").until("clustering")
+    run = tpc_chain.start(reco.read(digits, detector="tpc"), "cpu").until("ordering")
     assert len(run["clusters"]) == len(run["pad_words"]) == 36 and layout_of(run).bytes < 0.01 * 36 * 14_560 * 14_000

@@ -11,6 +11,7 @@ from toy import Numbers, Results, chain_of, numbers
 import reco
 from reco import kernels as rk
 from reco.engine.backends import cache, cpu_compiler, cuda_compiler
+from reco.engine.backends.cpu import CPU_PROGRAMS
 from reco.engine.backends.translate import Target
 from reco.sim.tpc import simulation_chain
 
@@ -20,7 +21,8 @@ CHAINS = [
     reco.chain("silicon", seeding="truth"),
     reco.chain("silicon", pixels_only=True),
     reco.chain(reco.simulate(collisions=0).as_points().detector),
-    reco.chain("tpc"),
+    reco.chain("tpc", workflow="synchronous"),
+    reco.chain("tpc", workflow="asynchronous"),
     reco.chain("tpc", association="first-comer", charge_bits=16),
     simulation_chain(reco.chain("tpc").detector),
 ]
@@ -49,6 +51,13 @@ def test_every_kernel_compiles_for_cuda_without_float64_or_approximations(kernel
 @needs_cuda_compiler
 def test_fast_maths_contracts():
     assert "fma." in cuda_compiler.inspected(next(k for k in KERNELS if k.name == "locate_hits"), "fast", (8, 0))[0]
+
+
+@needs_cuda_compiler
+def test_the_track_model_is_exact_even_in_fast_maths():
+    for kernel in (kernel for kernel in KERNELS if kernel.name in ("encode_trails", "replay_trails")):
+        assert "fma." not in cuda_compiler.inspected(kernel, "fast", (9, 0))[0]
+        assert CPU_PROGRAMS["emulated"].key(kernel, "fast") == CPU_PROGRAMS["emulated"].key(kernel, "exact")
 
 
 @needs_cuda_compiler

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
+from scipy.spatial import KDTree
 
 import reco
 
@@ -60,16 +61,17 @@ def reference(images):
             means[0] = 0 if (means[0] > 0 if low else high and means[0] < 0) else means[0]
             flags = (split & (a != 0)).any() + 2 * (split & (b != 0)).any() + 4 * (low or high) + 8 * (min(widths) < 1 / 64)
             if weights.sum() > 5 + 1e-9:
-                found.append(
-                    (row, p - 4 + means[0], t - 4 + means[1], *widths, q[p, t], weights.sum(), flags, (t - 4) // 60, p, t)
-                )
-    return pd.DataFrame(found, columns=[*FIELDS, "fragment", "p", "t"]).sort_values(["row", "fragment", "p", "t"])
+                found.append((row, p - 4 + means[0], t - 4 + means[1], *widths, q[p, t], weights.sum(), flags))
+    return pd.DataFrame(found, columns=FIELDS)
 
 
 def assert_equal_to_reference(images, on):
-    """Each packed value is the nearest to the reference's."""
+    """Each packed value is the nearest to the reference's, and the order is by row, time and pad."""
     clusters, expected = reco.tpc.cluster(images, on=on), reference(images)
     assert len(clusters) == len(expected)
+    where = [np.stack([100.0 * np.asarray(table["row"]), table["pad"], table["time"]], axis=1) for table in (clusters, expected)]
+    expected = expected.iloc[KDTree(where[1]).query(where[0])[1]]
+    assert expected.index.is_unique and np.array_equal(np.lexsort(where[0].T[[1, 2, 0]]), np.arange(len(clusters)))
     steps = {"pad": 1 / 64, "time": 1 / 64, "sigma_pad": 1 / 32, "sigma_time": 1 / 32, "q_tot": 1}
     for name in FIELDS:
         values = np.asarray(clusters[name], float) * (steps[name] if name.startswith("sigma") else 1)
@@ -96,7 +98,7 @@ def test_images_full_of_ties_equal_the_reference(on, seed, largest, occupancy):
 def test_of_two_equal_neighbours_the_higher_pad_and_then_the_later_bin_is_the_peak(second, winner, on):
     digits = pd.DataFrame({"sector": 0, "row": 0, "pad": [5, second[0]], "time": [5, second[1]], "adc": 50})
     frame = reco.read(digits, detector="tpc")
-    run = reco.chain(frame.detector).start(frame, on).until("clustering")
+    run = reco.chain(frame.detector).start(frame, on).until("ordering")
     assert list(zip(run["peaks"].pad, run["peaks"].time, strict=True)) == [winner] and run["clusters"].q_tot.tolist() == [100]
 
 

@@ -6,6 +6,7 @@ If a count passes its capacity, a flag turns the remaining kernels off and the h
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -39,6 +40,7 @@ class Graph:
         self._lay_out()
         with gpu.memory.current():
             self.stream = cupy.cuda.Stream(non_blocking=True)
+            self._marks = [cupy.cuda.Event() for _ in range(4)]
             self.arena = gpu.memory.empty((self.bytes,), np.uint8)
             with self.stream:
                 self._capture()
@@ -113,6 +115,11 @@ class Graph:
                 gpu.enqueue(step.kernel, chain.math, threads, launch_words(halt, self._count(step.threads), tables))
         self.graph = self.stream.end_capture()
 
+    def phases(self) -> dict[str, float]:
+        """The seconds that the last replay's parts took, by the GPU's clock."""
+        times = (1e-3 * cupy.cuda.get_elapsed_time(*pair) for pair in itertools.pairwise(self._marks))
+        return dict(zip(("upload", "kernels", "download"), times, strict=True))
+
     def _upload(self, version: Version, columns: Columns) -> None:
         for name, address in self._columns(version).items():
             self._copy(address, columns[name].ctypes.data, columns[name].nbytes)
@@ -125,6 +132,7 @@ class Graph:
         """The results on the host, all row counts and the transfers; or None if this event does not fit."""
         start, transfers = self._start.copy(), dict[Any, Transfer]()
         with self.gpu.memory.current(), self.stream:
+            self._marks[0].record()
             for version in self.inputs:
                 rows = start[self.slots[version.size]] = len(next(iter(given[version].values())))
                 if rows > self.capacity[version.size]:
@@ -134,9 +142,12 @@ class Graph:
                     size = rows * row_bytes(version.table)
                     transfers[version, self.gpu.memory] = Transfer(version.name, "host", self.gpu.name, size, "input")
             self._copy(self.arena.data.ptr, start.ctypes.data, start.nbytes)
+            self._marks[1].record()
             self.graph.launch(self.stream)
+            self._marks[2].record()
             pinned = np.frombuffer(cupy.cuda.alloc_pinned_memory(self.result_bytes), np.uint8, self.result_bytes)
             self._copy(pinned.ctypes.data, self.arena.data.ptr, self.result_bytes)
+            self._marks[3].record()
             wait("The chain")
         counts = pinned[: start.nbytes].view(np.int64).tolist()
         sizes = {size: counts[slot] for size, slot in self.slots.items()}

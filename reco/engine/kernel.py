@@ -21,12 +21,13 @@ class Parameter(NamedTuple):
 
 class Kernel:
     compiled = True
+    always_exact = False
     only_on: str | None = None  # "cpu" or "gpu", for a step that cannot move
     leading_arguments = 1  # the thread's row
     block_threads = 0  # for a block kernel, how many threads work on one row
 
-    def __init__(self, function: Callable[..., None], over: type[Table]) -> None:
-        self.function = function
+    def __init__(self, function: Callable[..., None], over: type[Table], always_exact: bool = False) -> None:
+        self.function, self.always_exact = function, always_exact
         self.over = over
         self.name = function.__name__
         self.__doc__ = inspect.getdoc(function) or ""
@@ -41,6 +42,9 @@ class Kernel:
     @property
     def built_in(self) -> bool:
         return is_built_in(self.function)
+
+    def math_in(self, chains_math: str) -> str:
+        return "exact" if self.always_exact else chains_math
 
     def names(self) -> set[str]:
         """Every attribute and global that it or one of its helpers names."""
@@ -58,9 +62,12 @@ class Kernel:
         return f"<kernel {self.name} over {self.over.table_name}: {'; '.join(uses)}>"
 
 
-def kernel(*, over: type[Table]) -> Callable[[Callable[..., None]], Kernel]:
-    """Make a function a kernel, with one thread for each row of `over`. Its first argument is that row."""
-    return lambda function: Kernel(function, over)
+def kernel(*, over: type[Table], always_exact: bool = False) -> Callable[[Callable[..., None]], Kernel]:
+    """Make a function a kernel, with one thread for each row of `over`. Its first argument is that row.
+
+    always_exact: compile it with exact maths even in a chain with fast maths.
+    """
+    return lambda function: Kernel(function, over, always_exact)
 
 
 class BlockKernel(Kernel):

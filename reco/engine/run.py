@@ -62,6 +62,7 @@ class Run:
             store.give(version, columns)
         self.chain, self.places, self.store = chain, placed, store
         self.launches: list[Launch] = []
+        self.phases: dict[str, float] = {}  # a graph's seconds for upload, kernels and download
         self.restored: list[Place] = []  # where the kernels ran whose tables came from a checkpoint
 
     def observe(self, method: Callable[[], None]) -> None:
@@ -272,6 +273,7 @@ class Run:
                 except RecoError:
                     pass  # with headroom it would pass the memory limit, so such events go kernel by kernel
                 return self
+            self.phases = graph.phases()
         results, self.store.sizes, transfers = replayed
         for version, columns in results.items():
             self.store.give(version, columns)

@@ -23,7 +23,8 @@ from reco.io.sheet import Sheet
 from reco.io.unpack import reading
 from reco.silicon.event import EVENTS, SiliconEvent, Truth
 from reco.silicon.readout import BareModules
-from reco.tpc.event import FrameTruth, TimeFrame, TpcEvent, TpcPoints
+from reco.tpc.compression.codec import DECODER_INPUTS
+from reco.tpc.event import ClusterFrame, CompressedFrame, FrameTruth, TimeFrame, TpcEvent, TpcPoints
 from reco.tracking.field import Field
 
 
@@ -51,8 +52,13 @@ def _tpc_event(facts: Mapping[str, Any], groups: Mapping[str, Columns]) -> TpcEv
     detector: Any = from_description({**facts["description"], "kind": "tpc"}, str(facts["detector"]))
     if facts["gives"] == "points":
         return TpcPoints(groups["hits"], detector, hit_ids=groups["names"]["hit_ids"], number=int(facts["number"]))
+    labels = {"bins": int(groups["frame"]["bins"][0]), "number": int(facts["number"])}
+    if facts["gives"] == "clusters":
+        return ClusterFrame(groups["clusters"], detector, **labels)
+    if facts["gives"] == "residuals":
+        return CompressedFrame({table: groups[table.table_name] for table in DECODER_INPUTS}, detector, **labels)
     truth = FrameTruth(groups["true_particles"], groups["true_digits"]["particle"]) if "true_digits" in groups else None
-    return TimeFrame(groups["digits"], detector, bins=int(groups["frame"]["bins"][0]), number=int(facts["number"]), truth=truth)
+    return TimeFrame(groups["digits"], detector, truth=truth, **labels)
 
 
 EVENT_KINDS = {"silicon": _silicon_event, "tpc": _tpc_event}

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from reco.engine.errors import RecoError, about, unknown
-from reco.io.toml_keys import REQUIRED, TUBE_KEYS, Keys, checked
-from reco.silicon.detector import AXIS_COLUMNS, FARTHEST, MOST_CHANNELS, MOST_MODULES, Detector
+from reco.engine.keys import FARTHEST, REQUIRED, TUBE_KEYS, Keys, checked
+from reco.silicon.detector import AXIS_COLUMNS, MOST_CHANNELS, MOST_MODULES, Detector
 from reco.tracking.field import COIL_COLUMNS, Field
 
 DECIMALS = 7  # so that the last bits of a platform's sine do not reach the module table

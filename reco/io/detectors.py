@@ -12,15 +12,14 @@ import pandas as pd
 
 from reco.engine.errors import RecoError, about, unknown
 from reco.engine.files import as_path
+from reco.engine.keys import FARTHEST
 from reco.io.csv_table import CsvTable
 from reco.io.description import described_silicon
 from reco.io.resources import shipped
 from reco.io.sheet import LENGTH, Kind, Sheet
-from reco.io.tpc_description import described_tpc
 from reco.io.unpack import reading, unpacked
 from reco.silicon.detector import (
     AXIS_COLUMNS,
-    FARTHEST,
     ID_COLUMNS,
     MODULE_COLUMNS,
     MOST_CHANNELS,
@@ -28,6 +27,7 @@ from reco.silicon.detector import (
     SIZE_COLUMNS,
     Detector,
 )
+from reco.tpc.description import described_tpc
 from reco.tpc.detector import Tpc
 from reco.tracking.field import COIL_COLUMNS, TRACKML_FIELD, Field
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from reco.engine.errors import RecoError, within_memory
+from reco.engine.errors import RecoError, about, within_memory
 from reco.engine.files import PathLike, as_path
 from reco.io import cms
 from reco.io.acts import acts_event, is_from_acts
@@ -22,15 +22,17 @@ from reco.io.request import ColumnNames, Request, Units, event_number
 from reco.io.sheet import Sheet
 from reco.io.trackml import trackml_events
 from reco.io.unpack import reading
+from reco.tpc.compression.codec import open_compressed
 
 TABLE = re.compile(r"\.((csv|tsv|txt|dat)(\.(gz|bz2|xz))?|parquet|pq|root)$", re.IGNORECASE)
+COMPRESSED = ".tpcz"
 WITH_TREE = re.compile(r"(.*\.root):(.+)", re.IGNORECASE)
 
 
 def _among(files: Iterable[Path]) -> list[Path]:
     """Events in a known format if there are any, since other tables beside them are not events."""
     files = [file for file in files if file.is_file() and not file.name.startswith((".", "detectors."))]
-    known = [file for file in files if PART.search(file.name) or file.name.endswith(cms.SUFFIXES)]
+    known = [file for file in files if PART.search(file.name) or file.name.endswith((*cms.SUFFIXES, COMPRESSED))]
     return known or [file for file in files if TABLE.search(file.name)]
 
 
@@ -75,6 +77,12 @@ def _pending_in(origin: Path, request: Request) -> Iterator[Pending]:
         yield from trackml_events(parts, number, request)
     elif not (path := parts.get("measurements", path)).is_file():
         raise RecoError(f"There is no file {path}-hits.csv. An event needs its hits.")
+    elif path.suffix.lower() == COMPRESSED:
+        if request.detector is not None or request.field is not None:
+            raise RecoError(f"{path.name} brings its own detector and field, so it takes no others.")
+        with reading(path), about(path):
+            frame = open_compressed(path.read_bytes(), sources=[path.absolute()])
+        yield frame.number, lambda: frame
     elif path.name.lower().endswith(cms.SUFFIXES):
         if request.detector is not None or request.field is not None:
             raise RecoError(f"{path.name} brings its own cabling and has no geometry, so it takes no detector and no field.")
@@ -124,7 +132,8 @@ def read(
 ) -> Any:
     """Read one event.
 
-    source: an event of TrackML or ACTS, by its prefix, one of its files or its folder; a dump of CMS's raw pixel data; or
+    source: an event of TrackML or ACTS, by its prefix, one of its files or its folder; a dump of CMS's raw pixel data; a
+        compressed time frame (.tpcz); or
         a table of pixels (ch0, ch1), points (x, y, z) or a TPC's digits (sector, row, pad, time, adc): a CSV, Parquet or ROOT
         file ("file.root:tree"), or a pandas, NumPy, CuPy or Awkward object, or a dict of arrays.
     detector: a file or a built-in name; by default detectors.csv beside the event. Without any, layers are derived from

@@ -15,8 +15,9 @@ from reco.io.request import Request
 from reco.io.sheet import LENGTH, Sheet
 from reco.tpc.charge_map import Digits
 from reco.tpc.detector import Tpc
-from reco.tpc.event import TimeFrame, TpcEvent, TpcPoints, first_bad_digit, placed
+from reco.tpc.event import ClusterFrame, TimeFrame, TpcEvent, TpcPoints, first_bad_digit, placed
 
+FORMAT_VERSION = 1  # of the tables that are written here
 # A digit's columns, and the names under which a plain table's are known.
 DIGIT_NAMES = {"sector": "sector", "row": "ch1", "pad": "pad", "time": "time", "adc": "charge"}
 
@@ -63,6 +64,16 @@ def tpc_maker(table: Sheet, detector: Tpc, request: Request) -> Callable[..., Tp
 def write_frame(frame: TimeFrame, folder: Path) -> Path:
     """The digits alone. Truth comes back from the seed, or from a checkpoint."""
     refuse_inputs(path := folder / f"frame{frame.number:09d}.parquet", frame.sources)
+    table = pd.DataFrame(frame.tables[Digits], copy=False)
+    table.attrs = {"reco_format": FORMAT_VERSION}
     with whole_file(path) as partial:
-        pd.DataFrame(frame.tables[Digits], copy=False).to_parquet(partial, compression="zstd")
+        table.to_parquet(partial, compression="zstd")
     return path
+
+
+def write_clusters(frame: ClusterFrame, path: Path) -> None:
+    """The packed columns, and pad, time and flags unpacked."""
+    table = pd.DataFrame({name: frame.clusters[name].to_numpy() for name in frame.clusters.fields}, copy=False)
+    table.attrs = {"reco_format": FORMAT_VERSION, "bins": frame.bins, "detector": frame.detector.described()}
+    with whole_file(path) as partial:
+        table.to_parquet(partial, compression="zstd")

@@ -1,6 +1,7 @@
 """The lab in JupyterLab. `Lab` is the whole app; each panel also works alone, and all panels of one run stay in step."""
 
 from reco.lab.app import Lab
+from reco.lab.compression import Compression
 from reco.lab.differences import Differences
 from reco.lab.display import Display
 from reco.lab.kernel_view import KernelView
@@ -10,4 +11,4 @@ from reco.lab.stepper import Stepper
 from reco.lab.tables import Tables
 from reco.lab.why import Why
 
-__all__ = ["Differences", "Display", "KernelView", "Lab", "Memory", "Microscope", "Stepper", "Tables", "Why"]
+__all__ = ["Compression", "Differences", "Display", "KernelView", "Lab", "Memory", "Microscope", "Stepper", "Tables", "Why"]

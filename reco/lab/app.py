@@ -13,6 +13,7 @@ from reco.engine.event import Event
 from reco.engine.kernel import Kernel
 from reco.engine.microscope import writer_of
 from reco.engine.places import Placement
+from reco.lab.compression import Compression
 from reco.lab.differences import Differences
 from reco.lab.display import Display
 from reco.lab.kernel_view import KernelView
@@ -21,8 +22,9 @@ from reco.lab.microscope import Microscope
 from reco.lab.stepper import Stepper
 from reco.lab.tables import Tables
 from reco.lab.why import Why
+from reco.tpc.event import Framed
 
-TABS = ("kernel", "tables", "memory", "why", "thread", "differences")
+TABS = ("kernel", "tables", "memory", "why", "thread", "differences", "compression")
 
 
 class Lab(widgets.VBox):
@@ -37,7 +39,9 @@ class Lab(widgets.VBox):
         self.kernel, self.tables, self.memory = KernelView(run), Tables(run, active=False), Memory(run, active=False)
         self.why, self.thread = Why(run, active=False), Microscope(run, active=False)
         self.differences = Differences(run, own_display=False, active=False)
-        tabs = widgets.Tab([getattr(self, name) for name in TABS], titles=[name.capitalize() for name in TABS])
+        self.compression = Compression(run, active=False)
+        shown = TABS if isinstance(event, Framed) else TABS[:-1]
+        tabs = widgets.Tab([getattr(self, name) for name in shown], titles=[name.capitalize() for name in shown])
         tabs.add_class("reco-tabs")
         tabs.layout.flex, tabs.layout.height, tabs.layout.min_width = "11 1 400px", "430px", "0"
         self.display.layout.flex = "9 1 330px"

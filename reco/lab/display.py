@@ -75,7 +75,7 @@ class Display(RunPanel):
 
     def _follow_cursor(self) -> None:
         """Clustering happens on a module or a row of pads, and all else in space."""
-        clustering = (self.run.position > 0 or "digits" in self.run) and "hits" not in self.run
+        clustering = ("digits" in self.run or (self.run.position > 0 and self._image == "module")) and "hits" not in self.run
         self._look_where_it_is_busy()
         if self.view not in IMAGES:
             self._space_view = self.view

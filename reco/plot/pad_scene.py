@@ -9,7 +9,7 @@ from reco.engine.run import Run
 from reco.plot.marks import Mark, Scene, broken
 from reco.plot.module_scene import SQUARE
 from reco.plot.style import INK, PURPLE, RED
-from reco.tpc.clustering import POSITION_STEPS, TIME_BITS
+from reco.tpc.packing import POSITION_STEPS, TIME_BITS
 
 MOST_DIGITS = 4000
 WINDOW = 80  # time bins in view at first

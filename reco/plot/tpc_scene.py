@@ -82,7 +82,7 @@ class TpcDrawing(Drawing):
 
 def tpc_scene(run: Run, view: str, min_pt: float, t0: float | None) -> Scene:
     if "hits" not in run:
-        return Scene([outline(run, view)], "Digits have a time, but no place in space yet. See the view 'pads'.", extent(run))
+        return Scene([outline(run, view)], "Nothing has a place in space until there are hits.", extent(run))
     drawing = TpcDrawing(run, min_pt, 0.5 if view == "3d" else 1.0, busiest_time(run) if t0 is None else t0)
     rows = drawing.among("hits", np.arange(len(drawing.present)), MOST_POINTS)
     drawing.marks.append(hit_mark(run, rows, "hits", GREY, 2, drawing.t0))

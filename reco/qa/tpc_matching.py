@@ -1,7 +1,8 @@
 """Match a TPC's tracks to true particles, by ALICE's definitions.
 
-A cluster carries the labels of its digits, and a digit that of the particle that gave it most. A track takes its commonest label, and is a fake if under 90%
-of its clusters carry it. A particle's longest other track has found it, and any further one is a clone.
+A cluster carries the labels of its digits, and a digit that of the particle that gave it most. A track takes its commonest
+label, and is a fake if under 90% of its clusters carry it. Of a particle's other tracks the longest has found it, and the
+rest are clones.
 """
 
 from __future__ import annotations
@@ -22,9 +23,10 @@ from reco.engine.run import Run
 from reco.engine.steps import Processor
 from reco.engine.table import Out, Table, column
 from reco.tpc.charge_map import CHARGE_MAP, Charges, Digits, Frame, PadWords, RowTiles, Tiles, digit_at, pad_row_of
-from reco.tpc.clustering import POSITION_STEPS, TIME_BITS, Clusters, connected_digit
+from reco.tpc.clustering import connected_digit
 from reco.tpc.detector import Chamber
 from reco.tpc.event import TpcEvent
+from reco.tpc.packing import POSITION_STEPS, TIME_BITS, Clusters
 from reco.tpc.peaks import Image
 
 MOST_LABELS = 6  # of one cluster

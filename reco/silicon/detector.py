@@ -33,7 +33,6 @@ SILICON_RADIATION_LENGTH = 93.7  # mm
 OPTIONAL_COLUMNS = (*DEFAULTS, "material", "support")
 LARGEST_PIXEL = 0.5  # mm; a longer cell is a strip
 LONGEST_SHORT_STRIP = 5.0  # mm
-FARTHEST = 2e4  # mm from the origin
 MOST_CHANNELS, MOST_LAYERS, MOST_MODULES = 2**16, 500, 1_000_000
 
 

@@ -11,12 +11,13 @@ import numpy as np
 
 from reco.engine.errors import RecoError
 from reco.engine.event import Event
+from reco.engine.keys import FARTHEST
 from reco.engine.run import Run
 from reco.engine.table import Columns, Table
 from reco.engine.views import as_awkward
 from reco.silicon.clustering import CellClusters
 from reco.silicon.decoding import Words
-from reco.silicon.detector import FARTHEST, Detector
+from reco.silicon.detector import Detector
 from reco.silicon.points import Points
 from reco.silicon.readout import BareModules, encode
 from reco.silicon.sorting import Cells

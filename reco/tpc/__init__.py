@@ -3,11 +3,12 @@
 
 from reco.tpc.alone import cluster
 from reco.tpc.charge_map import Charges, Digits, PadWords
-from reco.tpc.clustering import Clusters
+from reco.tpc.compression.codec import compress, decompress, open_compressed
 from reco.tpc.detector import Chamber, PadRows
 from reco.tpc.fit import Assignments, TrackHits, Tracks
 from reco.tpc.hits import Hits
 from reco.tpc.links import Links, Seeds
+from reco.tpc.packing import Clusters
 from reco.tpc.peaks import Peaks
 from reco.tpc.seeds import Tracklets
 from reco.tpc.segments import SegmentFits, Segments

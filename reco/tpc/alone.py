@@ -14,8 +14,8 @@ from reco.engine.places import Placement
 from reco.engine.table import Table
 from reco.tpc.chains import CLUSTER_FINDER
 from reco.tpc.charge_map import Digits, Frame
-from reco.tpc.clustering import Clusters
 from reco.tpc.detector import MOST_BINS, MOST_PADS, MOST_ROWS, Chamber, PadRows, Pads
+from reco.tpc.packing import Clusters
 
 
 def cluster(adc: Any, *, on: Placement = "auto", settings: Mapping[str, float] | None = None) -> Any:

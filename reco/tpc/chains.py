@@ -3,11 +3,16 @@
 from typing import Any
 
 from reco.engine.chain import Chain
+from reco.engine.errors import RecoError
 from reco.engine.event import Event
+from reco.engine.steps import Processor
 from reco.engine.table import Table
 from reco.tpc.charge_map import CHARGE_MAP, FRAGMENT, TILE_PADS, Digits, Frame
-from reco.tpc.clustering import CLUSTERING, Clusters
+from reco.tpc.clustering import CLUSTERING
 from reco.tpc.collecting import COLLECTING
+from reco.tpc.compression.codec import DECODER_INPUTS
+from reco.tpc.compression.decoding import DECODING
+from reco.tpc.compression.encoding import ENCODED, ENCODING
 from reco.tpc.dedx import dedx
 from reco.tpc.detector import PadRows, Tpc
 from reco.tpc.fit import FIT, Assignments, TrackHits, Tracks
@@ -16,14 +21,24 @@ from reco.tpc.hits import HITS, Hits
 from reco.tpc.links import LINKING
 from reco.tpc.loopers import LOOPERS
 from reco.tpc.merging import MERGING
+from reco.tpc.ordering import ORDERING
 from reco.tpc.outward_fit import OUTWARD_FIT
+from reco.tpc.packing import Clusters
 from reco.tpc.peaks import PEAK_FINDING
 from reco.tpc.segments import SEGMENTS
 from reco.tpc.selection import SELECTION, claim_hits_first_comer
 from reco.tpc.tracklets import FOLLOWING
 
-CLUSTER_FINDER = [CHARGE_MAP, PEAK_FINDING, CLUSTERING]
+CLUSTER_FINDER = [CHARGE_MAP, PEAK_FINDING, CLUSTERING, ORDERING]
 TRACKER = [GRID, LINKING, *FOLLOWING, SELECTION, SEGMENTS, MERGING, LOOPERS, COLLECTING, OUTWARD_FIT]
+# For what a detector gives: the input tables, and the way to hits.
+STARTS: dict[str, tuple[list[type[Table]], list[Processor]]] = {
+    "digits": ([Digits, Frame], [*CLUSTER_FINDER, HITS]),
+    "residuals": (DECODER_INPUTS, [DECODING, ORDERING, HITS]),
+    "clusters": ([Clusters, Frame], [HITS]),
+    "points": ([Hits], []),
+}
+WORKFLOWS = ("tracking", "synchronous", "asynchronous")
 BYTES_PER_DIGIT = {False: 18, True: 60}  # as measured on Pb-Pb frames: at a run's peak, and if it keeps every table
 BYTES_PER_TILE = 32
 
@@ -35,10 +50,16 @@ def memory_need(event: Event, keeps_all: bool) -> int:
     return len(event.table(Digits)["adc"]) * BYTES_PER_DIGIT[keeps_all] + tiles * BYTES_PER_TILE
 
 
-def tpc_chain(detector: Tpc, charge_bits: int, first_comer: bool, **options: Any) -> Chain:
-    inputs: list[type[Table]] = [Hits] if detector.gives == "points" else [Digits, Frame]
-    processors = [*CLUSTER_FINDER, HITS] * (detector.gives != "points") + [*TRACKER, dedx(charge_bits), FIT]
-    products = [Clusters] * (detector.gives != "points") + [Hits, Tracks, TrackHits, Assignments]
+def tpc_chain(detector: Tpc, charge_bits: int, first_comer: bool, workflow: str, **options: Any) -> Chain:
+    if workflow == "asynchronous" and detector.gives != "clusters":
+        detector = detector.but(gives="residuals")
+    inputs, to_hits = STARTS[detector.gives]
+    processors = [*to_hits, *TRACKER, dedx(charge_bits), FIT]
+    products: list[type[Table]] = [*[Clusters] * (detector.gives != "points"), Hits, Tracks, TrackHits, Assignments]
+    if workflow == "synchronous":
+        if detector.gives == "points":
+            raise RecoError("Only clusters can be compressed, and this event holds points.")
+        processors, options["extras"] = [*processors, ENCODING], ENCODED
     chain = Chain(
         processors,
         inputs=inputs,

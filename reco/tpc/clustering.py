@@ -4,9 +4,7 @@ A digit next to peaks is shared equally among those. Any other is shared among t
 to it. Shares are whole numbers of 1/840 ADC, which every count up to eight divides, so the sums are exact.
 """
 
-from typing import Any
-
-from numpy import int32, uint8, uint16, uint32
+from numpy import int32
 
 from reco.engine.kernel import Scan, kernel
 from reco.engine.primitives import atomic_add, sqrt
@@ -14,13 +12,22 @@ from reco.engine.steps import Processor
 from reco.engine.table import Out, Ranges, Settings, Table, Total, column, setting
 from reco.tpc.charge_map import Charges, PadWords, RowTiles, Tiles
 from reco.tpc.detector import Chamber, PadRows
+from reco.tpc.packing import (
+    EDGE,
+    POSITION_STEPS,
+    SINGLE,
+    SPLIT_IN_PAD,
+    SPLIT_IN_TIME,
+    TIME_BITS,
+    WIDTH_STEPS,
+    LooseClusters,
+    PackedCluster,
+    copy_cluster,
+)
 from reco.tpc.peaks import Image, Peaks, Ripples, charge_beside, digit_beside, sign
 
 WHOLE = 840
 NEAR = 256  # what a neighbouring peak adds to a digit's count; one further off adds 1
-POSITION_STEPS, WIDTH_STEPS = 64, 32  # for each pad or time bin
-TIME_BITS = 24
-SPLIT_IN_PAD, SPLIT_IN_TIME, EDGE, SINGLE = 1, 2, 4, 8
 EDGE_PADS = 2
 
 
@@ -34,29 +41,14 @@ class Claimants(Table, rows=Charges):
     peaks = column(int32, "256 for each that is next to it, and 1 for each that is two cells away.")
 
 
-class PackedCluster(Table):
-    sector = column(uint8, "The sector, first those at positive z.")
-    row = column(uint8, "The row in that sector.")
-    time_and_flags = column(uint32, "24 bits of time in 1/64 bin; above them 1: split in pad, 2: in time, 4: edge, 8: single.")
-    packed_pad = column(uint16, "The centre of charge.", "1/64 pad")
-    sigma_pad = column(uint8, "The width.", "1/32 pad")
-    sigma_time = column(uint8, "The width.", "1/32 time bin")
-    q_max = column(uint16, "The peak's charge.", "ADC")
-    q_tot = column(uint16, "The whole charge.", "ADC")
-
-
 class PeakClusters(PackedCluster, Ranges, rows=Peaks):
     """Each peak's cluster. It counts 1 if it is kept."""
 
 
-class Clusters(PackedCluster, rows=Total(PeakClusters), cleared=False):
-    """Packed clusters, by sector and row. As an Awkward array they also have `pad`, `time` and `flags`."""
+class KeptPeaks(Table, rows=Total(PeakClusters), cleared=False):
+    """The peaks that give a cluster."""
 
-    @classmethod
-    def view(cls, records: Any) -> Any:
-        records["pad"], records["flags"] = records.packed_pad / POSITION_STEPS, records.time_and_flags >> TIME_BITS
-        records["time"] = records.time_and_flags % 2**TIME_BITS / POSITION_STEPS
-        return records
+    peak = column(int32, "A row of the peaks.")
 
 
 def is_outer(pads: int, bins: int) -> bool:
@@ -145,18 +137,17 @@ def sum_clusters(
     made.count[i] = total > cuts.min_charge * WHOLE
 
 
-def copy_cluster(source: PackedCluster, i: int, target: PackedCluster, k: int) -> None:
-    target.sector[k], target.row[k] = source.sector[i], source.row[i]
-    target.time_and_flags[k], target.packed_pad[k] = source.time_and_flags[i], source.packed_pad[i]
-    target.sigma_pad[k], target.sigma_time[k] = source.sigma_pad[i], source.sigma_time[i]
-    target.q_max[k], target.q_tot[k] = source.q_max[i], source.q_tot[i]
-
-
 @kernel(over=Peaks)
-def gather_clusters(i: int, made: PeakClusters, clusters: Out[Clusters]) -> None:
+def list_kept_peaks(i: int, made: PeakClusters, kept: Out[KeptPeaks]) -> None:
     """Close the gaps that dropped peaks have left."""
     if made.count[i]:
-        copy_cluster(made, i, clusters, made.start[i])
+        kept.peak[made.start[i]] = i
 
 
-CLUSTERING = Processor("clustering", [claim_digits, sum_clusters, Scan(PeakClusters), gather_clusters], __doc__)
+@kernel(over=KeptPeaks)
+def gather_clusters(i: int, kept: KeptPeaks, made: PeakClusters, loose: Out[LooseClusters]) -> None:
+    """Fetch each kept peak's cluster."""
+    copy_cluster(made, kept.peak[i], loose, i)
+
+
+CLUSTERING = Processor("clustering", [claim_digits, sum_clusters, Scan(PeakClusters), list_kept_peaks, gather_clusters], __doc__)

@@ -15,11 +15,11 @@ from reco.engine.primitives import local, sqrt
 from reco.engine.steps import Processor
 from reco.engine.table import Out, Settings, Table, column, setting
 from reco.parallel.maths import exp, log, square
-from reco.tpc.clustering import EDGE, SPLIT_IN_PAD, SPLIT_IN_TIME
 from reco.tpc.collecting import MergedHits, MergedTracks
 from reco.tpc.detector import MOST_ROWS
 from reco.tpc.hits import Hits
 from reco.tpc.outward_fit import Forecasts, OutwardFits
+from reco.tpc.packing import EDGE, SPLIT_IN_PAD, SPLIT_IN_TIME
 from reco.tracking.kalman import COT, Q_OVER_PT, Local
 from reco.tracking.physics import ELECTRON_MASS, KAON_MASS, PION_MASS, PROTON_MASS, bethe_bloch
 

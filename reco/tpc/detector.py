@@ -86,7 +86,7 @@ class Region(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Tpc:
-    """data/tpc.toml explains the values. `gives` says whether its events hold "digits", "clusters" or "points"."""
+    """data/tpc.toml explains the values. `gives` says whether its events hold "digits", "clusters", "residuals" or "points"."""
 
     field: Field
     sectors: int

@@ -1,10 +1,10 @@
-"""A TPC's events: a time frame of digits, or space points that have a z already."""
+"""A TPC's events: a time frame of digits, clusters or residuals, or space points that have a z already."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,10 @@ from reco.engine.run import Run
 from reco.engine.table import Columns, Table
 from reco.engine.views import as_awkward
 from reco.tpc.charge_map import Digits, Frame
+from reco.tpc.compression.tables import Residuals, RowStrays, TrailHeads
 from reco.tpc.detector import MOST_BINS, Tpc
 from reco.tpc.hits import Hits
+from reco.tpc.packing import Clusters
 
 Fault = tuple[str, int, str]  # a column, a row, and what is wrong there
 FARTHEST_FROM_ROW = 15.0  # mm, as distortions may move a point
@@ -81,29 +83,78 @@ class TpcEvent(Event):
         return facts | {"description": self.detector.described()}, groups
 
 
-class TimeFrame(TpcEvent):
-    """`digits` has the columns sector, row, pad, time and adc. By default the frame ends with its last digit."""
+class Framed(TpcEvent):
+    """A stretch of time, in any form. `bins` is its length."""
 
-    def __init__(self, digits: Mapping[str, Any], detector: Tpc, *, bins: int | None = None, **labels: Any) -> None:
-        if bins is None:
-            bins = min(int(np.max(digits.get("time", ()), initial=0)) + 1, MOST_BINS)
+    gives: ClassVar[str]
+
+    def __init__(self, tables: Mapping[type[Table], Mapping[str, Any]], detector: Tpc, *, bins: int, **labels: Any) -> None:
         if not 1 <= bins <= MOST_BINS:
             raise RecoError(f"A frame has from 1 to {MOST_BINS:,} time bins, not {bins:,}.")
-        super().__init__({Digits: digits, Frame: {"bins": [bins]}}, detector.but(gives="digits"), **labels)
+        super().__init__({**tables, Frame: {"bins": [bins]}}, detector.but(gives=self.gives), **labels)
         self.bins = int(bins)
+
+    def __repr__(self) -> str:
+        rows, length = (
+            max(len(c["sector"]) for c in self.tables.values() if "sector" in c),
+            self.bins * self.detector.time_bin / 1e3,
+        )
+        about = f"{rows:,} {self.gives} in {self.bins:,} time bins ({length:,.0f} µs)"
+        return f"<time frame {self.number} of {self.detector.name}: {about}{', with truth' * bool(self.truth)}>"
+
+
+class TimeFrame(Framed):
+    """`digits` has the columns sector, row, pad, time and adc. By default the frame ends with its last digit."""
+
+    gives = "digits"
+
+    def __init__(self, digits: Mapping[str, Any], detector: Tpc, *, bins: int | None = None, **labels: Any) -> None:
+        last = min(int(np.max(digits.get("time", ()), initial=0)), MOST_BINS - 1) if bins is None else bins - 1
+        super().__init__({Digits: digits}, detector, bins=last + 1, **labels)
         if self.truth and len(self.truth.labels) != len(self.tables[Digits]["adc"]):
             raise RecoError("The truth must have a label for each digit.")
-        if bad := first_bad_digit(self.tables[Digits], detector, bins):
+        if bad := first_bad_digit(self.tables[Digits], detector, self.bins):
             raise RecoError("The digits' column {}, row {}: {}.".format(*bad))
 
     @property
     def digits(self) -> Any:
         return as_awkward(Digits, self.table)
 
-    def __repr__(self) -> str:
-        digits, length = len(self.tables[Digits]["adc"]), self.bins * self.detector.time_bin / 1e3
-        about = f"{digits:,} digits in {self.bins:,} time bins ({length:,.0f} µs)"
-        return f"<time frame {self.number} of {self.detector.name}: {about}{', with truth' * bool(self.truth)}>"
+
+class ClusterFrame(Framed):
+    """`clusters` are packed, and by sector and row."""
+
+    gives = "clusters"
+    timeline: Sequence[Any] = ()  # if it was decompressed: what the decoder did when,
+    decoded_on: Any = None  # and on which place
+
+    def __init__(self, clusters: Mapping[str, Any], detector: Tpc, **labels: Any) -> None:
+        super().__init__({Clusters: clusters}, detector, **labels)
+        sector, row = self.tables[Clusters]["sector"], self.tables[Clusters]["row"]
+        pad_row = sector.astype(np.uint16) << 8 | row
+        if (
+            sector.max(initial=0) >= 2 * detector.sectors
+            or row.max(initial=0) >= detector.n_rows
+            or np.any(pad_row[1:] < pad_row[:-1])
+        ):
+            raise RecoError("The clusters must lie in the detector's sectors and rows, and be in their order.")
+
+    @property
+    def clusters(self) -> Any:
+        return as_awkward(Clusters, self.table)
+
+
+class CompressedFrame(Framed):
+    """A compressed frame after entropy decoding. Its chain begins by replaying the track model."""
+
+    gives = "residuals"
+
+    def __init__(self, tables: Mapping[type[Table], Mapping[str, Any]], detector: Tpc, **labels: Any) -> None:
+        super().__init__(tables, detector, **labels)
+        trails, strays = (self.tables[table]["clusters"] for table in (TrailHeads, RowStrays))
+        fits = min(trails.min(initial=0), strays.min(initial=0)) >= 0 and len(strays) == 2 * detector.sectors * detector.n_rows
+        if not fits or trails.sum() + strays.sum() != len(self.tables[Residuals]["row"]):
+            raise RecoError("The trails and rows do not hold the residuals.")
 
 
 class TpcPoints(TpcEvent):

@@ -10,8 +10,8 @@ from reco.engine.kernel import kernel
 from reco.engine.steps import Processor
 from reco.engine.table import Out, Table, column
 from reco.parallel.maths import clamp, square
-from reco.tpc.clustering import EDGE, POSITION_STEPS, SINGLE, SPLIT_IN_PAD, SPLIT_IN_TIME, TIME_BITS, Clusters
 from reco.tpc.detector import SHAPING_DELAY, Chamber, PadRows, side_of
+from reco.tpc.packing import EDGE, POSITION_STEPS, SINGLE, SPLIT_IN_PAD, SPLIT_IN_TIME, TIME_BITS, TIME_MASK, Clusters
 
 TYPICAL_CHARGE = 100.0  # ADC, from a fast particle in 10 mm of gas
 SINGLE_ERROR = 0.4  # mm, added if it has only one pad or one time bin
@@ -34,7 +34,7 @@ def locate_clusters(i: int, clusters: Clusters, chamber: Chamber, pad_rows: PadR
     """Unpack a cluster. Pads count the other way round on the far side, which is the mirror image of the near one."""
     pad_row = clusters.sector[i] * chamber.rows[0] + clusters.row[i]
     side, pad = side_of(pad_row, chamber), float(clusters.packed_pad[i]) / float(POSITION_STEPS)
-    time = float(clusters.time_and_flags[i] & (1 << TIME_BITS) - 1) / float(POSITION_STEPS) * chamber.time_bin[0]
+    time = float(clusters.time_and_flags[i] & TIME_MASK) / float(POSITION_STEPS) * chamber.time_bin[0]
     hits.pad_row[i], hits.local_x[i] = pad_row, pad_rows.x[pad_row]
     hits.local_y[i] = side * (pad - 0.5 * float(pad_rows.pads[pad_row] - 1)) * pad_rows.pad_width[pad_row]
     hits.z[i] = side * (chamber.drift_length[0] - chamber.drift_velocity[0] * (time - SHAPING_DELAY))

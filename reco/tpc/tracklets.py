@@ -1,9 +1,9 @@
 """Follow each seed through the chamber with the Kalman filter, one thread for each.
 
 The filter starts from a helix through the seed's chain, and searches outwards in every second row. Then it turns round and
-searches every row on the way in: the best stretch of those hits is the tracklet. It goes on into the next sector, and rows that it crosses
-between two sectors' pads do not count as missed. In each row it takes the hit with the best odds against chance, so it
-is stricter where hits are dense. Of equally good hits, that in the lower row of the hits wins.
+searches every row on the way in: the best stretch of those hits is the tracklet. It goes on into the next sector, and rows
+that it crosses between two sectors' pads do not count as missed. In each row it takes the hit with the best odds against
+chance, so it is stricter where hits are dense. Of equally good hits, that in the lower row of the hits wins.
 """
 
 from typing import NamedTuple

@@ -97,6 +97,7 @@ def cubin(kernel: Kernel, math: str, capability: Capability) -> bytes:
 
 def inspected(kernel: Kernel, math: str, capability: Capability) -> tuple[str, int]:
     """A kernel's PTX, and the registers that each of its threads takes."""
+    math = kernel.math_in(math)
     with explained_compile_errors(kernel):
         code = _intermediate_code(kernel, math, capability)
     ptx, log = _link(code, math, capability, as_ptx=True)[0], _link(code, math, capability, as_ptx=False)[1]

@@ -85,7 +85,7 @@ class Programs:
         raise NotImplementedError
 
     def key(self, kernel: Kernel, math: str) -> str:
-        known = self._known.setdefault(kernel, {})
+        known, math = self._known.setdefault(kernel, {}), kernel.math_in(math)
         if math not in known or not known[math][0].is_current():
             target = Target(self.compiler, math)
             translation = Translation(kernel.function, target)
@@ -109,7 +109,7 @@ class Programs:
             ) as bar:
                 for key in bar:
                     with explained_compile_errors(wanted[key]):
-                        cache.store(key, self.build(wanted[key], math, key))
+                        cache.store(key, self.build(wanted[key], wanted[key].math_in(math), key))
         for key in wanted.keys() - self._loaded.keys():
             self._loaded[key] = self.load(cache.path(key))
 

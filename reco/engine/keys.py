@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from reco.engine.errors import RecoError, unknown
-from reco.silicon.detector import FARTHEST, MOST_MODULES
 
+FARTHEST = 2e4  # mm from the origin
+LARGEST_COUNT = 10**6
 Keys = dict[str, tuple[str, Any]]  # each key's kind of value, and its default
 REQUIRED = object()
 TUBE_KEYS: Keys = {"radius": ("length", REQUIRED), "material": ("material", REQUIRED)}
@@ -16,7 +17,7 @@ KINDS: dict[str, tuple[tuple[type, ...], tuple[float, float] | None, str]] = {
     "length": ((int, float), (1e-4, FARTHEST / 2), f"a positive length in mm, up to {FARTHEST / 2:g}"),
     "material": ((int, float), (0, 1), "a share of a radiation length from 0 to 1, such as 0.01 for 1%"),
     "angle": ((int, float), (-1, 1), "an angle in radians from -1 to 1"),
-    "count": ((int,), (1, MOST_MODULES), f"a whole number from 1 to {MOST_MODULES:,}"),
+    "count": ((int,), (1, LARGEST_COUNT), f"a whole number from 1 to {LARGEST_COUNT:,}"),
     "positive": ((int, float), (1e-6, 1e9), "a positive number"),
     "switch": ((bool,), None, "true or false"),
     "name": ((str,), None, "a name in quotes"),

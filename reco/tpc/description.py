@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from reco.engine.errors import RecoError, about
-from reco.io.toml_keys import REQUIRED, TUBE_KEYS, Keys, checked
+from reco.engine.keys import REQUIRED, TUBE_KEYS, Keys, checked
 from reco.tpc.detector import ERRORS, MOST_PADS, MOST_ROWS, Region, Tpc
 from reco.tracking.field import Field
 

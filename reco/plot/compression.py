@@ -1,0 +1,84 @@
+"""Where a compressed frame's bits go, and when its decoder does what."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.patches import Patch
+
+from reco.engine.errors import RecoError
+from reco.engine.run import Run
+from reco.plot.style import BLUE, CYCLE, GREEN, GREY, ORANGE, Picture, picture
+from reco.tpc.compression import entropy
+from reco.tpc.compression.codec import compress
+from reco.tpc.compression.container import Container
+from reco.tpc.packing import TIME_BITS, TIME_MASK
+
+# Each field's bits in a packed cluster, and the stored columns that take its place.
+FIELDS = {
+    "time": (24, ["time_residual", "time_step"]),
+    "pad": (16, ["pad_residual", "pad_step"]),
+    "q_tot": (16, ["q_tot"]),
+    "q_max": (16, ["q_max"]),
+    "widths": (16, ["sigma_pad", "sigma_time"]),
+    "flags": (8, ["flags"]),
+    "rows and tracks": (0, ["trail_length", "q_over_pt", "row_strays", "row_step", "sector_step"]),
+}
+TASKS = {"entropy": GREY, "upload": ORANGE, "kernels": GREEN, "download": BLUE}
+
+
+def _coded_bits(*columns: np.ndarray) -> int:
+    """With one table of frequencies for each column."""
+    bits = 0
+    for values in columns:
+        contexts = np.zeros(len(values), np.uint8)
+        bits += 8 * sum(map(len, entropy.encode(values, contexts, entropy.tokens_of(entropy.counted(values, contexts, 1)))))
+    return bits
+
+
+def bit_budget(run: Run) -> pd.DataFrame:
+    """Bits for each of the run's clusters, by field, as one trick is added to another. All are sizes of real output."""
+    files = {"track model": compress(run), "rounding": compress(run, rounding=True)}
+    files["without loopers"] = compress(run, rounding=True, drop_loopers=True)
+    clusters = run.columns("clusters")
+    time, n = clusters["time_and_flags"] & TIME_MASK, len(clusters["row"])
+    plain = {"time": [time], "pad": [clusters["packed_pad"]], "q_tot": [clusters["q_tot"]], "q_max": [clusters["q_max"]]}
+    plain |= {"widths": [clusters["sigma_pad"], clusters["sigma_time"]], "flags": [clusters["time_and_flags"] >> TIME_BITS]}
+    bits: dict[str, dict[str, float]] = {"packed": {name: n * packed for name, (packed, _) in FIELDS.items()}}
+    bits["entropy coding"] = {name: _coded_bits(*columns) for name, columns in plain.items()}
+    bits["time differences"] = bits["entropy coding"] | {"time": _coded_bits(np.diff(time, prepend=np.uint32(0)) & TIME_MASK)}
+    for trick, data in files.items():
+        stored = Container(data).column_bytes()
+        own = {name: 8.0 * sum(stored[column] for column in columns) for name, (_, columns) in FIELDS.items()}
+        if trick == "track model":
+            bits["contexts"] = bits["time differences"] | {name: own[name] for name in ("q_tot", "q_max", "widths", "flags")}
+        bits[trick] = own | {"header": 8 * len(data) - sum(own.values())}
+    return pd.DataFrame(bits).T.fillna(0) / max(n, 1)
+
+
+def bits(run: Run, size: tuple[float, float] = (9, 3.4)) -> Picture:
+    """Each bar adds one trick to those above it. The last two lose information."""
+    budget = bit_budget(run)
+    with picture(*size) as (figure, axes):
+        budget.plot.barh(stacked=True, ax=axes, color=[*CYCLE, GREY, "#CCCCCC"], width=0.75, legend=False)
+        for place, total in enumerate(budget.sum(axis=1)):
+            axes.text(total + 1, place, f"{total:.1f}", va="center", fontsize=8)
+        axes.set(xlabel="bits for each cluster", xlim=(0, 108), ylim=(len(budget) - 0.5, -0.5))
+        figure.legend(loc="outside upper center", ncols=4, fontsize=8)
+    return figure
+
+
+def lanes(frame: Any, size: tuple[float, float] = (9, 2.6)) -> Picture:
+    """The timeline of a frame from `reco.tpc.decompress`. Only a GPU has transfers."""
+    if not getattr(frame, "timeline", None):
+        raise RecoError("Only a frame from reco.tpc.decompress has a timeline.")
+    with picture(*size) as (figure, axes):
+        for span in frame.timeline:
+            axes.barh(span.lane, 1e3 * (span.ended - span.began), 0.7, 1e3 * span.began, color=TASKS[span.task], edgecolor="none")
+        tasks = [task for task in TASKS if any(span.task == task for span in frame.timeline)]
+        axes.set(xlabel="time [ms]", ylabel="lane", yticks=sorted({span.lane for span in frame.timeline}))
+        axes.set_title(f"Decoded on {frame.decoded_on.name}: {frame.decoded_on.hardware}", loc="left")
+        figure.legend(handles=[Patch(color=TASKS[task], label=task) for task in tasks], loc="outside lower center", ncols=4)
+    return figure

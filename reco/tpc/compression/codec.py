@@ -1,0 +1,177 @@
+"""From a finished run to bytes, and from bytes to an event."""
+
+from __future__ import annotations
+
+import functools
+import queue
+import threading
+import time
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from reco.engine import places
+from reco.engine.chain import Chain
+from reco.engine.errors import RecoError, within_memory
+from reco.engine.event import Event
+from reco.engine.run import Run
+from reco.engine.table import Columns, Table
+from reco.tpc.charge_map import Frame
+from reco.tpc.compression.columns import Tables
+from reco.tpc.compression.container import Container, checksum, pack
+from reco.tpc.compression.decoding import DECODING
+from reco.tpc.compression.encoding import DROPPED, ENCODED, ENCODING, ROUNDING, WITHOUT_LOOPERS
+from reco.tpc.compression.tables import CHUNK_SECTORS, Residuals, RowStrays, TrailHeads
+from reco.tpc.detector import Tpc
+from reco.tpc.event import ClusterFrame, CompressedFrame, TpcEvent
+from reco.tpc.fit import Assignments, TrackHits, Tracks
+from reco.tpc.ordering import ORDERING
+from reco.tpc.packing import Clusters
+
+DECODER_INPUTS: list[type[Table]] = [TrailHeads, RowStrays, Residuals, Frame]
+
+
+class Span(NamedTuple):
+    """A piece of the decoder's work, in seconds from its start."""
+
+    lane: int
+    chunk: int
+    task: str  # "entropy", "upload", "kernels" or "download"
+    began: float
+    ended: float
+
+
+def encoded(run: Run, rounding: bool, drop_loopers: bool, on: str | None) -> Run:
+    """A run that holds the encoder's tables."""
+    if not (isinstance(run, Run) and isinstance(run.event, TpcEvent) and run.done and "clusters" in run and "tracks" in run):
+        raise RecoError("Only a finished run of a TPC's digits or clusters can be compressed, such as chain.run(frame).")
+    if "fates" in run and not (rounding or drop_loopers):
+        return run
+    inputs: list[type[Table]] = [Clusters, Tracks, TrackHits, Assignments]
+    settings = {name: setting.value for name, setting in run.chain.settings.items() if name.startswith("encoding.")}
+    settings |= (ROUNDING if rounding else {}) | (WITHOUT_LOOPERS if drop_loopers else {})
+    chain = Chain([ENCODING], inputs=inputs, constants=run.event.detector.tables, products=ENCODED, settings=settings)
+    given = Event({})
+    given.tables = {table: run.columns(table) for table in inputs}
+    return chain.start(given, on or run.places[-1].name).finish()
+
+
+def chunks_of(run: Run, detector: Tpc) -> list[Tables]:
+    heads, strays, residuals = (run.columns(table) for table in (TrailHeads, RowStrays, Residuals))
+    firsts, chunks = np.append(0, np.cumsum(heads["clusters"])), []
+    sectors, stray_firsts = residuals["sector"][firsts[:-1]], firsts[-1] + np.append(0, np.cumsum(strays["clusters"]))
+    for sector in range(0, 2 * detector.sectors, CHUNK_SECTORS):
+        ends = np.array([sector, min(sector + CHUNK_SECTORS, 2 * detector.sectors)])
+        trails, rows = np.searchsorted(sectors // CHUNK_SECTORS, sector // CHUNK_SECTORS + np.arange(2)), ends * detector.n_rows
+        parts = slice(*firsts[trails]), slice(*stray_firsts[rows])
+        own = {name: np.concatenate([values[part] for part in parts]) for name, values in residuals.items()}
+        own_heads = {name: values[slice(*trails)] for name, values in heads.items()}
+        chunks.append({TrailHeads: own_heads, RowStrays: {"clusters": strays["clusters"][slice(*rows)]}, Residuals: own})
+    return chunks
+
+
+def _by_chunk(clusters: Columns, detector: Tpc) -> Iterable[Columns]:
+    borders = np.searchsorted(clusters["sector"], np.arange(CHUNK_SECTORS, 2 * detector.sectors, CHUNK_SECTORS).astype(np.uint8))
+    return (
+        dict(zip(clusters, part, strict=True)) for part in zip(*(np.split(v, borders) for v in clusters.values()), strict=True)
+    )
+
+
+def compress(run: Run, *, rounding: bool = False, drop_loopers: bool = False, on: str | None = None) -> bytes:
+    """A finished run's clusters as a compressed frame. By default nothing is lost.
+
+    rounding: keep four significant bits of each charge, and three of each width.
+    drop_loopers: leave out the clusters of tracks under 0.05 GeV, and of loopers' later legs.
+    on: where the encoder's kernels run; by default where the run ended. A synchronous chain has run them already.
+    """
+    with within_memory("compress the frame"):
+        source, event = encoded(run, rounding, drop_loopers, on), run.event
+        detector, kept = event.detector, source.columns("fates")["fate"] != DROPPED
+        checksums = [checksum(part) for part in _by_chunk({n: v[kept] for n, v in run.columns(Clusters).items()}, detector)]
+        losses = {name: setting.value for name, setting in source.chain.settings.items() if name.startswith("encoding.")}
+        facts = {"number": event.number, "bins": int(event.table(Frame)["bins"][0]), "losses": losses}  # type: ignore[attr-defined]
+        return pack(
+            facts | {"detector": detector.name, "description": detector.described()}, chunks_of(source, detector), checksums
+        )
+
+
+@functools.lru_cache(maxsize=16)
+def decoder(detector: Tpc, lane: int = 0) -> Chain:
+    """Each lane has a chain of its own, and so on a GPU its own stream, graph and arena."""
+    return Chain([DECODING, ORDERING], inputs=DECODER_INPUTS, constants=detector.tables, products=[Clusters])
+
+
+def joined(chunks: list[Tables]) -> Tables:
+    """All chunks' tables as those of one."""
+    attached = [int(chunk[TrailHeads]["clusters"].sum()) for chunk in chunks]
+    tables = {
+        table: {name: np.concatenate([chunk[table][name] for chunk in chunks]) for name in table.table_columns}
+        for table in DECODER_INPUTS[:2]
+    }
+    halves = [slice(n) for n in attached] + [slice(n, None) for n in attached]
+    pairs = list(zip(chunks * 2, halves, strict=True))
+    return tables | {
+        Residuals: {
+            name: np.concatenate([chunk[Residuals][name][half] for chunk, half in pairs]) for name in Residuals.table_columns
+        }
+    }
+
+
+def open_compressed(data: bytes, **labels: Any) -> CompressedFrame:
+    """Only entropy-decoded, for the asynchronous chain, which decodes the rest itself."""
+    container = Container(data)
+    with ThreadPoolExecutor() as pool:
+        tables = joined(list(pool.map(container.chunk, range(len(container.sizes)))))
+    return CompressedFrame(tables, container.detector, bins=container.bins, number=container.number, **labels)
+
+
+def decode_chunks(container: Container, chunk_of: Any, on: str, lanes: int) -> tuple[Columns, list[Span]]:
+    """Each lane takes the next chunk, so one's transfers overlap another's kernels. `chunk_of` gives a chunk's tables."""
+    detector, waiting, spans = container.detector, queue.SimpleQueue[int](), list[Span]()
+    ends = np.cumsum([0, *(sizes.attached + sizes.strays for sizes in container.sizes)])
+    clusters = {name: np.empty(ends[-1], column.dtype) for name, column in Clusters.table_columns.items()}
+    places.place(on).prepare(decoder(detector).kernels, "exact")
+    began, stop = time.perf_counter(), threading.Event()
+
+    def decode(lane: int, number: int) -> None:
+        start, event = time.perf_counter() - began, Event({Frame: {"bins": [container.bins]}})
+        event.tables |= chunk_of(number)
+        before, strays = number * CHUNK_SECTORS * detector.n_rows, event.tables[RowStrays]["clusters"]
+        event.tables[RowStrays] = {
+            "clusters": np.pad(strays, (before, 2 * detector.sectors * detector.n_rows - before - len(strays)))
+        }
+        spans.append(Span(lane, number, "entropy", start, start := time.perf_counter() - began))
+        run = decoder(detector, lane).run(event, on)
+        for task, seconds in (run.phases or {"kernels": time.perf_counter() - began - start}).items():
+            spans.append(Span(lane, number, task, start, start := start + seconds))
+        if checksum(run.columns(Clusters)) != container.checksums[number]:
+            raise RecoError(f"Chunk {number} of the compressed frame does not decode to the clusters that were stored.")
+        for name, values in run.columns(Clusters).items():
+            clusters[name][ends[number] : ends[number + 1]] = values
+
+    def work(lane: int) -> None:
+        while not stop.is_set() and (number := waiting.get()) >= 0:
+            decode(lane, number)
+
+    for number in [*range(len(container.sizes)), *[-1] * lanes]:
+        waiting.put(number)
+    with ThreadPoolExecutor(lanes) as pool:
+        try:
+            list(pool.map(work, range(lanes)))
+        finally:
+            stop.set()
+    return clusters, spans
+
+
+def decompress(data: bytes, on: str = "auto", *, lanes: int = 4) -> ClusterFrame:
+    """A compressed frame's clusters, as an event that tracking can start from. Its `timeline` says what each lane did when."""
+    if not (isinstance(lanes, int) and 1 <= lanes <= 16):
+        raise RecoError(f"lanes is a whole number from 1 to 16, not {lanes!r}.")
+    with within_memory("decompress the frame"):
+        container = Container(data)
+        clusters, spans = decode_chunks(container, container.chunk, on, lanes)
+        frame = ClusterFrame(clusters, container.detector, bins=container.bins, number=container.number)
+    frame.timeline, frame.decoded_on = spans, places.place(on)
+    return frame

@@ -1,0 +1,33 @@
+"""What the encoder gives and the decoder takes.
+
+Three sectors make a chunk, which can be decoded alone. A trail is the part of a track that lies in one chunk. Strays are the
+clusters on no track.
+"""
+
+from numpy import int8, int32
+
+from reco.engine.table import Table, column
+from reco.tpc.packing import PackedCluster
+
+CHUNK_SECTORS = 3
+
+
+class TrailHeads(Table):
+    """The trails, chunk by chunk."""
+
+    clusters = column(int32, "How many clusters it has.")
+    q_over_pt = column(int8, "The track's q/pT: this number's square with its sign, over 128 GeV.")
+
+
+class RowStrays(Table):
+    """Each pad row's strays."""
+
+    clusters = column(int32, "How many there are.")
+
+
+class Residuals(PackedCluster):
+    """The stored clusters: first trail by trail, then the strays row by row. Flags, widths and charges are as they were.
+
+    On a trail, sector and row are differences to the cluster before, and pad and time to the track model's prediction. A
+    stray has no sector and row, and its pad and time are differences to the stray before. All wrap round within their range.
+    """
