@@ -69,7 +69,7 @@ def assert_equal_to_reference(images, on):
     """Each packed value is the nearest to the reference's, and the order is by row, time and pad."""
     clusters, expected = reco.tpc.cluster(images, on=on), reference(images)
     assert len(clusters) == len(expected)
-    where = [np.stack([100.0 * np.asarray(table["row"]), table["pad"], table["time"]], axis=1) for table in (clusters, expected)]
+    where = [np.stack([np.asarray(each[name], float) for name in FIELDS[:3]], 1) * (100, 1, 1) for each in (clusters, expected)]
     expected = expected.iloc[KDTree(where[1]).query(where[0])[1]]
     assert expected.index.is_unique and np.array_equal(np.lexsort(where[0].T[[1, 2, 0]]), np.arange(len(clusters)))
     steps = {"pad": 1 / 64, "time": 1 / 64, "sigma_pad": 1 / 32, "sigma_time": 1 / 32, "q_tot": 1}
