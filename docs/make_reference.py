@@ -1,6 +1,7 @@
 """Write reference.md from the code: python docs/make_reference.py"""
 
 import inspect
+import json
 from pathlib import Path
 
 import reco
@@ -14,13 +15,19 @@ def markdown_table(header, rows):
     return "\n".join("| " + " | ".join(" ".join(str(cell).split()).replace("|", r"\|") for cell in line) + " |" for line in lines)
 
 
-def variants():
+def silicon_variants():
     raw = reco.simulate(collisions=0, raw=True).detector
     yield "", reco.chain(raw)
     for name, value in (("seeding", "middle-hit"), ("seeding", "truth"), ("fit", "broken-line"), ("association", "first-comer")):
         yield f'{name}="{value}"', reco.chain("silicon", **{name: value})
     yield "an event of points", reco.chain(reco.simulate(collisions=0).as_points().detector)
     yield "pixels_only=True", reco.chain("silicon", pixels_only=True)
+
+
+def tpc_variants():
+    yield "", reco.chain("tpc", workflow="synchronous")
+    for name, value in (("workflow", "asynchronous"), ("charge_bits", 16), ("association", "first-comer")):
+        yield f"{name}={json.dumps(value)}", reco.chain("tpc", **{name: value})
 
 
 def kernel_row(kernel):
@@ -41,7 +48,7 @@ def processor_section(option, processor, kernels, default):
     ]
 
 
-def settings_section(chains):
+def silicon_settings(chains):
     rows, pixels = {}, chains["pixels_only=True"].settings
     for chain in chains.values():
         for name, (value, declared, _) in chain.settings.items():
@@ -50,11 +57,13 @@ def settings_section(chains):
                 values = [f"{other.value:g}" if other and other.value != value else "" for other in others]
                 rows.setdefault(name, (f"`{name}`", f"{value:g}", *values, declared.unit, declared.meaning))
     about = "The later passes' settings begin with `soft_` and `displaced_`. An empty cell has the default value."
-    return [
-        "## Settings",
-        about,
-        markdown_table(["Setting", "Default", "Soft", "Displaced", "Pixels only", "Unit", "Meaning"], rows.values()),
-    ]
+    return [about, markdown_table(["Setting", "Default", "Soft", "Displaced", "Pixels only", "Unit", "Meaning"], rows.values())]
+
+
+def tpc_settings(chains):
+    settings = {name: setting for chain in chains.values() for name, setting in chain.settings.items()}
+    rows = [(f"`{name}`", f"{value:g}", declared.unit, declared.meaning) for name, (value, declared, _) in settings.items()]
+    return [markdown_table(["Setting", "Default", "Unit", "Meaning"], rows)]
 
 
 def table_section(table):
@@ -66,22 +75,22 @@ def table_section(table):
     ]
 
 
-def reference():
-    chains, seen = dict(variants()), set()
-    parts = [
-        "# Reference",
-        "Generated from the code by `docs/make_reference.py`.",
-        "## Kernels",
-        "The scans between them are left out.",
-    ]
+def detector_sections(title, variants, settings):
+    chains, seen, parts = dict(variants), set(), [f"## {title} kernels"]
     for option, chain in chains.items():
         for processor in chain.processors:
             if kernels := [kernel for kernel in dict.fromkeys(processor.kernels) if kernel.compiled and kernel not in seen]:
                 parts += processor_section(option, processor, kernels, chains[""])
                 seen.update(kernels)
-    parts += [*settings_section(chains), "## Tables"]
+    parts += [f"## {title} settings", *settings(chains), f"## {title} tables"]
     tables = dict.fromkeys(p.table for chain in chains.values() for kernel in chain.kernels for p in kernel.parameters)
-    parts += [part for table in tables if not issubclass(table, Settings) for part in table_section(table)]
+    return parts + [part for table in tables if not issubclass(table, Settings) for part in table_section(table)]
+
+
+def reference():
+    parts = ["# Reference", "Generated from the code by `docs/make_reference.py`. The scans between kernels are left out."]
+    parts += detector_sections("Silicon", silicon_variants(), silicon_settings)
+    parts += detector_sections("TPC", tpc_variants(), tpc_settings)
     return "\n\n".join(parts) + "\n"
 
 
