@@ -8,7 +8,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import pandas as pd
 
 import reco
 from reco.engine import places
@@ -61,16 +60,17 @@ def speed(run, options):
     chunks = []
     report("Entropy decoding, one thread", seconds(lambda: chunks.extend(map(container.chunk, numbers)), 1))
     report("Entropy decoding, a pool of threads", seconds(lambda: list(ThreadPoolExecutor().map(container.chunk, numbers)), 1))
-    whole, chain = Event(codec.joined(chunks) | {Frame: {"bins": [container.bins]}}), codec.decoder(container.detector, -1)
+    whole, chain = Event(codec.joined(chunks) | {Frame: {"bins": [container.bins]}}), codec.decoder(container.detector)
     for on in dict.fromkeys(["cpu:1", "cpu", options.on]):
         report(
             f"Track model and ordering, host to host, on {places.place(on).hardware}",
             event_times(chain, whole, on, 3).median() / 1e3,
         )
-    for name, median in pd.DataFrame(chain.run(whole, options.on).phases for _ in range(9)).median().items():
+    list(stream := chain.stream([whole] * 11, options.on, lanes=1, timeline=True, progress=False))
+    spans = stream.timeline.table().query("item >= 2")
+    for name, median in spans.groupby(["task", "item"]).seconds.sum().groupby("task").median().items():
         report(f"  its {name}", median)
-    launches = pd.DataFrame(chain.start(whole, options.on).finish().launches).set_index("step").seconds * 1e3
-    print(launches.nlargest(6).round(2).to_string())
+    print((1e3 * spans.query("task == 'kernel'").groupby("name").seconds.median()).nlargest(6).round(2).to_string())
     for lanes in (1, 2, 4, 6):
         report(
             f"In chunks on {lanes} lane(s), host to host, checked",

@@ -24,10 +24,6 @@ def frame_of(options, seed, collisions=None):
     return frame
 
 
-def arena_bytes(chain):
-    return sum(graph.bytes for graph in chain.graphs.values()) or chain.arena.layout.bytes
-
-
 @contextlib.contextmanager
 def device_memory(on):
     """A list of the bytes in use on a GPU, read every millisecond."""
@@ -59,7 +55,7 @@ def speed(options):
     clusters, layout = len(run.columns("hits")["z"]), layout_of(run)
     print(f"{clusters:,} clusters, {len(run['tracks']):,} tracks, digest {run.digest()}, on {places.place(options.on).hardware}")
     print(f"{times.median():.1f} ms ({times.min():.1f} to {times.max():.1f}): {clusters / times.median() / 1e3:.3f} million/s")
-    print(f"Bytes for each cluster: {arena_bytes(chain) / clusters:.0f} in the arena, with its headroom")
+    print(f"Bytes for each cluster: {chain.pool.bytes / clusters:.0f} in the arena, with its headroom")
     print(f"Without headroom: {layout.bytes / clusters:.0f} with reuse, {layout.bytes_without_reuse / clusters:.0f} without")
     if options.on.startswith("gpu"):
         print(f"The most that the driver saw in use, in the first run too: {(max(used) - used[0]) / clusters:.0f}")
@@ -91,7 +87,7 @@ def scaling(options):
     tenfold = pd.concat(digits.assign(time=digits.time + k * short.bins) for k in range(10))
     for frame in (short, type(short)(dict(tenfold), short.detector, bins=10 * short.bins)):
         times = event_times(chain := reco.chain("tpc"), frame, options.on, options.repeats)
-        print(f"{frame}: {times.median():.1f} ms, {arena_bytes(chain) / 1e6:,.0f} MB")
+        print(f"{frame}: {times.median():.1f} ms, {chain.pool.bytes / 1e6:,.0f} MB")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """A reconstruction lab: clustering, track finding and fitting from one source, with the same bits on CPU and GPU."""
 
 import importlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import ModuleType
 
 from reco import tpc
@@ -66,6 +66,8 @@ def chain(
     settings: Mapping[str, float] | None = None,
     memory_limit: int | None = None,
     limits: bool = True,
+    products: Sequence[str] | None = None,
+    specialise: bool = False,
 ) -> Chain:
     """The chain that reconstructs a detector's events.
 
@@ -79,6 +81,8 @@ def chain(
     settings: such as {"doublets.min_pt": 0.5}. `chain.settings` lists them all.
     memory_limit: the most bytes that a run's tables may take in one memory; by default what is free there.
     limits: False goes on with an event so crowded that it may take hours.
+    products: tables such as ["clusters"]. Only the kernels and transfers that they need are run.
+    specialise: compile the settings and the small geometry tables into the kernels. Each new value then recompiles.
     """
     for what, value, known in (
         ("seeding", seeding, SEEDINGS),
@@ -89,7 +93,7 @@ def chain(
         if not isinstance(value, str) or value not in known:
             raise unknown(what, value, known)
     described = detector if isinstance(detector, BareModules) else read_detector(detector)
-    common = {"math": math, "settings": settings, "memory_limit": memory_limit, "limits": limits}
+    common = {"math": math, "settings": settings, "memory_limit": memory_limit, "limits": limits, "specialise": specialise}
     silicon = {"pixels_only": bool(pixels_only), "seeding": seeding, "fit": fit}
     if isinstance(described, Tpc):
         if silicon != {"pixels_only": False, "seeding": "automaton", "fit": "kalman"}:
@@ -97,11 +101,13 @@ def chain(
         if charge_bits not in list(BY_BITS):
             raise RecoError(f"charge_bits is 16 or 32, not {charge_bits!r}.")
         options = {"association": association, "charge_bits": int(charge_bits), "workflow": workflow}
-        return tpc_chain(described, charge_bits, association == "first-comer", workflow, options=options, **common)
-    if (charge_bits, workflow) != (32, "tracking"):
+        built = tpc_chain(described, charge_bits, association == "first-comer", workflow, options=options, **common)
+    elif (charge_bits, workflow) != (32, "tracking"):
         raise RecoError(f"charge_bits and workflow are for a TPC, and {described.name} is a silicon detector.")
-    built = silicon_chain(described, pixels_only, seeding, fit, options=silicon | {"association": association}, **common)
-    return built.replace("claim_hits", claim_hits_first_comer) if association == "first-comer" else built
+    else:
+        built = silicon_chain(described, pixels_only, seeding, fit, options=silicon | {"association": association}, **common)
+        built = built.replace("claim_hits", claim_hits_first_comer) if association == "first-comer" else built
+    return built if products is None else built.only(*[products] if isinstance(products, str) else products)
 
 
 _built_in_chain = chain

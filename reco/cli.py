@@ -199,8 +199,7 @@ def bench_command(options: argparse.Namespace) -> int:
     print(f"Input on the host to products on the host: median {times.median():.2f} ms ({spread})")
     if isinstance(event.detector, Tpc):
         print(f"{len(run.columns('assignments')['track']) / times.median() / 1e3:.3g} million clusters a second")
-    for name, graph in chain.graphs.items():
-        print(f"All tables on {name} share one arena of {graph.bytes / 1e6:.0f} MB" if graph else f"No graph on {name}")
+    print(f"The tables share {chain.pool.bytes / 1e6:.0f} MB")
     return 0
 
 

@@ -31,8 +31,8 @@ def test_events_of_any_size_give_the_same_bits_in_the_arena(device):
     on = {"*": "cpu", "clustering": device, "fit": device}
     runs = [chain.run(event, on) for event in events]
     assert [run.digest() for run in runs] == [chain.start(event, "cpu").finish().digest() for event in events]
-    assert {memory.name for memory in chain.arena.blocks} == {"host", device}
-    block = chain.arena.blocks[reco.engine.memory.HOST]
+    assert {memory.name for memory in chain.pool.arenas[0].blocks} == {"host", device}
+    block = chain.pool.arenas[0].blocks[reco.engine.memory.HOST]
     block[:] = 0xAB
     assert chain.run(events[2], on).digest() == runs[2].digest() and np.mean(block != 0xAB) > 0.1
 

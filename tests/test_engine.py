@@ -110,4 +110,4 @@ def test_the_second_run_on_a_gpu_is_one_graph(gpu):
     assert all(launch.seconds is None for launch in run.launches)
     assert {transfer.reason for transfer in run.transfers} == {"input", "result"}
     assert run.digest() == finished.digest()
-    assert chain.graphs[gpu].bytes < sum(buffer.bytes for copies in finished.store.copies.values() for buffer in copies.values())
+    assert 0 < chain.pool.bytes < sum(buffer.bytes for copies in finished.store.copies.values() for buffer in copies.values())

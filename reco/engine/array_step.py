@@ -67,6 +67,8 @@ class ArrayStep(Kernel):
             try:
                 returned = self.function(*(Arrays(*pair) for pair in zip(self.parameters, buffers, strict=True)))
                 memory.wait()
+            except MemoryError:
+                raise
             except Exception as error:
                 raise failure(f"The step {self.name} failed", error) from error
         if returned is not None:

@@ -7,22 +7,26 @@ import dataclasses
 import itertools
 import numbers
 import textwrap
-import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from reco.engine.arena import Arena
+from reco.engine import places
 from reco.engine.errors import RecoError, unknown
 from reco.engine.event import Event
-from reco.engine.kernel import Kernel, is_built_in
-from reco.engine.places import Placement
+from reco.engine.kernel import Frozen, Kernel, is_built_in
+from reco.engine.lane import Lane
+from reco.engine.places import Placed, Placement
+from reco.engine.pool import Pool
 from reco.engine.run import Run
 from reco.engine.steps import Plan, Processor, Step, Version
-from reco.engine.table import Access, Column, Columns, Table, checked_setting
+from reco.engine.stream import Stream, checked_switches
+from reco.engine.table import Access, Column, Columns, ListOf, Table, checked_setting
 
 MATH_MODES = ("exact", "fast")
+PLACE_KINDS = ("cpu", "gpu", "emulated", "python")
+LARGEST_FROZEN = 4096  # bytes of a constant table that are worth compiling in
 
 
 class Setting(NamedTuple):
@@ -40,6 +44,7 @@ class Chain:
     labels: the column that gives each cluster's track, or -1, for `compare`.
     limits: whether to refuse an event that passes a table's `most_pairs`.
     need: about how many bytes an event takes, if every table is kept or not. One that cannot fit is refused at once.
+    specialise: compile the settings and small constant tables into the kernels.
     options: the arguments from which `reco.chain` builds it again, if that built it.
     """
 
@@ -58,6 +63,7 @@ class Chain:
         memory_limit: int | None = None,
         limits: bool = True,
         need: Callable[[Event, bool], int] | None = None,
+        specialise: bool = False,
         options: Mapping[str, Any] | None = None,
     ) -> None:
         if memory_limit is not None and not (isinstance(memory_limit, numbers.Real) and 1 <= memory_limit < np.inf):
@@ -66,6 +72,9 @@ class Chain:
         self.constants, self.labels, self.detector = dict(constants or {}), labels, detector
         self.memory_limit = None if memory_limit is None else int(memory_limit)
         self.limits, self.need, self.options = limits, need, dict(options or {})
+        self.specialise = bool(specialise)
+        self.alternatives: dict[tuple[str, str], tuple[Kernel, ...]] = {}  # by processor and kind of place
+        self.chosen: dict[str, str] = {}  # for each processor whose alternative this chain holds, the kind of place
         self._aliases: dict[str, str] = {}
         self._arrange(processors, {})
         self._configure(math, settings or {})
@@ -81,7 +90,7 @@ class Chain:
         for kernel in self.kernels:
             if updated := [table for table in kernel.tables(Access.INOUT) if table in self.constants]:
                 raise RecoError(f"{kernel.name} updates {updated[0].table_name}, which is constant. Write a new table instead.")
-        self.results()
+        self.kept = frozenset(self.results())
         self.settings: dict[str, Setting] = {}
         defaults = {f"{p.name}.{name}": value for p in self.processors for name, value in p.defaults.items()}
         for (processor, table), version in self.plan.settings.items():
@@ -104,12 +113,24 @@ class Chain:
         self._fixed |= {version: {} for version in self.plan.settings.values()}
         for value, declared, version in self.settings.values():
             self._fixed[version][declared.name] = np.array([value], declared.dtype)
-        self.graphs: dict[str, Any] = {}
-        self.arena: Arena | None = None
-        self.graph_lock = threading.Lock()
+        self.programs = [self._specialised(step) if self.specialise else step.kernel for step in self.steps]
+        self.pool, self._placed = Pool(), dict[str, Placed]()
+        self.chosen_from: Chain | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_placed": {}}
+
+    def _specialised(self, step: Step) -> Kernel:
+        def frozen(columns: Columns | None) -> Frozen | None:
+            if not columns or not 0 < sum(values.nbytes for values in columns.values()) <= LARGEST_FROZEN:
+                return None
+            return Frozen(len(next(iter(columns.values()))), tuple(values.tobytes() for values in columns.values()))
+
+        tables = tuple(frozen(self._fixed.get(argument.version)) for argument in step.arguments)
+        return step.kernel.variant(frozen=tables) if step.kernel.compiled and any(tables) else step.kernel
 
     def with_settings(self, settings: Mapping[str, float] | None = None, *, math: str | None = None) -> Chain:
-        """The same chain with other values, such as {"doublets.min_pt": 0.5}. No setting recompiles a kernel."""
+        """The same chain with other values, such as {"doublets.min_pt": 0.5}. Only a specialised chain recompiles."""
         changed = copy.copy(self)
         changed._configure(math or self.math, settings or {})
         return changed
@@ -150,6 +171,49 @@ class Chain:
             arranged[step.processor] += kept if step is not anchor else [*kernels, *kept] if before else [*kept, *kernels]
         return self.with_processors(dataclasses.replace(p, kernels=arranged[p.name]) for p in self.processors)
 
+    def only(self, *products: str | type[Table]) -> Chain:
+        """The chain on demand: just the kernels that these tables need, and no others to bring to the host."""
+        final, wanted = self.plan.visible(len(self.steps)), list[type[Table]]()
+        for product in products:
+            if not isinstance(name := getattr(product, "table_name", product), str) or name not in final:
+                raise unknown("table", name, final)
+            table = final[name].table
+            wanted += [table, *(listed.items.table for listed in vars(table).values() if isinstance(listed, ListOf))]
+        if not (steps := self.plan.leading_to(final[table.table_name] for table in wanted)):
+            raise RecoError("Name at least one table that a kernel writes, as in chain.only('clusters').")
+        changed, kernels = copy.copy(self), {p: [s.kernel for s in steps if s.processor == p.name] for p in self.processors}
+        order = [*self.products, *(version.table for version in final.values())]
+        changed.products = tuple(table for table in dict.fromkeys(order) if table in wanted)
+        changed.extras, changed.labels = (), self.labels if self.labels and self.labels.table in wanted else None
+        changed.options = self.options | {"products": [table.table_name for table in changed.products]}
+        changed.alternatives = {key: own for key, own in self.alternatives.items() if key[0] in {s.processor for s in steps}}
+        return changed.with_processors(dataclasses.replace(p, kernels=own) for p, own in kernels.items() if own)
+
+    def alternative(self, processor: str, *kernels: Kernel, on: str) -> Chain:
+        """The chain in which a processor has other kernels, if a run begins with it `on` that kind of place."""
+        if processor not in (names := [p.name for p in self.processors]):
+            raise unknown("processor", processor, names)
+        if on not in PLACE_KINDS:
+            raise unknown("kind of place", on, PLACE_KINDS)
+        changed = self.with_settings()
+        changed.alternatives = self.alternatives | {(processor, on): tuple(Processor(processor, kernels).kernels)}
+        changed.choosing({processor: on})  # so that a mistake shows on any machine
+        return changed
+
+    def choosing(self, kinds: Mapping[str, str]) -> Chain:
+        """The chain as it is when those processors run on those kinds of place."""
+        plain, taken = copy.copy(self), {name: kind for name, kind in kinds.items() if (name, kind) in self.alternatives}
+        plain.alternatives, plain.chosen = {}, self.chosen | taken
+        own = {name: self.alternatives[name, kind] for name, kind in taken.items()}
+        chosen = plain.with_processors(dataclasses.replace(p, kernels=own.get(p.name, p.kernels)) for p in self.processors)
+        chosen.chosen_from = self
+        return chosen
+
+    def placed(self, on: Placement) -> Placed:
+        if (key := repr(on)) not in self._placed:
+            self._placed.setdefault(key, places.worked_out(self, on))
+        return self._placed[key]
+
     def fixed_tables(self) -> dict[Version, Columns]:
         """Constants and settings."""
         return self._fixed
@@ -173,7 +237,32 @@ class Chain:
 
     def run(self, event: Event, on: Placement = "auto") -> Run:
         """A finished run that keeps only the products. On one GPU the whole chain is a single CUDA graph."""
-        return Run(self, event, on, history=False).finish()
+        return Lane().run(self, event, on)
+
+    def stream(
+        self,
+        events: Iterable[Event],
+        on: Placement = "auto",
+        *,
+        lanes: int | None = None,
+        batch: int = 1,
+        pool: bool = True,
+        graph: bool = True,
+        timeline: bool = False,
+        progress: bool = True,
+    ) -> Stream:
+        """Finished runs, in the order of the events. Only twice as many events as are in flight are read ahead.
+
+        lanes: events, or batches, in flight; by default 4 on a GPU, and one for each core of a CPU.
+        batch: events that share each launch of a graph.
+        pool: False asks the driver afresh for each table's memory. graph: False launches the kernels one by one.
+        timeline: note every kernel and transfer in the stream's `timeline`.
+        """
+        switches = checked_switches(self.usual_lanes(on) if lanes is None else lanes, batch, pool, graph)
+        return Stream(self, events, on, switches, timeline, progress)
+
+    def usual_lanes(self, on: Placement) -> int:
+        return sum({place.name: place.usual_lanes for place in self.placed(on).distinct}.values())
 
     def __repr__(self) -> str:
         listed, first_with = dict[str, str](), dict[tuple, str]()

@@ -9,6 +9,10 @@ class RecoError(Exception):
     """Something a user can cause and can mend. The message says what and where."""
 
 
+class OutOfMemory(RecoError):
+    """What is free does not suffice. With fewer events in flight it might."""
+
+
 def unknown(kind: str, name: object, known: Iterable[str]) -> RecoError:
     """The error for a mistyped name, with the likely or else all alternatives."""
     known = list(dict.fromkeys(known))
@@ -23,7 +27,7 @@ def about(subject: object) -> Iterator[None]:
     try:
         yield
     except RecoError as error:
-        raise RecoError(f"{subject}: {error}") from error
+        raise (OutOfMemory if isinstance(error, OutOfMemory) else RecoError)(f"{subject}: {error}") from error
 
 
 @contextlib.contextmanager
@@ -32,7 +36,7 @@ def within_memory(task: str) -> Iterator[None]:
     try:
         yield
     except MemoryError as error:
-        raise RecoError(f"There is too little memory to {task}.") from error
+        raise OutOfMemory(f"There is too little memory to {task}.") from error
 
 
 class ThreadFailure(RecoError):

@@ -26,6 +26,10 @@ class Event:
             raise RecoError(f"The chain needs the table {table.table_name}, which the event does not have.")
         return self.tables[table]
 
+    @property
+    def is_on_host(self) -> bool:
+        return all(isinstance(values, np.ndarray) for columns in self.tables.values() for values in columns.values())
+
     def saved(self) -> tuple[dict[str, Any], dict[str, Mapping[str, Any]]]:
         """For a checkpoint: facts for JSON, and named groups of columns."""
         return {"kind": "tables"}, {table.table_name: columns for table, columns in self.tables.items()}

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 import textwrap
 import typing
 from collections.abc import Callable
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from reco.engine.backends.translate import Target, Translation
 from reco.engine.errors import RecoError
@@ -19,12 +20,21 @@ class Parameter(NamedTuple):
     access: Access
 
 
+class Frozen(NamedTuple):
+    """A table's content, to be compiled in."""
+
+    rows: int
+    columns: tuple[bytes, ...]
+
+
 class Kernel:
     compiled = True
     always_exact = False
     only_on: str | None = None  # "cpu" or "gpu", for a step that cannot move
     leading_arguments = 1  # the thread's row
     block_threads = 0  # for a block kernel, how many threads work on one row
+    frozen: tuple[Frozen | None, ...] = ()  # in a specialised variant, for each parameter
+    per_event: tuple[bool, ...] = ()  # in a variant for batches: whether each event has its own table there
 
     def __init__(self, function: Callable[..., None], over: type[Table], always_exact: bool = False) -> None:
         self.function, self.always_exact = function, always_exact
@@ -34,6 +44,14 @@ class Kernel:
         if not _is_table(over):
             raise RecoError(f"The kernel {self.name} must run over a table class, not over {over!r}.")
         self.parameters = _parameters(function, self.leading_arguments)
+        self._variants: dict[tuple, Kernel] = {}
+
+    def variant(self, **form: Any) -> Kernel:
+        """The same source, compiled with `frozen` tables or `per_event` ones."""
+        if (key := tuple(form.items())) not in self._variants:
+            vars(made := copy.copy(self)).update(form, _variants={})
+            self._variants.setdefault(key, made)
+        return self._variants[key]
 
     @property
     def source(self) -> str:

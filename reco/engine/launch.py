@@ -12,6 +12,7 @@ from reco.engine.array_step import ArrayStep
 from reco.engine.backends.place import Place
 from reco.engine.backends.python import TableView, run_threads
 from reco.engine.errors import RecoError, ThreadFailure
+from reco.engine.kernel import Kernel
 from reco.engine.memory import Buffer
 from reco.engine.steps import Argument, Step, Version
 from reco.engine.store import Store
@@ -45,9 +46,10 @@ def buffers_for(step: Step, store: Store, place: Place, room: dict[Version, int]
     return [buffer(argument) for argument in step.arguments]
 
 
-def launch(step: Step, store: Store, place: Place, math: str) -> Outcome:
-    room: dict[Version, int] = {}
-    place.prepare([step.kernel], math)
+def launch(step: Step, store: Store, place: Place, math: str, program: Kernel | None = None) -> Outcome:
+    """program: a variant of the step's kernel, to run in its place."""
+    room, program = dict[Version, int](), program or step.kernel
+    place.prepare([program], math)
     while True:
         buffers, total = buffers_for(step, store, place, room), None
         began = time.perf_counter()
@@ -58,7 +60,7 @@ def launch(step: Step, store: Store, place: Place, math: str) -> Outcome:
             step.kernel.call(place.memory, buffers)
         else:
             try:
-                place.launch(step.kernel, math, store.rows(step.threads), buffers)
+                place.launch(program, math, store.rows(step.threads), buffers)
             except ThreadFailure as failure:
                 _explain(failure, step, store, place)
                 raise

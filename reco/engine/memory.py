@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import psutil
 
-from reco.engine.errors import RecoError
+from reco.engine.errors import OutOfMemory, RecoError
 from reco.engine.table import Columns, Table, row_bytes
 
 MAX_ROWS = 2**31 - 1  # tables refer to each other's rows with 32-bit integers
@@ -126,14 +126,14 @@ HOST = Memory("host")
 EMULATED = Memory("emulated")
 
 
-def check_room(name: str, table: type[Table], rows: int, in_use: int, limit: int, memory: Memory) -> None:
+def check_room(name: str, table: type[Table], rows: int, in_use: int, limit: int | None, memory: Memory) -> None:
     demand = rows * row_bytes(table)
     if rows > MAX_ROWS:
         raise RecoError(f"The table {name} needs {rows:,} rows ({demand:,} bytes), and the limit is {MAX_ROWS:,} rows.")
-    if in_use + demand > limit:
-        raise RecoError(
+    if in_use + demand > (room := limit or in_use + memory.available()):
+        raise (RecoError if limit else OutOfMemory)(
             f"The table {name} needs {rows:,} rows ({demand:,} bytes) of {memory.name} memory, beside {in_use:,} bytes in use, "
-            f"and the limit is {limit:,} bytes. Tighten the cuts, or allow more memory (the chain's memory_limit)."
+            f"and the limit is {room:,} bytes. Tighten the cuts, or allow more memory (the chain's memory_limit)."
         )
 
 
@@ -142,7 +142,7 @@ def check_need(task: str, need: int, memory: Memory, limit: int | None = None) -
     if need > 2**26 or limit:  # asking the system costs more than a small task
         room = limit or memory.available()
         if need > room:
-            raise RecoError(
+            raise (RecoError if limit else OutOfMemory)(
                 f"{task} needs about {need / 1e6:,.0f} MB of {memory.name} memory, "
                 f"and {'the limit is' if limit else 'there are only'} {room / 1e6:,.0f} MB. Use a shorter frame."
             )

@@ -6,7 +6,7 @@ import functools
 import importlib.util
 import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from reco.engine.backends.place import Place
 from reco.engine.errors import RecoError, unknown
@@ -63,6 +63,26 @@ def completed(on: Placement) -> Placement:
     return {"*": "auto", **on} if isinstance(on, Mapping) else on
 
 
+class Placed(NamedTuple):
+    """A placement, worked out for one chain."""
+
+    chosen: Chain | None  # the chain with its alternatives for these places, if it has any
+    places: list[Place]
+    distinct: list[Place]
+    is_one_graph: bool
+
+
+def worked_out(chain: Chain, on: Placement) -> Placed:
+    assigned, chosen = assign(chain, completed(on), []), None
+    if chain.alternatives:
+        kinds = {name: assigned[chain.find(name)[0].index].kind for name, _ in chain.alternatives}
+        chain = chosen = chain.choosing(kinds)
+        assigned = assign(chain, completed(on), [])
+    distinct = list(dict.fromkeys(assigned))
+    capturable = all(step.kernel.compiled or step.total for step in chain.steps)
+    return Placed(chosen, assigned, distinct, len(distinct) == 1 and distinct[0].has_graphs and capturable)
+
+
 def assign(chain: Chain, on: Placement, before: list[Place]) -> list[Place]:
     """A place for each step. The narrowest rule wins: a launch, a kernel, a processor, then "*"; else it stays."""
     rules = dict(on) if isinstance(on, Mapping) else {"*": on}
@@ -84,7 +104,7 @@ def assign(chain: Chain, on: Placement, before: list[Place]) -> list[Place]:
 
 
 def _suits(only_on: str | None, chosen: Place) -> bool:
-    return only_on is None or chosen.name.startswith(only_on)
+    return only_on is None or chosen.kind == only_on
 
 
 @functools.cache

@@ -6,13 +6,16 @@ import ast
 import functools
 import hashlib
 import inspect
+import json
 import platform
+import weakref
 from collections.abc import Callable
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from reco.engine.backends.translate import Target, Translation
 from reco.engine.kernel import Kernel, source_of
 from reco.engine.table import layout
 
@@ -41,8 +44,19 @@ def _constants(function: Callable[..., object]) -> dict[str, str]:
     }
 
 
+_fingerprints = weakref.WeakKeyDictionary[Kernel, tuple[Translation, str]]()
+
+
 def fingerprint(kernel: Kernel) -> str:
     """Of its code, its helpers, their constants and its tables. It is the same on any machine."""
+    if not kernel.compiled:
+        return _fingerprint(kernel)
+    if kernel not in _fingerprints or not _fingerprints[kernel][0].is_current():
+        _fingerprints[kernel] = Translation(kernel.function, Target("python", "exact")), _fingerprint(kernel)
+    return _fingerprints[kernel][1]
+
+
+def _fingerprint(kernel: Kernel) -> str:
     code = [(_statements(function), _constants(function)) for function in (kernel.function, *kernel.helpers())]
     tables = [(layout(parameter.table), parameter.access.name) for parameter in kernel.parameters]
     return hashlib.sha256(repr((code, tables, kernel.over.table_name)).encode()).hexdigest()[:16]
@@ -53,9 +67,22 @@ def configuration(chain: Chain) -> dict[str, Any]:
     return {
         "options": chain.options,
         "math": chain.math,
+        "alternatives": chain.chosen,
         "settings": {name: setting.value for name, setting in chain.settings.items()},
         "kernels": {step.name: fingerprints[step.kernel] for step in chain.steps},
     }
+
+
+def configuration_hash(chain: Chain) -> str:
+    """Of the kernels, all their alternatives, the settings and the detector's tables: of nothing that hardware decides."""
+    chain = chain.chosen_from or chain
+    forms = [chain, *(chain.choosing({name: kind}) for name, kind in sorted(chain.alternatives))]
+    described = [configuration(form) | {"options": [table.table_name for table in form.products]} for form in forms]
+    digest = hashlib.sha256(json.dumps(described).encode())
+    for columns in chain.constants.values():
+        for values in columns.values():
+            digest.update(np.ascontiguousarray(values).data)
+    return digest.hexdigest()[:16]
 
 
 @functools.cache

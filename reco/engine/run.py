@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import functools
 import hashlib
+import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -12,10 +14,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from reco.engine import checkpoint, places
-from reco.engine.arena import Arena
 from reco.engine.backends.place import Place
+from reco.engine.blueprint import Replay
 from reco.engine.errors import RecoError, unknown, within_memory
-from reco.engine.event import Event, on_gpu
+from reco.engine.event import Event
 from reco.engine.files import PathLike
 from reco.engine.launch import check_pairs, launch
 from reco.engine.memory import HOST, Transfer, check_need
@@ -46,24 +48,42 @@ class Run:
         self.event, self.keeps_history = event, history
         self._observers: list[weakref.WeakMethod] = []
         self._quiet = False
-        self._begin(chain, places.completed(on))
+        self._begin(chain, on)
 
     def _begin(self, chain: Chain, on: Placement) -> None:
         if chain.detector is not None and self.event.detector != chain.detector:
             raise RecoError(
                 "The event has another detector, field or form of input than the chain. Use reco.chain(event.detector)."
             )
-        placed, store = places.assign(chain, on, []), Store(chain.memory_limit)
-        if chain.need:
-            check_need("This event", chain.need(self.event, self.keeps_history), placed[0].memory, chain.memory_limit)
+        placement = chain.placed(on)
+        chain = placement.chosen or chain
+        if chain.need and (self.keeps_history or not chain.pool.knows_sizes):  # else the room for it may be taken already
+            check_need("This event", chain.need(self.event, self.keeps_history), placement.places[0].memory, chain.memory_limit)
+        for table in chain.inputs:
+            self.event.table(table)
+        self.chain, self.placement, self.places = chain, placement, placement.places
+        self.replayed: Replay | None = None  # what a graph has left
+        for made in ("store", "launches"):
+            vars(self).pop(made, None)
+        self.restored: list[Place] = []  # where the kernels ran whose tables came from a checkpoint
+
+    # Both are made when first used, since a graph may finish an event in less time than that takes.
+    @functools.cached_property
+    def store(self) -> Store:
+        chain, store = self.chain, Store(self.chain.memory_limit)
         for table in chain.inputs:
             store.give(chain.plan.given[table], self.event.table(table))
         for version, columns in chain.fixed_tables().items():
             store.give(version, columns)
-        self.chain, self.places, self.store = chain, placed, store
-        self.launches: list[Launch] = []
-        self.phases: dict[str, float] = {}  # a graph's seconds for upload, kernels and download
-        self.restored: list[Place] = []  # where the kernels ran whose tables came from a checkpoint
+        if self.replayed:
+            self.replayed.fill(store)
+        return store
+
+    @functools.cached_property
+    def launches(self) -> list[Launch]:
+        if not self.replayed:
+            return []
+        return [Launch(step.name, self.replayed.place.name, self.store.rows(step.threads), None) for step in self.chain.steps]
 
     def observe(self, method: Callable[[], None]) -> None:
         """Call a method whenever the run has changed, for as long as its object lives."""
@@ -88,7 +108,7 @@ class Run:
     @property
     def position(self) -> int:
         """How many kernels have run."""
-        return len(self.launches)
+        return len(self.chain.steps if self.replayed else self.launches)
 
     @property
     def done(self) -> bool:
@@ -137,9 +157,7 @@ class Run:
 
     def finish(self) -> Run:
         """Run the remaining kernels."""
-        if self.keeps_history or self.position:
-            return self.go_to(len(self.chain.steps))
-        return self._finish_as_graph() if self._is_one_graph() else self._finish_in_arena()
+        return self.go_to(len(self.chain.steps))
 
     def go_to(self, position: int) -> Run:
         """Run or undo kernels until `position` of them have run."""
@@ -166,7 +184,7 @@ class Run:
         """Compile the kernels up to `position`, each for its place, under one progress bar."""
         ahead = self.chain.steps[self.position : position]
         for place in dict.fromkeys(map(self._place_of, ahead)):
-            place.prepare([step.kernel for step in ahead if self._place_of(step) is place], self.chain.math)
+            place.prepare([self.chain.programs[step.index] for step in ahead if self._place_of(step) is place], self.chain.math)
 
     def _place_of(self, step: Step) -> Place:
         """Kernels take row numbers from tables on trust, so those from a file get bounds checks."""
@@ -180,9 +198,9 @@ class Run:
             if any(setting.declared.name in step.kernel.names() for setting in changed if setting.version in step.reads):
                 self._rewind(step.index)
                 break
-        self.chain = chain
         for setting in changed:
             self.store.give(setting.version, chain.fixed_tables()[setting.version])
+        self.chain = chain
         return self.go_to(position)
 
     def switch(self, chain: Chain) -> Run:
@@ -209,7 +227,7 @@ class Run:
     def as_of(self, position: int) -> Run:
         """For looking at the tables as they were after so many kernels. It shares them with this run, so do not step it."""
         earlier = copy.copy(self)
-        earlier.launches, earlier._observers = self.launches[:position], []
+        earlier.store, earlier.launches, earlier.replayed, earlier._observers = self.store, self.launches[:position], None, []
         return earlier
 
     def replayable(self, kernel: str | None) -> Step:
@@ -222,7 +240,9 @@ class Run:
 
     def _execute(self, step: Step) -> None:
         place, store = self._place_of(step), self.store
-        outcome = launch(step, store, place, self.chain.math)
+        outcome = launch(step, store, place, self.chain.math, self.chain.programs[step.index])
+        if store.note:
+            store.note("kernel", step.name, place.name, (now := time.perf_counter()) - outcome.seconds, now)
         if self.chain.limits:
             check_pairs(step, outcome, place)
         for version, buffer in outcome.written.items():
@@ -231,55 +251,12 @@ class Run:
             store.sizes[step.total] = outcome.total
         self.launches.append(Launch(step.name, place.name, store.rows(step.threads), outcome.seconds))
         if not self.keeps_history:
-            kept = self.chain.results()
+            kept = self.chain.kept
             for version in step.reads + step.writes:
                 if self.chain.plan.last_use[version] == step.index and version not in kept:
                     store.drop(version)
             for version in kept if self.done else ():
                 store.copies[version] = {HOST: store.fetch(version, HOST, "result")}
-
-    def _finish_in_arena(self) -> Run:
-        """The arena is this run's alone until it has finished. After a failure or Ctrl-C it is not handed back."""
-        chain = self.chain
-        with chain.graph_lock:
-            arena, chain.arena = chain.arena or Arena(chain.plan, chain.results(), chain.memory_limit), None
-        self.store.arena = arena
-        arena.open()
-        self.go_to(len(chain.steps))
-        chain.arena, self.store.arena = arena, None
-        return self
-
-    def _is_one_graph(self) -> bool:
-        on_host = not any(on_gpu(values) for columns in self.event.tables.values() for values in columns.values())
-        capturable = all(step.kernel.compiled or step.total for step in self.chain.steps)
-        return len(set(self.places)) == 1 and self.places[0].name.startswith("gpu") and on_host and capturable
-
-    def _finish_as_graph(self) -> Run:
-        from reco.engine.graph import Graph
-
-        chain, gpu = self.chain, self.places[0]
-        given = {chain.plan.given[table]: self.event.table(table) for table in chain.inputs}
-        with chain.graph_lock:
-            graph = chain.graphs.get(gpu.name)
-            if not (graph and graph.is_current() and (replayed := graph.replay(given))):
-                # Kernel by kernel, each table gets just the rows it needs. The next graph is made to that measure.
-                demands = graph.demands if graph else {}
-                graph = chain.graphs[gpu.name] = None  # frees its arena first
-                self.go_to(len(chain.steps))
-                sizes = [*self.store.sizes, *(step.threads for step in chain.steps)]
-                demands = {size: max(self.store.rows(size), demands.get(size, 0)) for size in sizes}
-                try:
-                    chain.graphs[gpu.name] = Graph(chain, gpu, demands)  # type: ignore[arg-type]
-                except RecoError:
-                    pass  # with headroom it would pass the memory limit, so such events go kernel by kernel
-                return self
-            self.phases = graph.phases()
-        results, self.store.sizes, transfers = replayed
-        for version, columns in results.items():
-            self.store.give(version, columns)
-        self.store.transfers = transfers
-        self.launches = [Launch(step.name, gpu.name, self.store.rows(step.threads), None) for step in chain.steps]
-        return self
 
     @property
     def tables(self) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import typing
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -79,6 +80,7 @@ class Step:
     threads: Size
     arguments: tuple[Argument, ...]
     total: Size | None  # what a scan counts
+    needs: frozenset[Version]  # what it reads, and what gives its tables their sizes
 
     @property
     def label(self) -> str:
@@ -104,7 +106,7 @@ class Plan:
         self.steps: list[Step] = []
         self._latest = dict(self.given)
         self._visible: dict[int, dict[str, Version]] = {}
-        self._totals: dict[type[Table], Size] = {}
+        self._totals: dict[type[Table], Step] = {}  # the last scan of each
         launches: Counter[str] = Counter()
         for processor in processors:
             for kernel in processor.kernels:
@@ -126,6 +128,15 @@ class Plan:
         totals = (step.total for step in self.steps if step.total)
         return list(dict.fromkeys([*(version.size for version in self.versions), *totals, *(s.threads for s in self.steps)]))
 
+    def leading_to(self, wanted: Iterable[Version]) -> list[Step]:
+        """The steps without which these tables would be different."""
+        needed, steps = set(wanted), []
+        for step in reversed(self.steps):
+            if needed.intersection(step.writes):
+                needed |= step.needs
+                steps.append(step)
+        return steps[::-1]
+
     def visible(self, position: int) -> Mapping[str, Version]:
         """Each table's latest version, when `position` kernels have run."""
         if position not in self._visible:
@@ -135,13 +146,14 @@ class Plan:
 
     def _step(self, kernel: Kernel, name: str, processor: str) -> Step:
         index, fresh = len(self.steps), kernel.tables(Access.OUT)
-        sizes: dict[type[Table], Size] = {}
+        sizes, needs = dict[type[Table], Size](), set[Version]()
 
         def existing(table: type[Table]) -> Version:
             if issubclass(table, Settings):
                 return self.settings.setdefault((processor, table), Version(table, f"{processor} settings", Size(1)))
             if table not in self._latest:
                 raise RecoError(f"{name} needs the table {table.table_name}, but no earlier kernel writes it.")
+            needs.add(self._latest[table])
             return self._latest[table]
 
         def size_of(table: type[Table]) -> Size:
@@ -156,7 +168,9 @@ class Plan:
             if isinstance(rule, Total):
                 if rule.ranges not in self._totals:
                     raise RecoError(f"{name} writes {table.table_name}, but {rule.ranges.table_name} is not scanned before it.")
-                return self._totals[rule.ranges]
+                scan = self._totals[rule.ranges]
+                needs.update(scan.writes)
+                return typing.cast(Size, scan.total)
             if isinstance(rule, int):
                 return sizes.setdefault(table, Size(rule))
             return size_of(rule) if issubclass(rule, Table) else sizes.setdefault(table, Size())
@@ -169,8 +183,9 @@ class Plan:
             before = None if access is Access.OUT else existing(table)
             size = before.size if before else fresh_size(table)
             arguments.append(Argument(before, None if access is Access.READ else Version(table, table.table_name, size, index)))
-        step = Step(index, name, processor, kernel, threads(), tuple(arguments), Size() if isinstance(kernel, Scan) else None)
+        total = Size() if isinstance(kernel, Scan) else None
+        step = Step(index, name, processor, kernel, threads(), tuple(arguments), total, frozenset(needs))
         self._latest |= {version.table: version for version in step.writes}
         if step.total:
-            self._totals[kernel.over] = step.total
+            self._totals[kernel.over] = step
         return step

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,7 @@ class Store:
         self._views: dict[Version, Columns] = {}
         self._memory_limit = memory_limit
         self.arena: Arena | None = None
+        self.note: Callable[[str, str, str, float, float], None] | None = None  # a lane's, for its timeline
 
     def rows(self, size: Size) -> int:
         return self.sizes[size] if size.fixed is None else size.fixed
@@ -57,9 +60,12 @@ class Store:
         if memory not in copies:
             source = next(iter(copies)) if memory is HOST else HOST
             original = self.fetch(version, source, reason)
-            room = self.room_for(version, original.rows, memory)
+            room, began = self.room_for(version, original.rows, memory), time.perf_counter()
             copies[memory] = memory.copy_in(version.table, {n: source.to_host(v) for n, v in original.live().items()}, room)
             self.transfers[version, memory] = Transfer(version.name, source.name, memory.name, copies[memory].bytes, reason)
+            if self.note:
+                task, device = ("download", source) if memory is HOST else ("upload", memory)
+                self.note(task, version.name, device.name, began, time.perf_counter())
         return copies[memory]
 
     def on_host(self, version: Version) -> Columns:
@@ -108,6 +114,5 @@ class Store:
         if self.arena and (room := self.arena.columns(version, memory, rows)):
             return room
         if self._memory_limit or rows * row_bytes(version.table) > 2**26:  # asking the system costs more than a small table
-            in_use = self.bytes_in(memory)
-            check_room(version.name, version.table, rows, in_use, self._memory_limit or in_use + memory.available(), memory)
+            check_room(version.name, version.table, rows, self.bytes_in(memory), self._memory_limit, memory)
         return None

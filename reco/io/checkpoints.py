@@ -78,6 +78,7 @@ def open_checkpoint(path: PathLike, on: Placement, chain: Chain | None, build: C
             if chain is None and event is None:
                 raise RecoError("it is from a chain of your own")
             chain = chain or build(event.detector, **saved["options"], limits=bool(saved["limits"]))
+            chain = chain.choosing(saved.get("alternatives", {})) if chain.alternatives else chain
             if not (reason := checkpoint.difference(manifest, chain)):
                 chain = chain.with_settings(saved["settings"], math=saved["math"])
                 event = event or Event({table: groups[table.table_name] for table in chain.inputs}, chain.detector)

@@ -1,16 +1,12 @@
-"""Where a compressed frame's bits go, and when its decoder does what."""
+"""Where a compressed frame's bits go."""
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
-from matplotlib.patches import Patch
 
-from reco.engine.errors import RecoError
 from reco.engine.run import Run
-from reco.plot.style import BLUE, CYCLE, GREEN, GREY, ORANGE, Picture, picture
+from reco.plot.style import CYCLE, GREY, Picture, picture
 from reco.tpc.compression import entropy
 from reco.tpc.compression.codec import compress
 from reco.tpc.compression.container import Container
@@ -26,7 +22,6 @@ FIELDS = {
     "flags": (8, ["flags"]),
     "rows and tracks": (0, ["trail_length", "q_over_pt", "row_strays", "row_step", "sector_step"]),
 }
-TASKS = {"entropy": GREY, "upload": ORANGE, "kernels": GREEN, "download": BLUE}
 
 
 def _coded_bits(*columns: np.ndarray) -> int:
@@ -67,18 +62,4 @@ def bits(run: Run, size: tuple[float, float] = (9, 3.4)) -> Picture:
             axes.text(total + 1, place, f"{total:.1f}", va="center", fontsize=8)
         axes.set(xlabel="bits for each cluster", xlim=(0, 108), ylim=(len(budget) - 0.5, -0.5))
         figure.legend(loc="outside upper center", ncols=4, fontsize=8)
-    return figure
-
-
-def lanes(frame: Any, size: tuple[float, float] = (9, 2.6)) -> Picture:
-    """The timeline of a frame from `reco.tpc.decompress`. Only a GPU has transfers."""
-    if not getattr(frame, "timeline", None):
-        raise RecoError("Only a frame from reco.tpc.decompress has a timeline.")
-    with picture(*size) as (figure, axes):
-        for span in frame.timeline:
-            axes.barh(span.lane, 1e3 * (span.ended - span.began), 0.7, 1e3 * span.began, color=TASKS[span.task], edgecolor="none")
-        tasks = [task for task in TASKS if any(span.task == task for span in frame.timeline)]
-        axes.set(xlabel="time [ms]", ylabel="lane", yticks=sorted({span.lane for span in frame.timeline}))
-        axes.set_title(f"Decoded on {frame.decoded_on.name}: {frame.decoded_on.hardware}", loc="left")
-        figure.legend(handles=[Patch(color=TASKS[task], label=task) for task in tasks], loc="outside lower center", ncols=4)
     return figure

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -12,6 +12,7 @@ from reco.engine.errors import RecoError
 from reco.engine.event import Event, typed_columns
 from reco.engine.run import Run
 from reco.engine.table import Columns, Table
+from reco.engine.timeline import Timeline
 from reco.engine.views import as_awkward
 from reco.tpc.charge_map import Digits, Frame
 from reco.tpc.compression.tables import Residuals, RowStrays, TrailHeads
@@ -125,8 +126,7 @@ class ClusterFrame(Framed):
     """`clusters` are packed, and by sector and row."""
 
     gives = "clusters"
-    timeline: Sequence[Any] = ()  # if it was decompressed: what the decoder did when,
-    decoded_on: Any = None  # and on which place
+    timeline: Timeline | None = None  # what the decoder did when, if it was decompressed
 
     def __init__(self, clusters: Mapping[str, Any], detector: Tpc, **labels: Any) -> None:
         super().__init__({Clusters: clusters}, detector, **labels)

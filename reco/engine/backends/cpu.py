@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import platform
+import threading
 import time
 import zlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
@@ -28,6 +30,8 @@ SHORTEST_CHUNK = 5e-4  # s; less is not worth waking a thread for
 LONGEST_CHUNK = 0.02  # s; Python sees Ctrl-C only between chunks
 BRIEF_LAUNCH = 1.0  # s
 FIRST_GUESS = 5e-7  # s for a row, until a kernel has been timed
+
+_thread = threading.local()  # `lanes` is how many share the cores, if this thread is one of several
 
 
 def _results(futures: Sequence[Future]) -> list[Any]:
@@ -61,7 +65,7 @@ CPU_PROGRAMS = {compiler: CpuPrograms(compiler) for compiler in ("cpu", "checked
 class Cpu(Place):
     def __init__(self, name: str, cores: int | None) -> None:
         self.name = name
-        self.cores = cores or numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+        self.cores = self.usual_lanes = cores or numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
         self.hardware = f"{self.cores} thread{'s' * (self.cores > 1)} of {cpu_compiler.machine()[1]} ({platform.machine()})"
         self._pools: dict[int, ThreadPoolExecutor] = {}
         self._row_seconds: dict[str, float] = {}
@@ -70,6 +74,18 @@ class Cpu(Place):
     @functools.cached_property
     def guarded(self) -> Place:
         return GuardedCpu(self.name, self.cores)
+
+    @contextlib.contextmanager
+    def in_lane(self, switches: Any) -> Iterator[None]:
+        before, _thread.lanes = getattr(_thread, "lanes", 1), switches.lanes
+        try:
+            yield
+        finally:
+            _thread.lanes = before
+
+    @property
+    def _own_cores(self) -> int:
+        return max(self.cores // getattr(_thread, "lanes", 1), 1)
 
     def prepare(self, kernels: Iterable[Kernel], math: str) -> None:
         self._programs(math).prepare(kernels, math)
@@ -94,7 +110,8 @@ class Cpu(Place):
             return time.perf_counter() - began
 
         try:
-            seconds = self._share(work, min(self.cores, len(begins)), self._is_brief(kernel, threads))
+            joins_in = threading.current_thread() is not threading.main_thread() or self._is_brief(kernel, threads)
+            seconds = self._share(work, min(self._own_cores, len(begins)), joins_in)
         except KeyboardInterrupt:
             control[0] = 1  # the halt flag: no further row starts
             self._pools = {}  # nor need the next launch wait for a row that loops for ever
@@ -105,10 +122,10 @@ class Cpu(Place):
             _, failed = min(failures)
             raise ThreadFailure(kernel.name, failed, order[: np.argmax(order == failed)] if len(order) else range(failed))
 
-    def _share(self, work: Callable[[], float], workers: int, brief: bool) -> float:
-        """Ctrl-C cannot reach a thread inside compiled code, so the caller joins in only if the work is brief."""
-        helpers = [self._pool().submit(work) for _ in range(workers - brief)]
-        if brief:
+    def _share(self, work: Callable[[], float], workers: int, joins_in: bool) -> float:
+        """Ctrl-C cannot reach a thread inside compiled code, so the main thread joins in only if the work is brief."""
+        helpers = [self._pool().submit(work) for _ in range(workers - joins_in)]
+        if joins_in:
             return work() + sum(helper.result() for helper in helpers if not helper.cancel())
         return sum(_results(helpers))
 
@@ -127,7 +144,7 @@ class Cpu(Place):
 
     def _chunk(self, kernel: Kernel, threads: int) -> int:
         seconds = self._expected_seconds(kernel, threads)
-        shared = 1 if self.cores == 1 else min(int(seconds / SHORTEST_CHUNK), self.cores * CHUNKS_PER_CORE)
+        shared = 1 if self._own_cores == 1 else min(int(seconds / SHORTEST_CHUNK), self._own_cores * CHUNKS_PER_CORE)
         chunks = max(shared, int(seconds / LONGEST_CHUNK), 1)
         return max(-(-threads // chunks), 1)
 

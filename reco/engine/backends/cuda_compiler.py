@@ -54,20 +54,28 @@ def _intermediate_code(kernel: Kernel, math: str, capability: Capability) -> byt
         thread = Translation(kernel.function, target, wrap).function
         table_types = lowering.table_types(kernel, checked=False)
 
+        word_count = lowering.word_offsets(table_types)[-1]
+        in_batch, flags = bool(kernel.per_event), lowering.per_event_words(kernel) if kernel.per_event else (0,)
+
+        @cuda.jit(device=True, forceinline=True)
+        def own_words(words: Any) -> Any:
+            """In a batch each row of the grid is an event, and a last word holds the distance between their slabs."""
+            return lowering.shifted(words, flags, cuda.blockIdx.y * words[word_count]) if in_batch else words
+
         def thread_entry(words: Any) -> None:
-            threads, tables = lowering.unpack(words, table_types)
+            threads, tables = lowering.unpack(own_words(words), table_types)
             i = cuda.grid(1)
             if i < threads:
                 thread(i, *tables)
 
         def block_entry(words: Any) -> None:
-            rows, tables = lowering.unpack(words, table_types)
+            rows, tables = lowering.unpack(own_words(words), table_types)
             if cuda.blockIdx.x < rows:
                 thread(np.int64(cuda.blockIdx.x), np.int64(cuda.threadIdx.x), np.int64(cuda.blockDim.x), *tables)
 
         entry = block_entry if kernel.block_threads else thread_entry
         entry.__qualname__ = f"reco_entry_{kernel.name}"
-        signature = types.none(types.UniTuple(types.int64, lowering.word_offsets(table_types)[-1]))
+        signature = types.none(types.UniTuple(types.int64, word_count + in_batch))
         options = {"device": False, "abi": "numba", "output": "ltoir", "fastmath": fast, "cc": capability}
         return cuda.compile(entry, signature, **options)[0]
 

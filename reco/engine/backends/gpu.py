@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +13,19 @@ import cupy
 import numpy as np
 
 from reco.engine.backends import cuda_compiler
+from reco.engine.backends.gpu_queue import Queue, wait
 from reco.engine.backends.place import Place, Programs, buffer_words
-from reco.engine.errors import RecoError
+from reco.engine.blueprint import SCAN_BLOCKS
 from reco.engine.kernel import Kernel
 from reco.engine.memory import Buffer, Memory
 
 BLOCK_THREADS = 128
 LARGEST_POOLED = 2**24  # bytes
 SUPPORT_THREADS = 256  # as in support.cu
-SUPPORT_BLOCKS = 512  # at most
+CLEARED_BY_A_BLOCK = 8192  # bytes, at least
+ALONE_BLOCKS = 16  # for each multiprocessor
+Batch = tuple[int, int]  # how many events, and the bytes from one's slab to the next
+SINGLE = 1, 0
 
 
 class GpuMemory(Memory):
@@ -34,7 +39,8 @@ class GpuMemory(Memory):
         return cupy.cuda.Device(self.device)
 
     def wait(self) -> None:
-        cupy.cuda.Device(self.device).synchronize()
+        with self.current():
+            cupy.cuda.get_current_stream().synchronize()
 
     def available(self) -> int:
         with self.current():
@@ -50,7 +56,7 @@ class GpuMemory(Memory):
             return cupy.empty(shape, dtype)  # the pool gives up what it has cached, or raises a MemoryError
 
     def fill(self, target: Any, values: Any) -> None:
-        target.set(values) if isinstance(values, np.ndarray) else cupy.copyto(target, values)
+        target.set(values, cupy.cuda.get_current_stream()) if isinstance(values, np.ndarray) else cupy.copyto(target, values)
 
     def address(self, values: Any) -> int:
         return values.data.ptr
@@ -75,30 +81,60 @@ class GpuPrograms(Programs):
 
 
 class Gpu(Place):
+    has_graphs, usual_lanes = True, 4
+
     def __init__(self, device: int) -> None:
-        self.memory = GpuMemory(device)
+        self.device, self.memory = device, GpuMemory(device)
         self.name = self.memory.name
         properties = cupy.cuda.runtime.getDeviceProperties(device)
         self.hardware = properties["name"].decode()
         self.capability = properties["major"], properties["minor"]
+        self.multiprocessors = properties["multiProcessorCount"]
         self.programs = GpuPrograms(self.capability)
+        self._queues: list[Queue] = []  # kept, since CuPy's pool sorts its memory by stream
+
+    @contextlib.contextmanager
+    def in_lane(self, switches: Any) -> Iterator[Queue]:
+        with self.memory.current(), contextlib.nullcontext() if switches.pool else cupy.cuda.using_allocator(None):
+            try:
+                queue = self._queues.pop()
+            except IndexError:
+                queue = Queue(self.device)
+            self.memory.wait()  # for an event that the caller has made on the GPU
+            with queue.stream:
+                try:
+                    yield queue
+                finally:
+                    with contextlib.suppress(RuntimeError):
+                        self.memory.wait()  # after an error, no copy may still use memory that is about to be freed
+                    self._queues.append(queue)
+
+    @contextlib.contextmanager
+    def labelled(self, name: str) -> Iterator[None]:
+        """An NVTX range, which Nsight shows."""
+        cupy.cuda.nvtx.RangePush(name)
+        try:
+            yield
+        finally:
+            cupy.cuda.nvtx.RangePop()
 
     def prepare(self, kernels: Iterable[Kernel], math: str) -> None:
         with self.memory.current():
             self.programs.prepare(kernels, math)
+            assert self.support
 
     def launch(self, kernel: Kernel, math: str, threads: int, buffers: Sequence[Buffer]) -> None:
-        with self.memory.current():
+        with self.memory.current(), self.labelled(kernel.name):
             control = cupy.array([0, threads], np.int64)
             self.enqueue(kernel, math, threads, buffer_words(self.memory, control, buffers))
             wait(f"The kernel {kernel.name}")
 
     def scan(self, ranges: Buffer) -> int:
         with self.memory.current():
-            scratch = cupy.zeros(2 + SUPPORT_BLOCKS, np.int64)
+            scratch = cupy.zeros(2 + SCAN_BLOCKS, np.int64)
             halt, total, sums = (scratch.data.ptr + 8 * slot for slot in range(3))
             count, start = (ranges.columns[name].data.ptr for name in ("count", "start"))
-            self.enqueue_scan(ranges.rows, halt, ranges.count.data.ptr, count, sums, start, total)
+            self.enqueue_scan(ranges.rows, [halt, ranges.count.data.ptr, count, sums, start, total])
             return int(scratch[1])
 
     def registers(self, kernel: Kernel, math: str) -> int | None:
@@ -106,35 +142,42 @@ class Gpu(Place):
             return self.programs.get(kernel, math).num_regs
 
     def launch_shape(self, kernel: Kernel, threads: int) -> str:
-        return "{:,} blocks of {} threads".format(*_grid(kernel, threads))
+        return "{:,} blocks of {} threads".format(*self._grid(kernel, threads, alone=False))
 
-    def enqueue(self, kernel: Kernel, math: str, threads: int, words: list[int]) -> None:
-        blocks, block_threads = _grid(kernel, threads)
-        self.programs.get(kernel, math)((max(blocks, 1),), (block_threads,), tuple(map(np.int64, words)))
+    def _grid(self, kernel: Kernel, rows: int, alone: bool) -> tuple[int, int]:
+        """A warp waits for its slowest thread. So if the GPU has nothing else to do, few rows go into small blocks."""
+        if kernel.block_threads:
+            return rows, kernel.block_threads
+        threads = BLOCK_THREADS
+        while alone and threads > 1 and 2 * rows <= threads * ALONE_BLOCKS * self.multiprocessors:
+            threads //= 2
+        return -(-rows // threads), threads
 
-    def enqueue_scan(self, capacity: int, halt: int, rows: int, count: int, sums: int, start: int, total: int) -> None:
-        self.enqueue_support("sum_stretches", capacity, 1, halt, rows, count, sums)
-        self.enqueue_support("scan_stretches", capacity, 1, halt, rows, count, sums, start, total)
+    def enqueue(self, kernel: Kernel, math: str, rows: int, words: list[int], batch: Batch = SINGLE, alone: bool = False) -> None:
+        (blocks, threads), (events, stride) = self._grid(kernel, rows, alone), batch
+        words = [*words, stride] if kernel.per_event else words
+        self.programs.get(kernel, math)((max(blocks, 1), events), (threads,), tuple(map(np.int64, words)))
 
-    def enqueue_support(self, name: str, items: int, jobs: int, *addresses: int) -> None:
-        blocks = min(SUPPORT_BLOCKS, items // SUPPORT_THREADS + 1)
-        self.support[name]((blocks, jobs), (SUPPORT_THREADS,), tuple(map(np.int64, addresses)))
+    def enqueue_scan(self, capacity: int, addresses: Sequence[int], batch: Batch = SINGLE) -> None:
+        """addresses: of the halt flag, the row count, the counts, the partial sums, the starts and the total."""
+        blocks = min(SCAN_BLOCKS, capacity // SUPPORT_THREADS + 1)
+        if blocks > 1:
+            self._enqueue_support("sum_stretches", (blocks, 1, batch[0]), batch[1], *addresses[:4])
+        self._enqueue_support("scan_stretches", (blocks, 1, batch[0]), batch[1], *addresses)
+
+    def enqueue_clearing(self, most_bytes: int, jobs: int, slab: int, address: int, batch: Batch) -> None:
+        blocks = min(SCAN_BLOCKS, most_bytes // CLEARED_BY_A_BLOCK + 1)
+        self._enqueue_support("clear_and_guard", (blocks, jobs, batch[0]), batch[1], slab, address)
+
+    def enqueue_stamp(self, address: int) -> None:
+        self.support["stamp"]((1,), (1,), (np.int64(address),))
+
+    def _enqueue_support(self, name: str, grid: tuple[int, int, int], *arguments: int) -> None:
+        self.support[name](grid, (SUPPORT_THREADS,), tuple(map(np.int64, arguments)))
 
     @functools.cached_property
     def support(self) -> dict[str, Any]:
         module = cupy.RawModule(code=Path(__file__).with_name("support.cu").read_text(encoding="utf-8"))
-        return {name: module.get_function(name) for name in ("sum_stretches", "scan_stretches", "clear_and_guard")}
-
-
-def _grid(kernel: Kernel, rows: int) -> tuple[int, int]:
-    return (rows, kernel.block_threads) if kernel.block_threads else (-(-rows // BLOCK_THREADS), BLOCK_THREADS)
-
-
-def wait(what: str) -> None:
-    try:
-        cupy.cuda.get_current_stream().synchronize()
-    except cupy.cuda.runtime.CUDARuntimeError as error:
-        raise RecoError(
-            f"{what} failed on the GPU: {error}. CUDA needs Python restarted after that. "
-            "Run it on 'emulated' to see the thread and the line."
-        ) from error
+        kernels = {name: module.get_function(name) for name in ("sum_stretches", "scan_stretches", "clear_and_guard", "stamp")}
+        assert all(kernel.num_regs for kernel in kernels.values())  # which loads them
+        return kernels

@@ -6,12 +6,14 @@ each column. A column is a bare pointer. After inlining nothing of either is lef
 
 from __future__ import annotations
 
+import hashlib
 import itertools
 import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import from_dtype, types
 from numba.core import cgutils, errors
@@ -19,7 +21,7 @@ from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, inf
 from numba.extending import lower_builtin, lower_getattr_generic, models, register_model
 
 from reco.engine import primitives
-from reco.engine.kernel import Kernel
+from reco.engine.kernel import Frozen, Kernel
 from reco.engine.table import Access, Appended, Settings, Table, layout
 
 I32, I64, F32 = ir.IntType(32), ir.IntType(64), ir.FloatType()
@@ -29,13 +31,14 @@ GLOBAL_MEMORY, SHARED_MEMORY = 1, 3  # CUDA's address spaces
 
 
 class TableType(types.Type):
-    def __init__(self, table: type[Table], writable: bool, checked: bool) -> None:
-        self.table, self.writable, self.checked = table, writable, checked
-        super().__init__(f"{'writable ' * writable}table {table.__name__}")
+    def __init__(self, table: type[Table], writable: bool, checked: bool, frozen: Frozen | None = None) -> None:
+        self.table, self.writable, self.checked, self.frozen = table, writable, checked, frozen
+        content = f" {hashlib.sha256(repr(frozen).encode()).hexdigest()[:16]}" if frozen else ""  # symbols are named after types
+        super().__init__(f"{'writable ' * writable}table {table.__name__}{content}")
 
     @property
     def key(self) -> tuple:
-        return layout(self.table), self.writable, self.checked
+        return layout(self.table), self.writable, self.checked, self.frozen
 
 
 class ArrayType(types.Type):
@@ -110,8 +113,25 @@ class TableAttributes(AttributeTemplate):
         return column.value if issubclass(table.table, Settings) else column
 
 
+def _frozen_column(context: Any, builder: Any, table: TableType, name: str) -> Any:
+    """A setting as a constant, or a column as an array of constants."""
+    assert table.frozen
+    column, declared = _column_type(table, name), table.table.table_columns
+    element = context.get_data_type(column.dtype)
+    values = np.frombuffer(table.frozen.columns[list(declared).index(name)], declared[name].dtype).tolist()
+    if issubclass(table.table, Settings):
+        return element(values[0])
+    whole, space = ir.ArrayType(element, len(values)), GLOBAL_MEMORY * _on_gpu(builder)
+    array = ir.GlobalVariable(builder.module, whole, builder.module.get_unique_name("reco_frozen"), space)
+    array.linkage, array.initializer, array.global_constant, array.unnamed_addr = "internal", whole(values), True, True
+    data = builder.addrspacecast(array, whole.as_pointer()) if space else array
+    return _array(context, builder, column, builder.bitcast(data, element.as_pointer()), I64(table.frozen.rows))
+
+
 @lower_getattr_generic(TableType)
 def _get_column(context: Any, builder: Any, table_type: TableType, table: Any, name: str) -> Any:
+    if table_type.frozen:
+        return _frozen_column(context, builder, table_type, name)
     column = _column_type(table_type, name)
     address = _word(builder, table, FIRST_COLUMN + list(table_type.table.table_columns).index(name))
     data = _pointer(builder, address, context.get_data_type(column.dtype))
@@ -187,7 +207,8 @@ def _write(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 
 @primitive(len, types.int64, TableType)
 def _length(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    return builder.load(_row_count(builder, arguments[0]))
+    frozen = signature.args[0].frozen
+    return I64(frozen.rows) if frozen else builder.load(_row_count(builder, arguments[0]))
 
 
 def _type_append(table: TableType) -> Any:
@@ -319,7 +340,26 @@ primitive(primitives.bits_to_float, lambda x: types.float32(types.int64))(
 
 
 def table_types(kernel: Kernel, checked: bool) -> Any:
-    return types.Tuple([TableType(p.table, p.access is not Access.READ, checked) for p in kernel.parameters])
+    pairs = itertools.zip_longest(kernel.parameters, kernel.frozen)
+    return types.Tuple([TableType(p.table, p.access is not Access.READ, checked, frozen) for p, frozen in pairs])
+
+
+def per_event_words(kernel: Kernel) -> tuple[int, ...]:
+    """1 for each of a launch's words that is an address in the event's slab. All row counts are."""
+    pairs = zip(kernel.parameters, kernel.per_event, strict=True)
+    return 1, 1, *(flag for p, own in pairs for flag in (1, 0, *[int(own)] * len(p.table.table_columns)))
+
+
+def shifted(words: Any, flags: Any, distance: Any) -> Any:
+    """In compiled code: the words for the slab that lies `distance` bytes further."""
+
+
+@primitive(shifted, lambda words, flags, _: words(words, types.UniTuple(types.int64, len(flags)), types.int64))
+def _shifted(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    words, flags, distance = arguments
+    for index, flag in enumerate(cgutils.unpack_tuple(builder, flags)):
+        words = builder.insert_value(words, builder.add(builder.extract_value(words, index), builder.mul(flag, distance)), index)
+    return words
 
 
 def word_offsets(tables: Any) -> list[int]:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import threading
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +29,17 @@ class Place:
     memory: Memory = HOST
     capability: tuple[int, int] | None = None  # a GPU's
     poison: int | None = None  # the byte that it fills memory with, if a kernel promises to write it all
+    has_graphs = False
+    usual_lanes = 1  # that keep it busy
+
+    @property
+    def kind(self) -> str:
+        """Such as "gpu" for gpu:1."""
+        return self.name.partition(":")[0]
+
+    def in_lane(self, switches: Any) -> Any:
+        """A context in which this thread works as one of several lanes."""
+        return contextlib.nullcontext()
 
     @functools.cached_property
     def guarded(self) -> Place:
@@ -67,6 +80,9 @@ def buffer_words(memory: Memory, control: Any, buffers: Sequence[Buffer]) -> lis
     return launch_words(memory.address(control), memory.address(control) + 8, tables)
 
 
+_compiling = threading.RLock()  # lanes that need the same kernels wait for the first
+
+
 class Programs:
     """Kernels compiled for one kind of hardware: in memory, else from the disk cache, else afresh."""
 
@@ -92,11 +108,23 @@ class Programs:
             if not kernel.block_threads and translation.uses & {primitives.shared, primitives.checked_shared, primitives.barrier}:
                 raise RecoError(f"{kernel.name} uses shared memory or a barrier, so it must be a @block_kernel.")
             tables = [(layout(parameter.table), parameter.access.name) for parameter in kernel.parameters]
-            known[math] = translation, cache.key(translation.fingerprint, tables, kernel.block_threads, target, self.hardware())
+            form = kernel.block_threads, kernel.frozen, kernel.per_event
+            known[math] = translation, cache.key(translation.fingerprint, tables, form, target, self.hardware())
         return known[math][1]
+
+    def watcher(self, kernels: Iterable[Kernel], math: str) -> Callable[[], bool]:
+        """A quick test that none of these prepared kernels' helpers and constants has been redefined."""
+        translations = (self._known[kernel][kernel.math_in(math)][0] for kernel in kernels if kernel.compiled)
+        watched = {(id(scope), name): (scope, name, value) for one in translations for scope, name, value in one.looked_up}
+        return lambda: all([scope.get(name) is value for scope, name, value in watched.values()])
 
     def prepare(self, kernels: Iterable[Kernel], math: str) -> None:
         wanted = {self.key(kernel, math): kernel for kernel in kernels if kernel.compiled}
+        if not all(key in self._loaded for key in wanted):
+            with _compiling:
+                self._load_all(wanted, math)
+
+    def _load_all(self, wanted: dict[str, Kernel], math: str) -> None:
         missing = [key for key in wanted if key not in self._loaded and not cache.holds(key)]
         if missing:
             with tqdm(

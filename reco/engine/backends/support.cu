@@ -2,6 +2,9 @@
 typedef long long i64;
 #define THREADS 256
 
+// In a batch, blockIdx.z is the event, and each event's slab lies `stride` bytes after the last.
+template <typename T> __device__ void shift(T *&address, i64 stride) { address = (T *)((char *)address + blockIdx.z * stride); }
+
 // The sum of `value` over this thread and all lower ones in the block. Every thread also learns the block's total.
 __device__ i64 running_sum(i64 value, i64 &total) {
     __shared__ i64 of_warp[THREADS / 32];
@@ -27,7 +30,8 @@ __device__ i64 stretch_start(i64 rows, int block) {
     return min(rows, (tiles + gridDim.x - 1) / gridDim.x * THREADS * block);
 }
 
-extern "C" __global__ void sum_stretches(const i64 *halt, const i64 *rows, const int *count, i64 *sums) {
+extern "C" __global__ void sum_stretches(i64 stride, const i64 *halt, const i64 *rows, const int *count, i64 *sums) {
+    shift(halt, stride), shift(rows, stride), shift(count, stride), shift(sums, stride);
     if (*halt) return;
     const i64 end = stretch_start(*rows, blockIdx.x + 1);
     i64 sum = 0, total;
@@ -37,7 +41,9 @@ extern "C" __global__ void sum_stretches(const i64 *halt, const i64 *rows, const
 }
 
 extern "C" __global__ void scan_stretches(
-    const i64 *halt, const i64 *rows, const int *count, const i64 *sums, int *start, i64 *grand_total) {
+    i64 stride, const i64 *halt, const i64 *rows, const int *count, const i64 *sums, int *start, i64 *grand_total) {
+    shift(halt, stride), shift(rows, stride), shift(count, stride), shift(sums, stride);
+    shift(start, stride), shift(grand_total, stride);
     if (*halt) return;
     i64 earlier = 0, before, total;
     for (int block = threadIdx.x; block < blockIdx.x; block += THREADS) earlier += sums[block];
@@ -53,15 +59,24 @@ extern "C" __global__ void scan_stretches(
 }
 
 // A job fills a column's live rows with a pattern. If they exceed the capacity it halts the chain instead.
-struct Job { i64 *column; const i64 *rows; i64 capacity, row_bytes, pattern; };
+// `column` and `rows` are offsets in the slab. A negative `rows` stands for the whole capacity.
+struct Job { i64 column, rows, capacity, row_bytes, pattern; };
 
-extern "C" __global__ void clear_and_guard(i64 *halt, const Job *jobs) {
+extern "C" __global__ void clear_and_guard(i64 stride, i64 *slab, const Job *jobs) {
+    shift(slab, stride);
     const Job job = jobs[blockIdx.y];
-    if (*job.rows > job.capacity || *job.rows < 0) {
-        *halt = 1;
+    const i64 rows = job.rows < 0 ? job.capacity : slab[job.rows / 8];
+    if (rows > job.capacity || rows < 0) {
+        slab[0] = 1;
         return;
     }
-    const i64 words = (*job.rows * job.row_bytes + 7) / 8;
+    const i64 words = (rows * job.row_bytes + 7) / 8;
     for (i64 word = blockIdx.x * THREADS + threadIdx.x; word < words; word += gridDim.x * THREADS)
-        job.column[word] = job.pattern;
+        slab[job.column / 8 + word] = job.pattern;
+}
+
+extern "C" __global__ void stamp(i64 *nanoseconds) {
+    i64 now;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+    *nanoseconds = now;
 }

@@ -53,7 +53,7 @@ class Translation:
     ) -> None:
         self._target, self._wrap, self._stand_ins = target, wrap, stand_ins or {}
         self._done: dict[Any, tuple[Any, str] | None] = {}
-        self._looked_up: list[tuple[dict[str, Any], str, Any]] = []
+        self.looked_up: list[tuple[dict[str, Any], str, Any]] = []
         self.uses: set[Any] = set()  # the primitives and library functions that they call
         self.names: set[str] = set()  # every global and attribute that the function or a helper names
         self.function, self.fingerprint = self._function(function)
@@ -64,7 +64,7 @@ class Translation:
 
     def is_current(self) -> bool:
         """False once a helper or constant has been redefined, as happens in notebooks."""
-        return all(scope.get(name) is value for scope, name, value in self._looked_up)
+        return all(scope.get(name) is value for scope, name, value in self.looked_up)
 
     def _function(self, original: Any) -> tuple[Any, str]:
         if original in self._done:
@@ -90,7 +90,7 @@ class Translation:
         return done
 
     def _look_up(self, scope: dict[str, Any], name: str) -> Any:
-        self._looked_up.append((scope, name, scope.get(name)))
+        self.looked_up.append((scope, name, scope.get(name)))
         return scope[name] if name in scope else getattr(builtins, name)
 
     def _code(self, code: types.CodeType) -> tuple[types.CodeType, list[Any]]:

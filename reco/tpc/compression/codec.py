@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import functools
-import queue
-import threading
-import time
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +13,11 @@ from reco.engine import places
 from reco.engine.chain import Chain
 from reco.engine.errors import RecoError, within_memory
 from reco.engine.event import Event
+from reco.engine.lane import Lane
 from reco.engine.run import Run
+from reco.engine.stream import Lanes, checked_switches
 from reco.engine.table import Columns, Table
+from reco.engine.timeline import Timeline
 from reco.tpc.charge_map import Frame
 from reco.tpc.compression.columns import Tables
 from reco.tpc.compression.container import Container, checksum, pack
@@ -31,16 +31,6 @@ from reco.tpc.ordering import ORDERING
 from reco.tpc.packing import Clusters
 
 DECODER_INPUTS: list[type[Table]] = [TrailHeads, RowStrays, Residuals, Frame]
-
-
-class Span(NamedTuple):
-    """A piece of the decoder's work, in seconds from its start."""
-
-    lane: int
-    chunk: int
-    task: str  # "entropy", "upload", "kernels" or "download"
-    began: float
-    ended: float
 
 
 def encoded(run: Run, rounding: bool, drop_loopers: bool, on: str | None) -> Run:
@@ -98,8 +88,7 @@ def compress(run: Run, *, rounding: bool = False, drop_loopers: bool = False, on
 
 
 @functools.lru_cache(maxsize=16)
-def decoder(detector: Tpc, lane: int = 0) -> Chain:
-    """Each lane has a chain of its own, and so on a GPU its own stream, graph and arena."""
+def decoder(detector: Tpc) -> Chain:
     return Chain([DECODING, ORDERING], inputs=DECODER_INPUTS, constants=detector.tables, products=[Clusters])
 
 
@@ -127,51 +116,36 @@ def open_compressed(data: bytes, **labels: Any) -> CompressedFrame:
     return CompressedFrame(tables, container.detector, bins=container.bins, number=container.number, **labels)
 
 
-def decode_chunks(container: Container, chunk_of: Any, on: str, lanes: int) -> tuple[Columns, list[Span]]:
+def decode_chunks(container: Container, chunk_of: Any, on: str, lanes: int) -> tuple[Columns, Timeline]:
     """Each lane takes the next chunk, so one's transfers overlap another's kernels. `chunk_of` gives a chunk's tables."""
-    detector, waiting, spans = container.detector, queue.SimpleQueue[int](), list[Span]()
+    detector, chain, switches = container.detector, decoder(container.detector), checked_switches(lanes)
     ends = np.cumsum([0, *(sizes.attached + sizes.strays for sizes in container.sizes)])
     clusters = {name: np.empty(ends[-1], column.dtype) for name, column in Clusters.table_columns.items()}
-    places.place(on).prepare(decoder(detector).kernels, "exact")
-    began, stop = time.perf_counter(), threading.Event()
+    places.place(on).prepare(chain.kernels, "exact")
 
-    def decode(lane: int, number: int) -> None:
-        start, event = time.perf_counter() - began, Event({Frame: {"bins": [container.bins]}})
-        event.tables |= chunk_of(number)
-        before, strays = number * CHUNK_SECTORS * detector.n_rows, event.tables[RowStrays]["clusters"]
-        event.tables[RowStrays] = {
-            "clusters": np.pad(strays, (before, 2 * detector.sectors * detector.n_rows - before - len(strays)))
-        }
-        spans.append(Span(lane, number, "entropy", start, start := time.perf_counter() - began))
-        run = decoder(detector, lane).run(event, on)
-        for task, seconds in (run.phases or {"kernels": time.perf_counter() - began - start}).items():
-            spans.append(Span(lane, number, task, start, start := start + seconds))
-        if checksum(run.columns(Clusters)) != container.checksums[number]:
-            raise RecoError(f"Chunk {number} of the compressed frame does not decode to the clusters that were stored.")
-        for name, values in run.columns(Clusters).items():
-            clusters[name][ends[number] : ends[number + 1]] = values
+    def decode(lane: Lane, number: int) -> None:
+        with lane.on_host("entropy decoding"):
+            event = Event({Frame: {"bins": [container.bins]}})
+            event.tables |= chunk_of(number)
+            before, strays = number * CHUNK_SECTORS * detector.n_rows, event.tables[RowStrays]["clusters"]
+            after = 2 * detector.sectors * detector.n_rows - before - len(strays)
+            event.tables[RowStrays] = {"clusters": np.pad(strays, (before, after))}
+        decoded = lane.run(chain, event, on).columns(Clusters)
+        with lane.on_host("checking"):
+            if checksum(decoded) != container.checksums[number]:
+                raise RecoError(f"Chunk {number} of the compressed frame does not decode to the clusters that were stored.")
+            for name, values in decoded.items():
+                clusters[name][ends[number] : ends[number + 1]] = values
 
-    def work(lane: int) -> None:
-        while not stop.is_set() and (number := waiting.get()) >= 0:
-            decode(lane, number)
-
-    for number in [*range(len(container.sizes)), *[-1] * lanes]:
-        waiting.put(number)
-    with ThreadPoolExecutor(lanes) as pool:
-        try:
-            list(pool.map(work, range(lanes)))
-        finally:
-            stop.set()
-    return clusters, spans
+    list(Lanes(switches, timeline := Timeline()).map(decode, range(len(container.sizes))))
+    return clusters, timeline
 
 
 def decompress(data: bytes, on: str = "auto", *, lanes: int = 4) -> ClusterFrame:
     """A compressed frame's clusters, as an event that tracking can start from. Its `timeline` says what each lane did when."""
-    if not (isinstance(lanes, int) and 1 <= lanes <= 16):
-        raise RecoError(f"lanes is a whole number from 1 to 16, not {lanes!r}.")
     with within_memory("decompress the frame"):
         container = Container(data)
-        clusters, spans = decode_chunks(container, container.chunk, on, lanes)
+        clusters, timeline = decode_chunks(container, container.chunk, on, lanes)
         frame = ClusterFrame(clusters, container.detector, bins=container.bins, number=container.number)
-    frame.timeline, frame.decoded_on = spans, places.place(on)
+    frame.timeline = timeline
     return frame

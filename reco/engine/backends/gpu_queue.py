@@ -1,0 +1,81 @@
+"""A CUDA stream, and what a lane puts into it. Only `wait` blocks, and it lets other host threads run."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+import cupy
+import numpy as np
+from cupy.cuda import runtime
+
+from reco.engine.errors import RecoError
+
+CLOCK_LIFE = 60.0  # s; CUDA gives the time between two marks as a float32
+
+_clocks: dict[int, tuple[Any, float]] = {}  # for each device, a mark and the host's time at it
+
+
+class Queue:
+    def __init__(self, device: int) -> None:
+        self.device, self.stream = device, cupy.cuda.Stream(non_blocking=True)
+
+    def pinned(self, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+        """From CuPy's pool, to which it returns with its last view."""
+        try:
+            return np.ndarray(shape, dtype, cupy.cuda.alloc_pinned_memory(max(math.prod(shape) * np.dtype(dtype).itemsize, 1)))
+        except runtime.CUDARuntimeError as error:
+            raise MemoryError(str(error)) from error
+
+    def upload(self, address: int, pitch: int, rows: np.ndarray) -> None:
+        """Row k goes to address + k * pitch."""
+        self._copy(address, pitch, rows.ctypes.data, rows.strides[0], rows)
+
+    def download(self, rows: np.ndarray, address: int, pitch: int) -> None:
+        self._copy(rows.ctypes.data, rows.strides[0], address, pitch, rows)
+
+    def _copy(self, to: int, to_pitch: int, source: int, source_pitch: int, rows: np.ndarray) -> None:
+        height, width, kind = len(rows), rows.nbytes // len(rows), runtime.memcpyDefault
+        if width and 1 < height and max(to_pitch, source_pitch) < 2**31:
+            runtime.memcpy2DAsync(to, to_pitch, source, source_pitch, width, height, kind, self.stream.ptr)
+        elif width:
+            for k in range(height):
+                runtime.memcpyAsync(to + k * to_pitch, source + k * source_pitch, width, kind, self.stream.ptr)
+
+    def capture(self, enqueue: Callable[[], None]) -> Any:
+        self.stream.begin_capture()
+        try:
+            enqueue()
+        finally:
+            graph = self.stream.end_capture()
+        return graph
+
+    def launch(self, graph: Any) -> None:
+        graph.launch(self.stream)
+
+    def mark(self) -> Any:
+        return self.stream.record()
+
+    def time_of(self, mark: Any) -> float:
+        """When the GPU passed it, by the host's `perf_counter`. The stream is idle."""
+        if self.device not in _clocks or time.perf_counter() - _clocks[self.device][1] > CLOCK_LIFE:
+            _clocks[self.device] = self.mark(), time.perf_counter()
+        known, then = _clocks[self.device]
+        known.synchronize()
+        return then + 1e-3 * cupy.cuda.get_elapsed_time(known, mark)
+
+    def wait(self, what: str) -> None:
+        wait(what)
+
+
+def wait(what: str) -> None:
+    """For this thread's stream."""
+    try:
+        cupy.cuda.get_current_stream().synchronize()
+    except runtime.CUDARuntimeError as error:
+        raise RecoError(
+            f"{what} failed on the GPU: {error}. CUDA needs Python restarted after that. "
+            "Run it on 'emulated' to see the thread and the line."
+        ) from error

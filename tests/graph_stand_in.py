@@ -1,0 +1,117 @@
+"""A place that replays graphs on the CPU, so that slabs, batches and their guards are tested without a GPU."""
+
+import contextlib
+import ctypes
+import threading
+import time
+
+import numpy as np
+
+from reco.engine.backends.cpu import CPU_PROGRAMS, Cpu
+from reco.engine.backends.lowering import per_event_words
+from reco.engine.memory import Memory
+
+
+def at(address, count=1, dtype=np.int64):
+    return np.frombuffer((ctypes.c_char * (count * np.dtype(dtype).itemsize)).from_address(int(address)), dtype)
+
+
+class Queue:
+    mark, time_of = staticmethod(time.perf_counter), staticmethod(float)
+
+    def __init__(self, place):
+        self.place = place
+
+    def pinned(self, shape, dtype):
+        return np.full(shape, 99, dtype)
+
+    def upload(self, address, pitch, rows):
+        for k, row in enumerate(rows):
+            at(address + k * pitch, row.size, row.dtype)[:] = row.ravel()
+
+    def download(self, rows, address, pitch):
+        for k, row in enumerate(rows):
+            row[:] = at(address + k * pitch, row.size, row.dtype)
+
+    def capture(self, enqueue):
+        with self.place.capturing:
+            self.place.nodes = nodes = []
+            enqueue()
+        return nodes
+
+    def launch(self, nodes):
+        self.place.replays += 1
+        for node, (events, stride) in nodes:
+            for event in range(events):
+                node(event * stride)
+
+    def wait(self, what):
+        pass
+
+
+class DirtyMemory(Memory):
+    free = 10**12
+
+    def empty(self, shape, dtype):
+        if (size := int(np.prod(shape)) * np.dtype(dtype).itemsize) > self.free:
+            raise MemoryError
+        return np.full(size, 0xAB, np.uint8).view(dtype).reshape(shape)
+
+
+class StandIn(Cpu):
+    has_graphs = True
+    labelled = staticmethod(contextlib.nullcontext)
+
+    def __init__(self):
+        super().__init__("gpu:9", 1)
+        self.memory, self.guarded, self.capturing, self.replays = DirtyMemory(self.name), self, threading.Lock(), 0
+        self.programs = Programs()
+
+    def in_lane(self, switches):
+        return contextlib.nullcontext(Queue(self))
+
+    def prepare(self, kernels, math):
+        super().prepare(map(unbatched, kernels), math)
+
+    def enqueue(self, kernel, math, rows, words, batch, alone):
+        program = CPU_PROGRAMS["cpu"].get(unbatched(kernel), math)
+        flags = np.array(per_event_words(kernel)) if kernel.per_event else 0
+
+        def node(shift):
+            own = np.array(words) + flags * shift
+            assert at(own[0])[0] or at(own[1])[0] <= rows
+            assert program(own.ctypes.data, 0, 0, min(rows, int(at(own[1])[0]))) is None
+
+        self.nodes.append((node, batch))
+
+    def enqueue_scan(self, capacity, addresses, batch):
+        def node(shift):
+            halt, rows, count, _, start, total = np.array(addresses) + shift
+            if not at(halt)[0]:
+                counts = at(count, at(rows)[0], np.int32)
+                at(start, len(counts), np.int32)[:], at(total)[0] = np.cumsum(counts) - counts, counts.sum()
+
+        self.nodes.append((node, batch))
+
+    def enqueue_clearing(self, most_bytes, jobs, slab, address, batch):
+        def node(shift):
+            for column, rows, capacity, row_bytes, pattern in at(address, 5 * jobs).reshape(-1, 5).tolist():
+                if (rows := capacity if rows < 0 else at(slab + shift + rows)[0]) > capacity:
+                    at(slab + shift)[0] = 1
+                else:
+                    at(slab + shift + column, -(-rows * row_bytes // 8))[:] = pattern
+
+        self.nodes.append((node, batch))
+
+    def enqueue_stamp(self, address):
+        self.nodes.append((lambda _: at(address).fill(time.perf_counter_ns()), (1, 0)))
+
+
+class Programs:
+    def watcher(self, kernels, math):
+        return CPU_PROGRAMS["cpu"].watcher(map(unbatched, kernels), math)
+
+
+def unbatched(kernel):
+    """The shift happens here, not in the compiled code."""
+    return kernel.variant(per_event=()) if kernel.per_event else kernel
