@@ -33,9 +33,9 @@ def test_the_wheel_simulates_runs_and_hands_out_its_notebooks(tmp_path):
 
 
 def test_the_lab_never_overwrites_a_notebook(tmp_path, monkeypatch):
-    monkeypatch.setattr(cli.subprocess, "call", lambda command: 0)
+    monkeypatch.setattr(cli.commands.subprocess, "call", lambda command: 0)
     monkeypatch.setattr(reco, "simulate", lambda event=reco.simulate(collisions=0): event)  # noqa: B008
-    (tour := tmp_path / cli.TOUR).write_text("my notes")
+    (tour := tmp_path / cli.commands.TOUR).write_text("my notes")
     assert cli.main(["lab", "--folder", str(tmp_path)]) == 0
     assert tour.read_text() == "my notes" and len(list(tmp_path.iterdir())) > 1
 

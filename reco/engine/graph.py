@@ -6,7 +6,7 @@ Row counts stay on the device. If one passes its capacity, a flag turns that eve
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 

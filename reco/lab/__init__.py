@@ -7,8 +7,21 @@ from reco.lab.display import Display
 from reco.lab.kernel_view import KernelView
 from reco.lab.memory import Memory
 from reco.lab.microscope import Microscope
+from reco.lab.speed import Speed
 from reco.lab.stepper import Stepper
 from reco.lab.tables import Tables
 from reco.lab.why import Why
 
-__all__ = ["Compression", "Differences", "Display", "KernelView", "Lab", "Memory", "Microscope", "Stepper", "Tables", "Why"]
+__all__ = [
+    "Compression",
+    "Differences",
+    "Display",
+    "KernelView",
+    "Lab",
+    "Memory",
+    "Microscope",
+    "Speed",
+    "Stepper",
+    "Tables",
+    "Why",
+]

@@ -8,7 +8,7 @@ import ipywidgets as widgets
 import traitlets
 
 from reco.engine.chain import Chain
-from reco.engine.errors import RecoError
+from reco.engine.errors import RecoError, unknown
 from reco.engine.event import Event
 from reco.engine.kernel import Kernel
 from reco.engine.microscope import writer_of
@@ -19,18 +19,20 @@ from reco.lab.display import Display
 from reco.lab.kernel_view import KernelView
 from reco.lab.memory import Memory
 from reco.lab.microscope import Microscope
+from reco.lab.speed import Speed
 from reco.lab.stepper import Stepper
 from reco.lab.tables import Tables
 from reco.lab.why import Why
 from reco.tpc.event import Framed
 
-TABS = ("kernel", "tables", "memory", "why", "thread", "differences", "compression")
+TABS = ("kernel", "tables", "memory", "why", "thread", "differences", "speed")
+FOR_FRAMES = (*TABS, "compression")
 
 
 class Lab(widgets.VBox):
     """Step, inspect, move and compare by hand. `lab.run` is an ordinary run: use it in any cell, and the panels follow."""
 
-    tab = traitlets.Enum(TABS, "kernel")
+    tab = traitlets.Enum(FOR_FRAMES, "kernel")
 
     def __init__(self, chain: Chain, event: Event, on: Placement = "auto") -> None:
         super().__init__()
@@ -39,15 +41,15 @@ class Lab(widgets.VBox):
         self.kernel, self.tables, self.memory = KernelView(run), Tables(run, active=False), Memory(run, active=False)
         self.why, self.thread = Why(run, active=False), Microscope(run, active=False)
         self.differences = Differences(run, own_display=False, active=False)
-        self.compression = Compression(run, active=False)
-        shown = TABS if isinstance(event, Framed) else TABS[:-1]
+        self.speed, self.compression = Speed(run, active=False), Compression(run, active=False)
+        shown = self._shown = FOR_FRAMES if isinstance(event, Framed) else TABS
         tabs = widgets.Tab([getattr(self, name) for name in shown], titles=[name.capitalize() for name in shown])
         tabs.add_class("reco-tabs")
         tabs.layout.flex, tabs.layout.height, tabs.layout.min_width = "11 1 400px", "430px", "0"
         self.display.layout.flex = "9 1 330px"
         self.add_class("reco")
         self.children = self.stepper, widgets.HBox([self.display, tabs], layout={"flex_flow": "row wrap"})
-        traitlets.link((self, "tab"), (tabs, "selected_index"), (TABS.index, lambda index: TABS[index or 0]))
+        traitlets.link((self, "tab"), (tabs, "selected_index"), (shown.index, lambda index: shown[index or 0]))
         self.observe(self._show_tab, "tab")
         follow = self.differences.button(
             "Go to this kernel and thread, and check it", self.follow_difference, "lab.follow_difference()", "search", "Checking."
@@ -55,8 +57,14 @@ class Lab(widgets.VBox):
         self.differences.follow_row.children = [follow]
         self.why.focus.observe(self._explain_selection, "selected")
 
+    @traitlets.validate("tab")
+    def _is_shown(self, proposal: Any) -> str:
+        if proposal.value not in self._shown:
+            raise unknown("tab for this event", proposal.value, self._shown)
+        return proposal.value
+
     def _show_tab(self, *_: Any) -> None:
-        for name in TABS:
+        for name in self._shown:
             getattr(self, name).active = name == self.tab
 
     def _explain_selection(self, change: Any) -> None:

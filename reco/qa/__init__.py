@@ -1,8 +1,23 @@
-"""Judge and explain a run: truth matching, performance, histograms, and why a particle was lost or a cluster assigned."""
+"""Judge and explain a run: against truth, by its costs, and why a particle was lost or a cluster assigned."""
 
+from reco.qa.costs import amdahl, kernel_costs
 from reco.qa.filter_steps import filter_steps
 from reco.qa.histograms import histogram
 from reco.qa.questions import match, performance, pulls, why_assigned, why_lost
+from reco.qa.timing import event_rate, ladder
 from reco.qa.warps import warp
 
-__all__ = ["filter_steps", "histogram", "match", "performance", "pulls", "warp", "why_assigned", "why_lost"]
+__all__ = [
+    "amdahl",
+    "event_rate",
+    "filter_steps",
+    "histogram",
+    "kernel_costs",
+    "ladder",
+    "match",
+    "performance",
+    "pulls",
+    "warp",
+    "why_assigned",
+    "why_lost",
+]

@@ -1,28 +1,73 @@
-"""Time a chain, from cells on the host to tracks on the host."""
+"""Time a chain, from its input on the host to its products on the host. Reading files is left out."""
 
+from __future__ import annotations
+
+import itertools
 import time
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import pandas as pd
 
 from reco.engine.chain import Chain
+from reco.engine.errors import RecoError
 from reco.engine.event import Event
 from reco.engine.places import Placement
 
-WARM_UP_RUNS = 2  # the first compiles and sizes the buffers; on a GPU the second is the graph's first launch
+WARM_UP_RUNS = 2  # the first compiles and sizes the buffers; on a GPU the second captures the graph
 
 
-def event_times(chain: Chain, event: Event, on: Placement, repeats: int) -> pd.Series:
-    """In ms, for `chain.run`."""
-    times = []
-    for _ in range(WARM_UP_RUNS + repeats):
+def listed(events: Event | Sequence[Event]) -> list[Event]:
+    if not (found := [events] if isinstance(events, Event) else list(events)):
+        raise RecoError("There are no events to time.")
+    return found
+
+
+def event_times(chain: Chain, events: Event | Sequence[Event], on: Placement, repeats: int) -> pd.Series:
+    """In ms, for `chain.run` on each of the events in turn."""
+    times, warm_up = [], len(events := listed(events)) - 1 + WARM_UP_RUNS
+    for event in itertools.islice(itertools.cycle(events), warm_up + repeats):
         began = time.perf_counter()
-        chain.run(event, on).columns(chain.products[0])
+        chain.run(event, on)
         times.append(1e3 * (time.perf_counter() - began))
-    return pd.Series(times[WARM_UP_RUNS:], name="ms")
+    return pd.Series(times[warm_up:], name="ms")
 
 
-def kernel_times(chain: Chain, event: Event, on: Placement, repeats: int) -> pd.DataFrame:
-    """The median in ms for each kernel when launched alone, which on a GPU includes waiting for it."""
-    launches = pd.concat(pd.DataFrame(chain.start(event, on).finish().launches) for _ in range(repeats))
-    table = launches.groupby("step", sort=False).agg(threads=("threads", "first"), ms=("seconds", "median"))
-    return table.assign(ms=1e3 * table.ms)
+def event_rate(
+    chain: Chain, events: Event | Sequence[Event], on: Placement = "auto", seconds: float = 2, **switches: Any
+) -> float:
+    """Events a second, when `chain.stream` takes them in turn for about so long. Filling and draining its lanes counts."""
+    events, switches = listed(events), {"progress": False} | switches
+    in_flight = (switches.get("lanes") or chain.usual_lanes(on)) * switches.get("batch", 1)
+
+    def rotating(least: int, until: float) -> Iterator[Event]:
+        for number, event in enumerate(itertools.cycle(events)):
+            if number >= least and number % in_flight == 0 and time.perf_counter() > until:
+                return
+            yield event
+
+    for least in (len(events), in_flight * WARM_UP_RUNS):
+        sum(1 for _ in chain.stream(itertools.islice(itertools.cycle(events), least), on, **switches))
+    began = time.perf_counter()
+    return sum(1 for _ in chain.stream(rotating(len(events), began + seconds), on, **switches)) / (time.perf_counter() - began)
+
+
+def rungs(lanes: int, batch: int) -> dict[str, dict[str, Any]]:
+    return {
+        "no pool": {"lanes": 1, "pool": False},
+        "pool": {"lanes": 1, "graph": False},
+        "graph": {"lanes": 1},
+        f"{lanes} lanes": {"lanes": lanes},
+        f"{lanes} lanes, batches of {batch}": {"lanes": lanes, "batch": batch},
+    }
+
+
+def ladder(
+    chain: Chain, events: Sequence[Event], on: Placement = "auto", lanes: int | None = None, batch: int = 8, seconds: float = 1
+) -> pd.Series:
+    """Events a second, as one switch of `chain.stream` is added to another. Only a GPU has graphs and batches."""
+    has_graphs, ways = chain.placed(on).is_one_graph, rungs(lanes or chain.usual_lanes(on), batch)
+    shown = {way: switches for way, switches in ways.items() if has_graphs or not (way == "graph" or "batch" in switches)}
+    return pd.Series(
+        {way: event_rate(chain, events, on, seconds, **switches) for way, switches in shown.items()}, name="events/s"
+    )

@@ -1,0 +1,32 @@
+"""The command line. An error that the user can mend is one line, and exit status 2."""
+
+from __future__ import annotations
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+import reco
+from reco.cli.options import say
+from reco.cli.parser import parser
+from reco.engine.errors import RecoError, within_memory
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    try:
+        options, others = parser().parse_known_args(arguments)
+        if others and options.command != "lab":
+            raise RecoError(f"unrecognised arguments: {' '.join(others)}. See: reco {options.command} --help")
+        options.jupyter = others
+        if options.command == "compare":
+            options.against = options.against or reco.device()
+        with warnings.catch_warnings(), within_memory("go on"):
+            warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+            return options.action(options)
+    except (RecoError, OSError) as error:
+        say(error)
+        return 2
+    except KeyboardInterrupt:
+        sys.stdout.flush()
+        os._exit(130)  # without waiting for a thread that is compiling or in a long kernel

@@ -1,0 +1,127 @@
+"""What each command does, but for `run` and `bench`."""
+
+from __future__ import annotations
+
+import argparse
+import importlib.metadata
+import importlib.util
+import platform
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import reco
+from reco.cli.options import chain_for, how_to_read, one_event
+from reco.engine import places
+from reco.engine.backends import cache
+from reco.engine.errors import RecoError, about
+from reco.engine.files import refuse_inputs, whole_file
+from reco.io.events import COMPRESSED
+from reco.io.resources import PACKAGE, shipped
+from reco.io.simulated import write_event
+from reco.io.tpc_tables import write_clusters, write_frame
+from reco.tpc.detector import Tpc
+from reco.tpc.event import TimeFrame
+
+PACKAGES = ("numpy", "numba", "awkward", "hist", "jupyterlab", "ipywidgets", "numba-cuda", "cupy", "cupy-cuda12x", "cupy-cuda13x")
+TOUR = "01-tour.ipynb"
+
+
+def compare_command(options: argparse.Namespace) -> int:
+    event = one_event(options)
+    comparison = reco.compare(chain_for(event, options), event, options.on, options.against)
+    print(comparison)
+    if not comparison.identical:
+        print(f"Kernels that differ on identical input: {', '.join(comparison.causes)}.")
+    return 0 if comparison.identical else 1
+
+
+def simulate_command(options: argparse.Namespace) -> int:
+    for seed in range(options.seed, options.seed + options.events):
+        given = {name: getattr(options, name) for name in ("collisions", "multiplicity", "rate", "field")}
+        event = reco.simulate(options.detector, seed=seed, **given)
+        if isinstance(event, TimeFrame):
+            if options.raw:
+                raise RecoError("--raw is for silicon detectors.")
+            print(f"{write_frame(event, options.out)}: {len(event.digits):,} digits")
+        else:
+            print(f"{write_event(event, options.out, raw=options.raw)}: {len(event.cell_hits):,} cells")
+    return 0
+
+
+def compress_command(options: argparse.Namespace) -> int:
+    if options.out.suffix.lower() != COMPRESSED:
+        raise RecoError(f"A compressed frame's name ends in {COMPRESSED}, and {options.out.name} does not.")
+    event = reco.read(options.input, event=options.event, **how_to_read(options))
+    refuse_inputs(options.out, event.sources)
+    run = chain_for(event, options, workflow="synchronous" if isinstance(event.detector, Tpc) else "tracking").run(
+        event, options.on
+    )
+    data = reco.tpc.compress(run, rounding=options.rounding, drop_loopers=options.drop_loopers)
+    with whole_file(options.out) as partial:
+        partial.write_bytes(data)
+    clusters = len(run.columns("clusters")["row"])
+    print(
+        f"{options.out}: {clusters:,} clusters in {len(data):,} bytes, {12 * clusters / len(data):.2f} times smaller than packed"
+    )
+    return 0
+
+
+def decompress_command(options: argparse.Namespace) -> int:
+    refuse_inputs(options.out, [options.input])
+    if options.out.suffix.lower() != ".parquet":
+        raise RecoError(f"Clusters are written as Parquet, so {options.out.name} must end in .parquet.")
+    with about(options.input):
+        frame = reco.tpc.decompress(options.input.read_bytes(), options.on, lanes=options.lanes)
+    write_clusters(frame, options.out)
+    print(f"{options.out}: {len(frame.clusters):,} clusters")
+    return 0
+
+
+def doctor_command(options: argparse.Namespace) -> int:
+    print(f"reco {reco.__version__}, Python {platform.python_version()}, {platform.platform()}")
+    installed = {
+        found.name.lower().replace("_", "-"): found.version for found in importlib.metadata.distributions() if found.name
+    }
+    print(", ".join(f"{name} {installed[name]}" for name in PACKAGES if name in installed))
+    print(f"Kernel cache: {cache.directory()}\ncpu: {places.place('cpu').hardware}")
+    print(f"gpu: {places.gpu_problem() or places.place('gpu').hardware}")
+    event = reco.simulate(collisions=5)
+    comparison = reco.compare(reco.chain(event.detector), event, "cpu", reco.device())
+    print(f"A small event on cpu and on {reco.device()}: {'the same bits' if comparison.identical else comparison.first}")
+    return 0 if comparison.identical else 1
+
+
+def lab_command(options: argparse.Namespace) -> int:
+    if not importlib.util.find_spec("jupyterlab"):
+        raise RecoError("The lab needs JupyterLab. Install it with: pip install jupyterlab")
+    notebooks = shipped("notebooks")
+    folder = options.folder or (Path("reco-notebooks") if notebooks.parent == PACKAGE else notebooks)
+    for source in notebooks.rglob("*.ipynb"):
+        if not (copy := folder / source.relative_to(notebooks)).exists():  # never over a reader's own work
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, copy)
+    print("Reconstructing the sample once, so that the kernels are compiled.", flush=True)
+    event = reco.simulate()
+    for place in ("cpu", reco.device()):
+        print(reco.chain(event.detector).run(event, place), flush=True)
+    opening = [f"--ServerApp.root_dir={folder.resolve()}", f"--LabApp.default_url=/lab/tree/{TOUR}"]
+    before = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for JupyterLab, which asks before it stops
+    try:
+        return subprocess.call([sys.executable, "-m", "jupyterlab", *opening, *options.jupyter])
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+def mark_command(options: argparse.Namespace) -> int:
+    from reco.course.marking import mark_folder, write_marks
+
+    if options.out and options.out.suffix.lower() != ".csv":
+        raise RecoError(f"Marks are written as CSV, so {options.out.name} must end in .csv.")
+    marks = mark_folder(options.folder, options.timeout)
+    print(marks.groupby("notebook", sort=False).passed.agg(passed="sum", of="size").to_string())
+    if options.out:
+        write_marks(marks, options.out)
+    return 0
