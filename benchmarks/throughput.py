@@ -45,9 +45,9 @@ def with_scipy(cells):
     """Sort, look up each cell's four earlier neighbours, label, and take sizes and centres."""
     key = cells["module"].astype(np.int64) << 34 | (cells["ch0"].astype(np.int64) + 1) << 17 | cells["ch1"].astype(np.int64) + 1
     key, pairs = key[order := np.argsort(key)], []
-    for step in (1, 2**17 - 1, 2**17, 2**17 + 1):
+    for step in (0, 1, 2**17 - 1, 2**17, 2**17 + 1):
         found = np.searchsorted(key, key - step)
-        pairs.append((touching := np.flatnonzero(key[found] == key - step), found[touching]))
+        pairs.append((touching := np.flatnonzero((key[found] == key - step) & (found < np.arange(len(key)))), found[touching]))
     one, other = map(np.concatenate, zip(*pairs, strict=True))
     count, labels = connected_components(coo_array((np.ones(len(one), bool), (one, other)), (len(key),) * 2), directed=False)
     charge = cells["charge"][order]

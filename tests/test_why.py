@@ -16,7 +16,7 @@ MUON = reco.simulate(muons={"pt": 1.0, "eta": 0.4, "phi": 1.0, "z0": 40.0}, nois
         ("doublets.min_pt", 2.0, "count_doublets", pytest.approx(1.0, rel=0.2)),
         ("doublets.max_z0", 10.0, "count_doublets", pytest.approx(40.0, abs=1)),
         ("triplets.min_pt", 3.0, "count_triplets", pytest.approx(1.0, rel=0.2)),
-        ("triplets.max_kink", 0.0, "count_triplets", None),
+        ("triplets.max_kink", 0.0, "count_junctions", None),
         ("candidates.min_score", 500.0, "nominate_paths", None),
         ("fit.max_chi2", 0.0, "fit_candidates", None),
         ("association.min_layers", 9, "claim_hits", None),

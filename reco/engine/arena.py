@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reco.engine.memory import Memory
-from reco.engine.steps import Plan, Size, Version
+from reco.engine.steps import Plan, Size, Step, Version
 from reco.engine.table import Column
 
 ALIGNMENT = 256  # bytes
@@ -45,7 +45,7 @@ class Room(NamedTuple):
 class Layout:
     """kept: tables that last to the end. They come first and side by side, from `start` on, so that one copy fetches them.
     resident: tables that are there from one event to the next. absent: those that live elsewhere.
-    in_place: whether a table that a kernel updates stays where it is.
+    copying: steps that update a copy of a table. The others update it where it is.
     """
 
     def __init__(
@@ -56,13 +56,16 @@ class Layout:
         kept: Iterable[Version] = (),
         resident: Collection[Version] = (),
         absent: Collection[Version] = (),
-        in_place: bool = False,
+        copying: Collection[Step] = (),
         start: int = 0,
     ) -> None:
         self.capacity, self.rooms = capacity, list[Room]()
         first = {version: version for version in plan.last_use if version.writer < 0}
         for step in plan.steps:
-            first |= {a.after: first[a.before] if a.before and in_place else a.after for a in step.arguments if a.after}
+            first |= {version: version for version in step.writes}
+            for before, after in ((a.before, a.after) for a in step.arguments if step not in copying):
+                if before and after and before not in absent and after not in absent:
+                    first[after] = first[before]
         dies: dict[Version, float] = {first[version]: plan.last_use[version] for version in first}
         dies |= dict.fromkeys(resident, math.inf)
         self.bytes = start
@@ -110,6 +113,9 @@ class Arena:
     def __init__(self, plan: Plan, results: Iterable[Version], limit: int | None) -> None:
         self.plan, self.limit = plan, limit
         self.absent = {*results, *(version for version in plan.last_use if version.writer < 0)}
+        # A step runs again if a table that it appends to was full, and to explain a failure.
+        trusted = all(step.kernel.built_in for step in plan.steps)
+        self.copying = {step for step in plan.steps if not trusted or any(argument.appends for argument in step.arguments)}
         self.demands: dict[Size, int] = {}
         self.layout: Layout | None = None
         self.blocks: dict[Memory, Any] = {}
@@ -119,7 +125,10 @@ class Arena:
         if self.demands and not (
             self.layout and all(rows <= self.layout.capacity.get(size, -1) for size, rows in self.demands.items())
         ):
-            self.layout, self.blocks = Layout(self.plan, with_headroom(self.demands), absent=self.absent), {}
+            self.layout, self.blocks = (
+                Layout(self.plan, with_headroom(self.demands), absent=self.absent, copying=self.copying),
+                {},
+            )
 
     def columns(self, version: Version, memory: Memory, capacity: int) -> dict[str, Any] | None:
         """A table's room, with a spare row, as the last table there left it; or None."""

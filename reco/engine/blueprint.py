@@ -42,7 +42,7 @@ class Blueprint:
         self.stamps = aligned(self.most.nbytes)
         self.sums = self.stamps + aligned(8 * (len(self.steps) + 1))
         start = self.sums + aligned(8 * SCAN_BLOCKS)
-        layout = Layout(plan, self.capacity, kept=self.results, absent=fixed, in_place=True, start=start)
+        layout = Layout(plan, self.capacity, kept=self.results, absent=fixed, start=start)
         self.offsets, self.result_bytes, self.slab_bytes = layout.offsets, layout.kept_bytes, layout.bytes
         self.jobs = [np.array(list(self._jobs(step)), np.int64).reshape(-1, 5) for step in self.steps]
         self._shared = bytearray()

@@ -19,6 +19,9 @@ from reco.engine.run import Run
 from reco.engine.steps import Step, Version
 from reco.engine.table import Access, Settings
 
+LOOSEST = {"min": 0.0, "max": 1e9}  # by the first word of a cut's name
+HALVINGS = 60
+
 
 class Cut(NamedTuple):
     name: str  # as in chain.settings
@@ -69,12 +72,14 @@ class Inquiry:
         self.step, self.seen = step, list[Cut]()
         self.tables = SimpleNamespace()
         self._helpers: dict[Any, Any] = {}
+        self._thresholds: list[Threshold] = []
         for parameter, argument in zip(step.kernel.parameters, step.arguments, strict=True):
             if argument.before:
                 view = self.view(run, argument.before)
                 for name, declared in parameter.table.table_columns.items() if issubclass(parameter.table, Settings) else ():
                     cut = Cut(f"{step.processor}.{name}", np.nan, getattr(view, name), declared.unit)
-                    setattr(view, name, Threshold(cut, self.seen))
+                    self._thresholds.append(Threshold(cut, self.seen))
+                    setattr(view, name, self._thresholds[-1])
                 setattr(self.tables, parameter.name, view)
 
     @staticmethod
@@ -96,3 +101,26 @@ class Inquiry:
     def deciding(self) -> Cut:
         """The last comparison of the last call: conditions stop at the one that decides."""
         return self.seen[-1]
+
+    def failing(self, test: Callable[..., Any], *arguments: Any) -> Cut | None:
+        """For a test without branches: the first cut that fails it alone, with the value that would just pass."""
+        kinds = {threshold: threshold.cut.name.rpartition(".")[2].partition("_")[0] for threshold in self._thresholds}
+        cuts = {threshold: threshold.cut for threshold in kinds if kinds[threshold] in LOOSEST}
+
+        def passes(only: Threshold | None, value: float) -> bool:
+            for threshold, cut in cuts.items():
+                threshold.cut = cut._replace(threshold=value if threshold is only else LOOSEST[kinds[threshold]])
+            return bool(self.ask(test, *arguments))
+
+        try:
+            for threshold, cut in cuts.items() if passes(None, 0) else ():
+                if not passes(threshold, tight := float(cut.threshold)):
+                    loose = LOOSEST[kinds[threshold]]
+                    for _ in range(HALVINGS):
+                        middle = (tight + loose) / 2
+                        tight, loose = (tight, middle) if passes(threshold, middle) else (middle, loose)
+                    return cut._replace(value=loose, threshold=float(cut.threshold))
+            return None
+        finally:
+            for threshold, cut in cuts.items():
+                threshold.cut = cut

@@ -5,7 +5,9 @@ Row counts stay on the device. If one passes its capacity, a flag turns that eve
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -21,7 +23,18 @@ if TYPE_CHECKING:
     from reco.engine.backends.gpu_queue import Queue
 
 HALTED = 1
+STAGERS, PIECE = 8, 2**20  # threads, and the bytes that are worth one: a single core copies far slower than the bus
 Note = Callable[[str, str, str, float, float], None]  # a span's task, name, place, beginning and end
+
+_stagers = ThreadPoolExecutor(STAGERS, "reco-staging")
+
+
+def _pieces(staged: np.ndarray, columns: Sequence[np.ndarray], rows: Sequence[int]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Targets and sources, for copying each event's column into its row."""
+    for row, values in zip(rows, columns, strict=True):
+        length = len(values) // min(values.nbytes // PIECE + 1, STAGERS) + 1
+        for first in range(0, len(values), length):
+            yield staged[row, first : min(first + length, len(values))], values[first : first + length]
 
 
 class Shape(NamedTuple):
@@ -90,12 +103,18 @@ class Graph:
         counts[(counts > blueprint.most).any(axis=1)] = HALTED
         fitting = np.flatnonzero(counts[:, 0] != HALTED).tolist()
         queue.upload(self.address, blueprint.slab_bytes, counts)
-        for (version, name), staged in self.staging.items():
-            longest = 0
-            for k in fitting:
-                values = given[version][k][name]
-                staged[k, : len(values)], longest = values, max(longest, len(values))
-            queue.upload(self.address + blueprint.offsets[version][name], blueprint.slab_bytes, staged[: len(events), :longest])
+        pieces = {
+            key: list(_pieces(self.staging[key], [given[key[0]][k][key[1]] for k in fitting], fitting)) for key in self.staging
+        }
+        if self.shape.alone and sum(target.nbytes for own in pieces.values() for target, _ in own) > 2 * PIECE:
+            copying = {key: _stagers.map(np.copyto, *zip(*own, strict=True)) for key, own in pieces.items() if own}
+        else:
+            copying = {key: itertools.starmap(np.copyto, own) for key, own in pieces.items()}
+        for (version, name), copies in copying.items():
+            list(copies)
+            longest = counts[: len(events), blueprint.slots[version.size]].max()
+            address = self.address + blueprint.offsets[version][name]
+            queue.upload(address, blueprint.slab_bytes, self.staging[version, name][: len(events), :longest])
 
     def replay(self, events: Sequence[Event], queue: Queue, note: Note) -> list[Replay | None]:
         """None for each event that does not fit."""

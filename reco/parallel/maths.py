@@ -6,7 +6,7 @@ which IEEE 754 fixes. Each reduces its argument to a small range and sums a Tayl
 
 import math
 
-from reco.engine.primitives import bits_to_float, float_to_bits, in_fast_math, sqrt
+from reco.engine.primitives import bits_to_float, count_bits, float_to_bits, in_fast_math, sqrt
 
 PI = math.pi
 TWO_PI = 2 * math.pi
@@ -16,6 +16,11 @@ SQRT_HALF_BITS = float_to_bits(math.sqrt(0.5))
 # Half of pi in three parts. The first two are short, so that their products with a small whole number are exact.
 HALF_PI_PARTS = (1.5703125, 2029 / 2**22, math.pi / 2 - 1.5703125 - 2029 / 2**22)
 LOG_2_PARTS = (355 / 512, math.log(2) - 355 / 512)
+
+
+def lowest_bit(bits: int) -> int:
+    """The place of the lowest bit that is set. `bits & (bits - 1)` clears it."""
+    return count_bits(~bits & (bits - 1))
 
 
 def square(x: float) -> float:

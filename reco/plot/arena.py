@@ -18,7 +18,7 @@ def layout_of(run: Run) -> Layout:
     known = [version for version in plan.last_use if version.writer < run.position]
     rows = defaultdict(int, {version.size: run.store.rows(version.size) for version in known})
     kept = [version for version in run.chain.results() if version.writer >= 0]
-    return Layout(plan, rows, kept=kept, resident=run.chain.fixed_tables().keys() & plan.last_use.keys(), in_place=True)
+    return Layout(plan, rows, kept=kept, resident=run.chain.fixed_tables().keys() & plan.last_use.keys())
 
 
 def arena(run: Run, size: tuple[float, float] = (9, 4.2)) -> Picture:

@@ -54,16 +54,19 @@ def _no_doublet(search: Search, inner: int, outer: int) -> Verdict:
     for pair in np.flatnonzero((pairs["inner"] == layer[inner]) & (pairs["outer"] == layer[outer])):
         if search.inquiry(step).ask(doublets.is_doublet, inner, outer, int(pairs["skips"][pair])):
             return Verdict(step.name, f"{reason}, since the second lies outside the search window")
-        return Verdict(step.name, reason, *search.inquiry(step).deciding)
+        if cut := search.inquiry(step).failing(doublets.is_doublet, inner, outer, int(pairs["skips"][pair])):
+            return Verdict(step.name, reason, *cut)
+        return Verdict(step.name, f"{reason}, since the second lies no further from the beam")
     return Verdict(step.name, f"{reason}, since their layers are no pair")
 
 
 def _no_triplet(search: Search, first: int, second: int) -> Verdict:
-    step, ends = search.step("count_triplets", "rank_seeds"), search.columns("doublets")
+    step, ends = search.step("count_junctions", "rank_seeds"), search.columns("doublets")
     inquiry, rows = search.inquiry(step), [int(ends["inner"][first]), int(ends["outer"][first]), int(ends["outer"][second])]
     names = ", ".join(named(search, row) for row in rows)
     strength, sharpness = inquiry.ask(triplets.outlook, first)
     if inquiry.ask(triplets.may_line_up, first, second, sharpness):
+        step = search.step("count_triplets", "rank_seeds")
         if inquiry.ask(triplets.is_triplet, inquiry.ask(triplets.measure_bend, *rows, strength)):
             return Verdict(step.name, f"{names} line up, but their middle hit keeps only better seeds")
     return Verdict(step.name, f"{names} make no triplet", *inquiry.deciding)

@@ -46,10 +46,13 @@ def event_rate(
                 return
             yield event
 
-    for least in (len(events), in_flight * WARM_UP_RUNS):
-        sum(1 for _ in chain.stream(itertools.islice(itertools.cycle(events), least), on, **switches))
-    began = time.perf_counter()
-    return sum(1 for _ in chain.stream(rotating(len(events), began + seconds), on, **switches)) / (time.perf_counter() - began)
+    def rate(least: int, seconds: float) -> float:
+        began = time.perf_counter()
+        return sum(1 for _ in chain.stream(rotating(least, began + seconds), on, **switches)) / (time.perf_counter() - began)
+
+    rate(len(events), 0)  # compiles, and sizes the buffers
+    rate(WARM_UP_RUNS * in_flight, seconds / 4)  # fills the pools
+    return rate(len(events), seconds)
 
 
 def rungs(lanes: int, batch: int) -> dict[str, dict[str, Any]]:

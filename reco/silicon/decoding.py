@@ -70,7 +70,11 @@ def decode_words(i: int, words: Words, cabling: Cabling, sensors: Sensors, cells
     """Look up a word's chip, find its pixel on the module, and turn ADC counts into charge."""
     word = int(words.word[i])
     kind, chip, ch0, ch1 = locate_word(word, int(words.board[i]), cabling, sensors)
-    atomic_add(counts.words, kind, 1)
+    if i == 0:  # all count as pixels at first: if each added 1 there, the threads would queue
+        atomic_add(counts.words, PIXEL, len(words))
+    if kind != PIXEL:
+        atomic_add(counts.words, PIXEL, -1)
+        atomic_add(counts.words, kind, 1)
     cells.module[i] = -1
     if kind == PIXEL:
         cells.module[i], cells.ch0[i], cells.ch1[i] = cabling.module[chip], ch0, ch1

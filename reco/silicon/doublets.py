@@ -9,10 +9,12 @@ from numpy import float32, int32
 from reco.engine.kernel import Scan, kernel
 from reco.engine.steps import Processor
 from reco.engine.table import Out, Ranges, Settings, Table, Total, column, setting
-from reco.parallel.maths import asin, hypot
+from reco.parallel.maths import asin, hypot, lowest_bit, square
 from reco.silicon.binning import BinnedHits, PhiBins, phi_window
 from reco.silicon.layers import LayerPairs, Layers
 from reco.tracking.physics import curvature
+
+AT_ONCE = 48  # partners whose results share one integer
 
 
 class DoubletCuts(Settings):
@@ -46,16 +48,22 @@ def beam_q_over_pt(inner: int, outer: int, hits: BinnedHits) -> float:
     return 2.0 * cross / (hits.r[inner] * hits.r[outer] * chord * curvature(1.0, hits.field[inner]))
 
 
+def least_pt(skips: int, cuts: DoubletCuts) -> float:
+    return cuts.min_skipping_pt if skips else cuts.min_pt
+
+
 def is_doublet(inner: int, outer: int, skips: int, hits: BinnedHits, cuts: DoubletCuts) -> bool:
-    dr = hits.r[outer] - hits.r[inner]
-    slope = (hits.z[outer] - hits.z[inner]) / dr
-    too_flat = max(hits.min_slope[inner], hits.min_slope[outer]) - abs(slope)
-    too_steep = abs(slope) - min(hits.max_slope[inner], hits.max_slope[outer])
-    if max(too_flat, too_steep) > cuts.max_slope_mismatch:
-        return False
-    if dr < cuts.min_dr or abs(hits.z[inner] - slope * hits.r[inner]) > cuts.max_z0:
-        return False
-    return 1.0 / abs(beam_q_over_pt(inner, outer, hits)) >= (cuts.min_skipping_pt if skips else cuts.min_pt)
+    """The chain's busiest test. It has no division, root or branch, so a warp stays together and a CPU can vectorise it."""
+    dr, dz = hits.r[outer] - hits.r[inner], hits.z[outer] - hits.z[inner]
+    too_flat = max(hits.min_slope[inner], hits.min_slope[outer]) * dr - abs(dz)
+    too_steep = abs(dz) - min(hits.max_slope[inner], hits.max_slope[outer]) * dr
+    suits_lengths = max(too_flat, too_steep) <= cuts.max_slope_mismatch * dr
+    meets_beam = abs(hits.z[inner] * dr - hits.r[inner] * dz) <= cuts.max_z0 * dr
+    chord2 = square(hits.x[outer] - hits.x[inner]) + square(hits.y[outer] - hits.y[inner])
+    cross = hits.x[inner] * hits.y[outer] - hits.y[inner] * hits.x[outer]
+    reach = hits.r[inner] * hits.r[outer] * curvature(0.5, hits.field[inner])  # so pT = reach * chord / cross
+    is_stiff = square(least_pt(skips, cuts) * cross) <= square(reach) * chord2
+    return (dr >= cuts.min_dr) & suits_lengths & meets_beam & is_stiff
 
 
 def partners(
@@ -72,7 +80,7 @@ def partners(
             return range(i, i), range(i, i)
         if lever > 0.0:  # the steepest line from the beam through this hit
             furthest = min(furthest, hits.r[i] * (abs(layers.across[layer]) + layers.half_depth[layer] - cuts.max_z0) / lever)
-    half_bend = 0.5 * abs(curvature(1.0 / (cuts.min_skipping_pt if pairs.skips[pair] else cuts.min_pt), hits.field[i]))
+    half_bend = 0.5 * abs(curvature(1.0 / least_pt(pairs.skips[pair], cuts), hits.field[i]))
     turn = asin(half_bend * furthest) - asin(half_bend * hits.r[i]) if half_bend * furthest < 1.0 else cuts.max_turn
     return phi_window(layer, hits.phi[i], min(turn, cuts.max_turn), bins)
 
@@ -86,11 +94,12 @@ def count_doublets(
     i: int, hits: BinnedHits, bins: PhiBins, layers: Layers, pairs: LayerPairs, cuts: DoubletCuts, ranges: Out[HitDoublets]
 ) -> None:
     """Count the doublets that start at each hit."""
+    count = 0
     for pair in pairs_from(hits.layer[i], layers):
         for stretch in partners(i, pair, hits, bins, layers, pairs, cuts):
             for j in stretch:
-                if is_doublet(i, j, pairs.skips[pair], hits, cuts):
-                    ranges.count[i] += 1
+                count += is_doublet(i, j, pairs.skips[pair], hits, cuts)
+    ranges.count[i] = count
 
 
 @kernel(over=BinnedHits)
@@ -107,12 +116,20 @@ def find_doublets(
     """Search again, and write each doublet into the place that the scan set aside."""
     row, end = ranges.start[i], ranges.start[i] + ranges.count[i]
     for pair in pairs_from(hits.layer[i], layers):
+        if row == end:
+            break
         for stretch in partners(i, pair, hits, bins, layers, pairs, cuts):
-            for j in stretch:
-                if is_doublet(i, j, pairs.skips[pair], hits, cuts) and row < end:
-                    doublets.inner[row], doublets.outer[row] = i, j
-                    doublets.cot[row] = (hits.z[j] - hits.z[i]) / hypot(hits.x[j] - hits.x[i], hits.y[j] - hits.y[i])
-                    row += 1
+            for first in range(stretch.start, stretch.stop, AT_ONCE):
+                found = 0  # a bit for each partner, so that the search itself need not branch
+                for k in range(min(AT_ONCE, stretch.stop - first)):
+                    found |= int(is_doublet(i, first + k, pairs.skips[pair], hits, cuts)) << k
+                while found and row < end:
+                    doublets.outer[row] = first + lowest_bit(found)
+                    row, found = row + 1, found & (found - 1)
+    for written in range(ranges.start[i], row):
+        j = doublets.outer[written]
+        doublets.inner[written] = i
+        doublets.cot[written] = (hits.z[j] - hits.z[i]) / hypot(hits.x[j] - hits.x[i], hits.y[j] - hits.y[i])
 
 
 DOUBLETS = Processor("doublets", [count_doublets, Scan(HitDoublets), find_doublets], __doc__)

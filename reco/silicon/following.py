@@ -13,9 +13,10 @@ from reco.engine.kernel import Scan, kernel
 from reco.engine.primitives import atomic_max, local, sqrt
 from reco.engine.steps import Processor
 from reco.engine.table import InOut, Out, Settings, Table, Total, column, setting
-from reco.parallel.maths import TWO_PI, atan2, hypot, log, square
+from reco.parallel.maths import TWO_PI, atan2, hypot, log, lowest_bit, square
 from reco.silicon.binning import BinnedHits, PhiBins, phi_window
 from reco.silicon.candidates import HITS_PER_LAYER
+from reco.silicon.doublets import AT_ONCE
 from reco.silicon.layers import Layers, Route
 from reco.silicon.triplets import EDGE_MARGIN
 from reco.tracking.association import Claims, rank, rows_of
@@ -162,14 +163,23 @@ def search_window(
     return phi_window(layer, atan2(helix.y, helix.x), min(reach, cuts.max_window), bins)
 
 
-def hit_score(row: int, helix: Helix, covariance: Local, hits: Hits, binned: BinnedHits, cuts: FollowingCuts) -> float:
-    """The logarithm of how much likelier the track is to leave a hit just there than chance is."""
+def offset_of(row: int, helix: Helix, covariance: Local, binned: BinnedHits) -> tuple[float, float, float, float]:
+    """How far a hit lies ahead of the track, to its left and above it; and the track's variance in z there."""
     dx, dy = binned.x[row] - helix.x, binned.y[row] - helix.y
     ahead = dx * helix.cos + dy * helix.sin
     left, up = dy * helix.cos - dx * helix.sin - 0.5 * helix.bend * ahead * ahead, binned.z[row] - helix.z - helix.cot * ahead
-    s_zz = covariance[Z, Z] + ahead * (2.0 * covariance[Z, COT] + ahead * covariance[COT, COT])
-    if square(up) > cuts.max_hit_chi2 * (s_zz + square(binned.error_along[row]) * (1.0 + square(helix.cot))):
-        return -NEVER  # a quick test that spares most hits the rest
+    return ahead, left, up, covariance[Z, Z] + ahead * (2.0 * covariance[Z, COT] + ahead * covariance[COT, COT])
+
+
+def is_level(row: int, helix: Helix, covariance: Local, binned: BinnedHits, cuts: FollowingCuts) -> bool:
+    """A quick test in z that spares most hits the score."""
+    _, _, up, s_zz = offset_of(row, helix, covariance, binned)
+    return square(up) <= cuts.max_hit_chi2 * (s_zz + square(binned.error_along[row]) * (1.0 + square(helix.cot)))
+
+
+def hit_score(row: int, helix: Helix, covariance: Local, hits: Hits, binned: BinnedHits, cuts: FollowingCuts) -> float:
+    """The logarithm of how much likelier the track is to leave a hit just there than chance is."""
+    ahead, left, up, s_zz = offset_of(row, helix, covariance, binned)
     hit = binned.hit[row]
     v_dd, v_dz, v_zz = hit_covariance(hits, hit, helix.sin, helix.cos, helix.cot)
     s_dd = v_dd + covariance[D, D] + ahead * (2.0 * covariance[D, PHI] + ahead * covariance[PHI, PHI])
@@ -181,6 +191,13 @@ def hit_score(row: int, helix: Helix, covariance: Local, hits: Hits, binned: Bin
     facing = abs(hits.normal[hit, 0] * helix.cos + hits.normal[hit, 1] * helix.sin + hits.normal[hit, 2] * helix.cot)
     area = TWO_PI * sqrt(determinant) / max(facing, MOST_GRAZING)  # of the error ellipse, on the sensor
     return -(0.5 * TAIL + 1.0) * log(1.0 + chi2 / TAIL) - log(area) - binned.log_density[row]
+
+
+def is_on_new_module(row: int, found: Local, count: int, binned: BinnedHits) -> bool:
+    for k in range(count):
+        if binned.module[found[k]] == binned.module[row]:
+            return False
+    return True
 
 
 def best_hit(
@@ -198,13 +215,14 @@ def best_hit(
     """Its row and score. A module on which the track has `found` a hit already has no more."""
     best, highest = NONE, cuts.min_overlap_score if count else cuts.min_hit_score
     for stretch in search_window(layer, helix, covariance, bins, layers, cuts):
-        for row in stretch:
-            score = hit_score(row, helix, covariance, hits, binned, cuts)
-            if score > highest or (score == highest and row < best):
-                is_new = True
-                for k in range(count):
-                    is_new = is_new and binned.module[found[k]] != binned.module[row]
-                if is_new:
+        for first in range(stretch.start, stretch.stop, AT_ONCE):
+            level = 0  # a bit for each hit, so that a warp first searches together and then scores together
+            for k in range(min(AT_ONCE, stretch.stop - first)):
+                level |= int(is_level(first + k, helix, covariance, binned, cuts)) << k
+            while level:
+                row, level = first + lowest_bit(level), level & (level - 1)
+                score = hit_score(row, helix, covariance, hits, binned, cuts)
+                if (score > highest or (score == highest and row < best)) and is_on_new_module(row, found, count, binned):
                     best, highest = row, score
     return best, highest
 

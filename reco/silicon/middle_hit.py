@@ -166,9 +166,7 @@ def write_seeds(
     row, middle = counts.start[i], doublets.outer[i]
     for k in range(SEEDS_PER_HIT):
         if best.first[middle, k] == i:
-            second, strength = best.second[middle, k], outlook(i, doublets, hits, layers, cuts)[0]
-            bend = measure_bend(doublets.inner[i], middle, doublets.outer[second], strength, hits)
-            write_triplet(row, i, second, bend, doublets, hits, layers, cuts, triplets)
+            write_triplet(row, i, best.second[middle, k], doublets, hits, layers, cuts, triplets)
             paths.score[row], paths.next[row] = best.bonus[middle, k], END
             row += 1
 

@@ -5,7 +5,7 @@ Cells on masked modules, or on none, are dropped. Of several cells at one addres
 others are marked as duplicates.
 """
 
-from numpy import float32, int8, int32, uint16
+from numpy import float32, int8, int32, int64, uint16
 
 from reco.engine.kernel import Scan, kernel
 from reco.engine.primitives import atomic_add
@@ -41,16 +41,19 @@ class Buckets(Ranges, rows=Total(ModuleCells)):
     most_pairs = 2e9
 
 
-class BucketCursors(Table, rows=Buckets):
-    """How far each bucket is filled."""
+class CellTickets(Table, cleared=False, unordered=True):
+    """Each input cell's place in its bucket, in order of arrival."""
 
-    filled = column(int32, "How many cells have taken their place in the bucket.")
+    bucket = column(int32, "Its bucket, or -1 if it is dropped.")
+    ticket = column(int32, "How many cells came to that bucket before it.")
 
 
 class BucketedCells(Table, rows=Total(ModuleCells), cleared=False, unordered=True):
     """The cells, bucket by bucket. Within a bucket they are in order of arrival."""
 
     cell = column(int32, "The row of the input cells.")
+    bucket = column(int32, "Its bucket.")
+    address = column(int64, "Its ch0, ch1 and time as one number.")
 
 
 class SortedCells(Cells, rows=Total(ModuleCells), cleared=False):
@@ -81,53 +84,38 @@ def bucket_of(i: int, cells: Cells, sensors: Sensors, modules: ModuleCells) -> i
 
 
 @kernel(over=Cells)
-def count_buckets(i: int, cells: Cells, sensors: Sensors, modules: ModuleCells, buckets: Out[Buckets]) -> None:
-    """Count each bucket's cells."""
-    if is_live(i, cells, sensors):
-        atomic_add(buckets.count, bucket_of(i, cells, sensors, modules), 1)
-
-
-@kernel(over=Cells)
-def fill_buckets(
-    i: int,
-    cells: Cells,
-    sensors: Sensors,
-    modules: ModuleCells,
-    buckets: Buckets,
-    cursors: Out[BucketCursors],
-    bucketed: Out[BucketedCells],
+def count_buckets(
+    i: int, cells: Cells, sensors: Sensors, modules: ModuleCells, buckets: Out[Buckets], tickets: Out[CellTickets]
 ) -> None:
-    """Each cell takes the next free place in its bucket. Which place that is depends on thread order."""
-    if is_live(i, cells, sensors):
-        bucket = bucket_of(i, cells, sensors, modules)
-        bucketed.cell[buckets.start[bucket] + atomic_add(cursors.filled, bucket, 1)] = i
+    """Count each bucket's cells. Each keeps the count that it found there, which depends on thread order."""
+    bucket = bucket_of(i, cells, sensors, modules) if is_live(i, cells, sensors) else -1
+    tickets.bucket[i], tickets.ticket[i] = bucket, atomic_add(buckets.count, bucket, 1) if bucket >= 0 else 0
 
 
 def address_of(i: int, cells: Cells) -> int:
     return cells.ch0[i] << 32 | cells.ch1[i] << 16 | cells.time[i]
 
 
+@kernel(over=Cells)
+def fill_buckets(i: int, cells: Cells, tickets: CellTickets, buckets: Buckets, bucketed: Out[BucketedCells]) -> None:
+    """Each cell takes the place in its bucket that its ticket names."""
+    if tickets.bucket[i] >= 0:
+        row = buckets.start[tickets.bucket[i]] + tickets.ticket[i]
+        bucketed.cell[row], bucketed.bucket[row], bucketed.address[row] = i, tickets.bucket[i], address_of(i, cells)
+
+
 @kernel(over=BucketedCells)
-def sort_buckets(
-    i: int,
-    bucketed: BucketedCells,
-    cells: Cells,
-    sensors: Sensors,
-    modules: ModuleCells,
-    buckets: Buckets,
-    ordered: Out[SortedCells],
-) -> None:
+def sort_buckets(i: int, bucketed: BucketedCells, cells: Cells, buckets: Buckets, ordered: Out[SortedCells]) -> None:
     """Each cell counts those in its bucket that come before it, and so knows its row. Arrival no longer matters."""
-    cell = bucketed.cell[i]
-    address, charge = address_of(cell, cells), cells.charge[cell]
-    bucket = bucket_of(cell, cells, sensors, modules)
-    row, duplicate = buckets.start[bucket], False
-    for j in range(buckets.start[bucket], buckets.start[bucket] + buckets.count[bucket]):
+    cell, address, first = bucketed.cell[i], bucketed.address[i], buckets.start[bucketed.bucket[i]]
+    end, charge = first + buckets.count[bucketed.bucket[i]], cells.charge[cell]
+    row, equals, duplicate = first, 0, False
+    for j in range(first, end):
+        row, equals = row + (bucketed.address[j] < address), equals + (bucketed.address[j] == address)
+    for j in range(first, end if equals > 1 else first):
         other = bucketed.cell[j]
-        row += address_of(other, cells) < address
-        if address_of(other, cells) == address and other != cell:
-            if cells.charge[other] > charge or (cells.charge[other] == charge and other < cell):
-                row, duplicate = row + 1, True
+        if bucketed.address[j] == address and (cells.charge[other] > charge or (cells.charge[other] == charge and other < cell)):
+            row, duplicate = row + 1, True
     ordered.module[row] = cells.module[cell]
     ordered.ch0[row] = cells.ch0[cell]
     ordered.ch1[row] = cells.ch1[cell]

@@ -3,14 +3,17 @@
 Each triplet also gets scores. A score is the logarithm of a likelihood ratio: how much likelier a track is to leave a
 hit just there than chance is, given how crowded the layer is. So scores add along a track, and a soft track with its
 wide windows earns less for each hit than a stiff one.
+
+The quick test, the full one and the scores each have a kernel of their own, over just the rows that are left. In one
+loop, a whole warp would wait whenever any of its threads had something to test or to score.
 """
 
 from typing import NamedTuple
 
-from numpy import float32, int32
+from numpy import float32, int8, int32
 
 from reco.engine.kernel import Scan, kernel
-from reco.engine.primitives import sqrt
+from reco.engine.primitives import atomic_add, sqrt
 from reco.engine.steps import Processor
 from reco.engine.table import Out, Ranges, Settings, Table, Total, column, setting
 from reco.parallel.maths import hypot, log, square
@@ -39,8 +42,31 @@ class TripletCuts(Settings):
     hole_cost = setting(4.0, "The score that a track loses for each layer that it crosses without a hit.", limits=(0, 1e3))
 
 
-class DoubletTriplets(Ranges):
+class DoubletJunctions(Ranges):
+    """The junctions that start with each doublet."""
+
+
+class Junctions(Table, rows=Total(DoubletJunctions), cleared=False):
+    """Pairs of doublets that share their middle hit, and pass the quick test."""
+
+    first = column(int32, "The inner doublet.")
+    second = column(int32, "The outer doublet.")
+
+
+class JunctionTests(Table, cleared=False):
+    """What the full test says of each junction."""
+
+    passed = column(int8, "1 if it is a triplet.")
+
+
+class DoubletTriplets(Ranges, rows=Doublets):
     """The triplets that start with each doublet."""
+
+
+class TripletJunctions(Table, rows=Total(DoubletTriplets), cleared=False):
+    """The junctions that passed."""
+
+    junction = column(int32, "A row of the junctions.")
 
 
 class Triplets(Table, rows=Total(DoubletTriplets), cleared=False):
@@ -133,24 +159,75 @@ def may_line_up(i: int, j: int, sharpness: float, doublets: Doublets, cuts: Trip
 
 
 @kernel(over=Doublets)
-def count_triplets(
+def count_junctions(
     i: int,
     doublets: Doublets,
     ranges: HitDoublets,
     hits: BinnedHits,
     layers: Layers,
     cuts: TripletCuts,
+    counts: Out[DoubletJunctions],
+) -> None:
+    """Count the doublets that may continue each doublet."""
+    if ranges.count[doublets.outer[i]]:
+        count, sharpness = 0, outlook(i, doublets, hits, layers, cuts)[1]
+        for j in continuations(i, doublets, ranges):
+            count += may_line_up(i, j, sharpness, doublets, cuts)
+        counts.count[i] = count
+
+
+@kernel(over=Doublets)
+def list_junctions(
+    i: int,
+    doublets: Doublets,
+    ranges: HitDoublets,
+    hits: BinnedHits,
+    layers: Layers,
+    cuts: TripletCuts,
+    counts: DoubletJunctions,
+    junctions: Out[Junctions],
+) -> None:
+    """Search again, and write them."""
+    row, end = counts.start[i], counts.start[i] + counts.count[i]
+    if row < end:
+        sharpness = outlook(i, doublets, hits, layers, cuts)[1]
+        for j in continuations(i, doublets, ranges):
+            if may_line_up(i, j, sharpness, doublets, cuts) and row < end:
+                junctions.first[row], junctions.second[row] = i, j
+                row += 1
+
+
+def bend_at(first: int, second: int, doublets: Doublets, hits: BinnedHits, layers: Layers, cuts: TripletCuts) -> Bend:
+    strength = outlook(first, doublets, hits, layers, cuts)[0]
+    return measure_bend(doublets.inner[first], doublets.outer[first], doublets.outer[second], strength, hits)
+
+
+@kernel(over=Junctions)
+def count_triplets(
+    i: int,
+    junctions: Junctions,
+    doublets: Doublets,
+    hits: BinnedHits,
+    layers: Layers,
+    cuts: TripletCuts,
+    tests: Out[JunctionTests],
     counts: Out[DoubletTriplets],
 ) -> None:
-    """Count the doublets that continue each doublet."""
-    if ranges.count[doublets.outer[i]] == 0:
-        return
-    strength, sharpness = outlook(i, doublets, hits, layers, cuts)
-    for j in continuations(i, doublets, ranges):
-        if may_line_up(i, j, sharpness, doublets, cuts):
-            counts.count[i] += is_triplet(
-                measure_bend(doublets.inner[i], doublets.outer[i], doublets.outer[j], strength, hits), cuts
-            )
+    """Test each junction in full, and count each doublet's triplets."""
+    tests.passed[i] = is_triplet(bend_at(junctions.first[i], junctions.second[i], doublets, hits, layers, cuts), cuts)
+    if tests.passed[i]:
+        atomic_add(counts.count, junctions.first[i], 1)
+
+
+@kernel(over=Doublets)
+def pick_triplets(
+    i: int, ranges: DoubletJunctions, tests: JunctionTests, counts: DoubletTriplets, picked: Out[TripletJunctions]
+) -> None:
+    """List those of each doublet's junctions that passed."""
+    row = counts.start[i]
+    for j in range(ranges.start[i], ranges.start[i] + ranges.count[i]):
+        if tests.passed[j]:
+            picked.junction[row], row = j, row + 1
 
 
 def holes(inner: int, outer: int, hits: BinnedHits, layers: Layers) -> tuple[int, int, int]:
@@ -198,17 +275,10 @@ def step_score(c: int, cot: float, bend: Bend, hits: BinnedHits, layers: Layers)
 
 
 def write_triplet(
-    row: int,
-    i: int,
-    j: int,
-    bend: Bend,
-    doublets: Doublets,
-    hits: BinnedHits,
-    layers: Layers,
-    cuts: TripletCuts,
-    triplets: Out[Triplets],
+    row: int, i: int, j: int, doublets: Doublets, hits: BinnedHits, layers: Layers, cuts: TripletCuts, triplets: Out[Triplets]
 ) -> None:
     a, b, c = doublets.inner[i], doublets.outer[i], doublets.outer[j]
+    bend = bend_at(i, j, doublets, hits, layers, cuts)
     _, between, after = holes(b, c, hits, layers)
     triplets.first[row], triplets.second[row] = i, j
     triplets.q_over_pt[row], triplets.variance[row] = bend.q_over_pt, bend.q_over_pt_variance
@@ -217,29 +287,22 @@ def write_triplet(
     triplets.end_score[row] = -cuts.hole_cost * float(min(after, 1))
 
 
-@kernel(over=Doublets)
+@kernel(over=TripletJunctions)
 def connect_doublets(
     i: int,
+    picked: TripletJunctions,
+    junctions: Junctions,
     doublets: Doublets,
-    ranges: HitDoublets,
     hits: BinnedHits,
     layers: Layers,
     cuts: TripletCuts,
-    counts: DoubletTriplets,
     triplets: Out[Triplets],
 ) -> None:
-    """Search again, and write each triplet with its scores."""
-    row, end = counts.start[i], counts.start[i] + counts.count[i]
-    if row == end:
-        return
-    a, b = doublets.inner[i], doublets.outer[i]
-    strength, sharpness = outlook(i, doublets, hits, layers, cuts)
-    for j in continuations(i, doublets, ranges):
-        if may_line_up(i, j, sharpness, doublets, cuts) and row < end:
-            bend = measure_bend(a, b, doublets.outer[j], strength, hits)
-            if is_triplet(bend, cuts):
-                write_triplet(row, i, j, bend, doublets, hits, layers, cuts, triplets)
-                row += 1
+    """Write each triplet with its scores."""
+    write_triplet(
+        i, junctions.first[picked.junction[i]], junctions.second[picked.junction[i]], doublets, hits, layers, cuts, triplets
+    )
 
 
-TRIPLETS = Processor("triplets", [count_triplets, Scan(DoubletTriplets), connect_doublets], __doc__)
+_JUNCTIONS = [count_junctions, Scan(DoubletJunctions), list_junctions]
+TRIPLETS = Processor("triplets", [*_JUNCTIONS, count_triplets, Scan(DoubletTriplets), pick_triplets, connect_doublets], __doc__)

@@ -55,6 +55,8 @@ class BeamTracks(Table, rows=Total(ZBins), cleared=False):
 
     z0 = column(float32, "Where the track meets the beam.", "mm")
     variance = column(float32, "Of z0.", "mm²")
+    weight = column(float32, "Its inverse, so that the sums need not divide.", "1/mm²")
+    height = column(float32, "The inverse of the error.", "1/mm")
     pt2 = column(float32, "Its pT².", "GeV²")
 
 
@@ -133,21 +135,24 @@ def sort_slices(i: int, arrived: ArrivedTracks, tracks: Tracks, bins: ZBins, cut
         other = arrived.track[j]
         row += tracks.z0[other] < z0 or (tracks.z0[other] == z0 and other < track)
     beam.z0[row], beam.variance[row] = z0, tracks.covariance[track, Z, Z]
+    beam.weight[row], beam.height[row] = 1.0 / beam.variance[row], 1.0 / sqrt(beam.variance[row])
     beam.pt2[row] = square(min(tracks.pt[track], cuts.max_pt))
 
 
 def bell(chi2: float) -> float:
     """Much like exp(-chi2 / 2), but it ends at three sigma."""
-    return square(square(max(1.0 - chi2 / 9.0, 0.0)))
+    return square(square(max(1.0 - chi2 * (1 / 9), 0.0)))
 
 
 @kernel(over=BeamTracks)
 def measure_density(i: int, beam: BeamTracks, bins: ZBins, cuts: VertexCuts, densities: Out[Densities]) -> None:
     """Every track spreads over its own error. Add up what they all put at this one's z0."""
+    density, neighbours = 0.0, 0.0
     for j in rows_between(beam.z0[i] - cuts.reach, beam.z0[i] + cuts.reach, bins):
         gap = square(beam.z0[j] - beam.z0[i])
-        densities.density[i] += bell(gap / beam.variance[j]) / sqrt(beam.variance[j])
-        densities.neighbours[i] += bell(gap / (beam.variance[i] + beam.variance[j])) if j != i else 0.0
+        density += bell(gap * beam.weight[j]) * beam.height[j]
+        neighbours += bell(gap / (beam.variance[i] + beam.variance[j])) * float(j != i)
+    densities.density[i], densities.neighbours[i] = density, neighbours
 
 
 @kernel(over=BeamTracks)
@@ -184,9 +189,11 @@ def weighted_mean(
     weight, moment, spread, count, sum_pt2 = 0.0, 0.0, 0.0, 0, 0.0
     for j in rows_between(low, high, bins):
         gap = beam.z0[j] - z  # small numbers lose less to rounding
-        if low < beam.z0[j] <= high and square(gap) / beam.variance[j] <= cuts.max_track_chi2:
-            weight, moment = weight + 1.0 / beam.variance[j], moment + gap / beam.variance[j]
-            spread, count, sum_pt2 = spread + square(gap) / beam.variance[j], count + 1, sum_pt2 + beam.pt2[j]
+        chi2 = square(gap) * beam.weight[j]
+        agrees = (low < beam.z0[j]) & (beam.z0[j] <= high) & (chi2 <= cuts.max_track_chi2)
+        own = beam.weight[j] * float(agrees)  # without a branch, a GPU loads the next tracks while it adds this one
+        weight, moment, spread = weight + own, moment + gap * own, spread + square(gap) * own
+        count, sum_pt2 = count + agrees, sum_pt2 + beam.pt2[j] * float(agrees)
     shift = moment / weight if count else 0.0
     return z + shift, weight, max(spread - shift * moment, 0.0), count, sum_pt2
 
@@ -203,8 +210,8 @@ def misfit(one: float, other: float, low: float, high: float, beam: BeamTracks, 
     """The chi-square of a stretch's tracks to the nearer of two positions. An outlier costs no more than the cut."""
     total = 0.0
     for j in rows_between(low, high, bins):
-        if low < beam.z0[j] <= high:
-            total += min(min(square(beam.z0[j] - one), square(beam.z0[j] - other)) / beam.variance[j], cuts.max_track_chi2)
+        chi2 = min(square(beam.z0[j] - one), square(beam.z0[j] - other)) * beam.weight[j]
+        total += min(chi2, cuts.max_track_chi2) * float((low < beam.z0[j]) & (beam.z0[j] <= high))
     return total
 
 

@@ -55,9 +55,10 @@ class Place:
     def scan(self, ranges: Buffer) -> int:
         """Fill in the starts, and give the total."""
         columns = ranges.live()
-        ends = np.cumsum(columns["count"], dtype=np.int64)
-        columns["start"][:] = ends - columns["count"]
-        return int(ends[-1]) if ranges.rows else 0
+        if ranges.rows:
+            columns["start"][0] = 0
+            np.cumsum(columns["count"][:-1], dtype=np.int32, out=columns["start"][1:])  # a total that overflows it is refused
+        return int(columns["count"].sum(dtype=np.int64))
 
     def registers(self, kernel: Kernel, math: str) -> int | None:
         return None
