@@ -1,8 +1,10 @@
 """A reconstruction lab: clustering, track finding and fitting from one source, with the same bits on CPU and GPU."""
 
 import importlib
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
+from typing import Any
 
 from reco import tpc
 from reco.alone import associate, cluster, fit
@@ -17,7 +19,10 @@ from reco.engine.run import Run
 from reco.io.checkpoints import open_checkpoint
 from reco.io.detectors import DetectorLike, read_detector
 from reco.io.events import read, read_all
-from reco.io.output import write
+from reco.io.output import Output, write
+from reco.io.request import ColumnNames, Request, Units
+from reco.jobs import Report, run_job
+from reco.jobs.job import Failed, Job
 from reco.silicon import FITS, SEEDINGS, silicon_chain
 from reco.silicon.readout import BareModules
 from reco.sim.simulate import simulate
@@ -39,6 +44,7 @@ __all__ = [
     "load",
     "read",
     "read_all",
+    "run_files",
     "simulate",
     "tpc",
     "write",
@@ -120,3 +126,40 @@ def load(path: PathLike, on: Placement = "auto", *, chain: Chain | None = None) 
     If the chain has changed since, the event and the tables still open, and going on raises an error that says why.
     """
     return open_checkpoint(path, on, chain, _built_in_chain)
+
+
+def run_files(
+    inputs: PathLike | Sequence[PathLike],
+    out: PathLike,
+    chain: Chain | Callable[[Any], Chain] = chain,
+    on: Placement = "auto",
+    *,
+    lanes: int | None = None,
+    batch: int = 1,
+    scheduler: Any = None,
+    workers: int | None = None,
+    progress: bool = True,
+    detector: DetectorLike | None = None,
+    field: float | None = None,
+    columns: ColumnNames | None = None,
+    units: Units | None = None,
+    cells: bool = True,
+) -> Report:
+    """What `reco run` does: reconstruct all events of the inputs into one file. If it was interrupted, it resumes.
+
+    An event that fails gives a warning and an entry in the report's `failed`, and the others are written.
+    chain: a chain, or a function from a detector to its chain.
+    lanes, batch: on each machine, as in `chain.stream`.
+    scheduler: a Dask scheduler's address, or a `Client`. Its workers must see the inputs and the output's folder.
+    workers: start that many on this machine instead, each with its own GPU or its share of the cores.
+    detector, field, columns, units, cells: as in `read`.
+    """
+
+    def tell(result: object) -> None:
+        if isinstance(result, Failed):
+            warnings.warn(f"{result.name} is left out: {result.message}", stacklevel=4)
+
+    if not (isinstance(chain, Chain) or callable(chain)):
+        raise RecoError(f"chain is a chain, or a function from a detector to one, and not a {type(chain).__name__}.")
+    job = Job(Output(out), Request.checked(detector, field, columns, units, cells), chain, None, lanes, batch)
+    return run_job(job, inputs, on, scheduler, workers, tell, progress)

@@ -19,7 +19,8 @@ def placement(text: str) -> Placement:
     parts = (part.rpartition("=") for part in text.replace(" ", "").split(","))
     rules = {name or "*": place for name, _, place in parts}
     for name in rules.values():
-        places.place(name)
+        if not places.PLACE_NAME.fullmatch(name):  # whether it exists is for the machine that does the work to say
+            places.place(name)
     return rules
 
 
@@ -50,21 +51,13 @@ def how_to_read(options: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(options, name) for name in ("detector", "field", "columns", "units", "cells")}
 
 
+def how_to_build(options: argparse.Namespace) -> dict[str, Any]:
+    same = "pixels_only", "seeding", "fit", "math", "association", "charge_bits", "limits", "specialise", "products"
+    return {name: getattr(options, name, None) for name in same} | {"settings": dict(options.set)}
+
+
 def chain_for(event: Any, options: argparse.Namespace, workflow: str = "tracking") -> Chain:
-    return reco.chain(
-        event.detector,
-        workflow=workflow,
-        pixels_only=options.pixels_only,
-        seeding=options.seeding,
-        fit=options.fit,
-        math=options.math,
-        association=options.association,
-        charge_bits=options.charge_bits,
-        settings=dict(options.set),
-        limits=options.limits,
-        specialise=options.specialise,
-        products=getattr(options, "products", None),
-    )
+    return reco.chain(event.detector, workflow=workflow, **how_to_build(options))
 
 
 def one_event(options: argparse.Namespace, seed: int = 1) -> Any:

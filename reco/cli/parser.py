@@ -33,7 +33,9 @@ def parser() -> Parser:
         if reconstructs_on:
             sub.add_argument("--detector", help="a file or a built-in name; by default detectors.csv beside the event")
             sub.add_argument("--field", type=float, metavar="TESLA", help="a uniform Bz in place of the detector's own")
-            about_places = "cpu, cpu:1, gpu, emulated, python or auto; or rules such as cpu,fit=gpu (default: %(default)s)"
+            about_places = (
+                "cpu, cpu:1, gpu, emulated, python, auto or a Dask address; or rules such as cpu,fit=gpu (default: %(default)s)"
+            )
             sub.add_argument("--on", type=placement, default=reconstructs_on, metavar="PLACE", help=about_places)
             sub.add_argument("--pixels-only", action="store_true", help="ignore the strips")
             about_seeds = "truth cheats, to show what the later steps achieve (default: %(default)s)"
@@ -57,6 +59,8 @@ def parser() -> Parser:
     run = command(run_command, "run", "Reconstruct events, and judge them if they have truth.", "auto")
     run.add_argument("input", nargs="+", help="an event's prefix, one of its files, a table, a folder or a pattern")
     run.add_argument("--out", type=Path, required=True, metavar="FILE", help=".csv (a TrackML submission), .parquet or .root")
+    run.add_argument("--scheduler", metavar="ADDRESS", help="share the files among this Dask scheduler's workers")
+    run.add_argument("--workers", type=positive, metavar="N", help="or among so many on this machine, one for each GPU")
     compare = command(actions.compare_command, "compare", "Run in two places. The exit status is 1 if they differ.", "cpu")
     compare.add_argument("--against", type=placement, metavar="PLACE", help="default: gpu if there is one, else emulated")
     bench = command(bench_command, "bench", "Time the chain.", "auto")

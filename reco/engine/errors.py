@@ -13,6 +13,17 @@ class OutOfMemory(RecoError):
     """What is free does not suffice. With fewer events in flight it might."""
 
 
+class DeviceFault(RecoError):
+    """After it, CUDA refuses all work in this process."""
+
+    def __init__(self, what: str, remedy: str = "CUDA needs Python restarted after that.") -> None:
+        super().__init__(f"{what} {remedy} Run it on 'emulated' to see the thread and the line.")
+        self.what = what
+
+    def __reduce__(self) -> tuple:
+        return DeviceFault, (self.what,)
+
+
 def unknown(kind: str, name: object, known: Iterable[str]) -> RecoError:
     """The error for a mistyped name, with the likely or else all alternatives."""
     known = list(dict.fromkeys(known))

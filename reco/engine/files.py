@@ -26,13 +26,17 @@ def refuse_inputs(path: Path, inputs: Iterable[Path]) -> None:
         raise RecoError(f"{path} is an input. Choose another name for the output.")
 
 
+def refuse_special(path: Path) -> None:
+    if os.path.exists(path) and not path.is_file():
+        raise RecoError(f"Cannot write {path}: it is a folder or a device.")
+
+
 @contextlib.contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
     """A path to write to, which takes the place of `path` only if all goes well."""
     target = Path(os.path.realpath(path))  # so that a link stays a link
     try:
-        if target.exists() and not target.is_file():
-            raise RecoError(f"Cannot write {path}: it is a folder or a device.")
+        refuse_special(path)
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".reco-") as folder:
             yield (partial := Path(folder) / path.name)

@@ -46,6 +46,9 @@ class Kernel:
         self.parameters = _parameters(function, self.leading_arguments)
         self._variants: dict[tuple, Kernel] = {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_variants": {}}
+
     def variant(self, **form: Any) -> Kernel:
         """The same source, compiled with `frozen` tables or `per_event` ones."""
         if (key := tuple(form.items())) not in self._variants:

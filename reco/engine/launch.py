@@ -49,6 +49,8 @@ def buffers_for(step: Step, store: Store, place: Place, room: dict[Version, int]
 def launch(step: Step, store: Store, place: Place, math: str, program: Kernel | None = None) -> Outcome:
     """program: a variant of the step's kernel, to run in its place."""
     room, program = dict[Version, int](), program or step.kernel
+    if outcome := place.delegate(step, store, math, program):
+        return outcome
     place.prepare([program], math)
     while True:
         buffers, total = buffers_for(step, store, place, room), None

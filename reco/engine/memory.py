@@ -63,7 +63,7 @@ def _control_group_caps() -> list[int]:
 class Memory:
     """The host's memory. `emulated` has a second one, and a GPU's is a subclass."""
 
-    xp: Any = np
+    xp: Any = np  # its arrays' library; None if it is on another machine
 
     def __init__(self, name: str) -> None:
         self.name = name

@@ -16,8 +16,9 @@ if TYPE_CHECKING:
     from reco.engine.chain import Chain
 
 Placement = str | Mapping[str, str]
-PLACES = ("auto", "cpu", "cpu:THREADS", "gpu", "gpu:INDEX", "emulated", "emulated:SEED", "python")
-PLACE_NAME = re.compile(r"(cpu|gpu|emulated)(?::([0-9]+))?|auto|python")
+PLACES = ("auto", "cpu", "cpu:THREADS", "gpu", "gpu:INDEX", "emulated", "emulated:SEED", "python", "tcp://HOST:PORT")
+LOCAL = r"(cpu|gpu|emulated)(?::([0-9]+))?|auto|python"
+PLACE_NAME = re.compile(rf"{LOCAL}|(?P<scheduler>(?:tcp|tls)://[\w.:\[\]-]+)(?:/(?P<there>{LOCAL}))?")
 WITHOUT_A_GPU = "Without a GPU, 'emulated' shows the same steps and transfers."
 
 
@@ -52,6 +53,8 @@ def place(name: object) -> Place:
     parsed = PLACE_NAME.fullmatch(name) if isinstance(name, str) else None
     if not parsed:
         raise unknown("place", name, PLACES)
+    if parsed["scheduler"]:
+        return _remote(parsed[0], parsed["scheduler"], parsed["there"] or "auto")
     if name == "auto":
         return place("cpu" if gpu_problem() else "gpu")
     number = None if parsed[2] is None else int(parsed[2])
@@ -124,3 +127,10 @@ def _place(kind: str, number: int | None) -> Place:
     from reco.engine.backends.cpu import Cpu, Emulated
 
     return Cpu(f"cpu:{number}" if number else "cpu", number) if kind == "cpu" else Emulated(number)
+
+
+@functools.cache
+def _remote(name: str, scheduler: str, there: str) -> Place:
+    from reco.engine.remote.place import Remote
+
+    return Remote(name, scheduler, there)

@@ -22,7 +22,7 @@ class Store:
         self.sizes: dict[Size, int] = {}
         self.transfers: dict[tuple[Version, Memory | None], Transfer] = {}
         self._views: dict[Version, Columns] = {}
-        self._memory_limit = memory_limit
+        self.memory_limit = memory_limit
         self.arena: Arena | None = None
         self.note: Callable[[str, str, str, float, float], None] | None = None  # a lane's, for its timeline
 
@@ -91,7 +91,7 @@ class Store:
 
     def lent_to(self, step: Step, other: Step, others: Store) -> Store:
         """A store in which `other`, of another run, finds what `step` read here. Settings stay that run's own."""
-        lent = Store(self._memory_limit)
+        lent = Store(self.memory_limit)
         lent.sizes = dict(others.sizes)
         read, written = ({version.table: version for version in versions} for versions in (step.reads, step.writes))
         for version in other.writes:
@@ -111,8 +111,8 @@ class Store:
 
     def room_for(self, version: Version, rows: int, memory: Memory) -> dict[str, Any] | None:
         """A table's columns in the arena. None means that it needs memory of its own, and that there is enough."""
-        if self.arena and (room := self.arena.columns(version, memory, rows)):
+        if self.arena and memory.xp and (room := self.arena.columns(version, memory, rows)):
             return room
-        if self._memory_limit or rows * row_bytes(version.table) > 2**26:  # asking the system costs more than a small table
-            check_room(version.name, version.table, rows, self.bytes_in(memory), self._memory_limit, memory)
+        if self.memory_limit or rows * row_bytes(version.table) > 2**26:  # asking the system costs more than a small table
+            check_room(version.name, version.table, rows, self.bytes_in(memory), self.memory_limit, memory)
         return None

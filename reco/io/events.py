@@ -65,9 +65,13 @@ def _sheets(path: Path, tree: str, request: Request) -> Iterable[Sheet]:
     return [CsvTable(path, known, request.labels)]
 
 
-def _pending_in(origin: Path, request: Request) -> Iterator[Pending]:
+def _file_and_tree(origin: Path) -> tuple[Path, str]:
     named = None if origin.is_file() else WITH_TREE.fullmatch(str(origin))
-    path, tree = (Path(named[1]), named[2]) if named else (origin, "")
+    return (Path(named[1]), named[2]) if named else (origin, "")
+
+
+def pending_in(origin: Path, request: Request) -> Iterator[Pending]:
+    path, tree = _file_and_tree(origin)
     number, parts = event_number(Path(path.name.partition(".")[0]) if path.is_file() else path), find_parts(path)
     if "measurements" in parts and is_from_acts(parts["measurements"], b"local"):
         yield number, lambda: acts_event(parts, number, request)
@@ -91,18 +95,32 @@ def _pending_in(origin: Path, request: Request) -> Iterator[Pending]:
         yield from plain_events(_sheets(path, tree, request), request, number, [path.absolute()])
 
 
-def _pending(source: Any, request: Request) -> Iterator[Pending]:
+def are_paths(source: Any) -> bool:
     paths = [source] if isinstance(source, PathLike) else source
-    if not (isinstance(paths, list | tuple) and paths and all(isinstance(path, PathLike) for path in paths)):
+    return isinstance(paths, list | tuple) and bool(paths) and all(isinstance(path, PathLike) for path in paths)
+
+
+def find_origins(source: Any) -> list[Path]:
+    """Each once, in order."""
+    paths = [source] if isinstance(source, PathLike) else source
+    paths = [path for path in paths if not Path(path).name.startswith("detectors.")] or paths  # a shell's * names that too
+    with reading(paths[0] if len(paths) == 1 else "the inputs"):
+        return list({os.path.abspath(origin): origin for path in paths for origin in _origins(path)}.values())
+
+
+def files_of(origin: Path) -> list[Path]:
+    path, _ = _file_and_tree(origin)
+    return [path] * path.is_file() + list(find_parts(path).values())
+
+
+def _pending(source: Any, request: Request) -> Iterator[Pending]:
+    if are_paths(source):
+        for origin in find_origins(source):
+            yield from pending_in(origin, request)
+    else:
         from reco.io.arrays import object_sheets
 
         yield from plain_events(object_sheets(source, request.known(*KNOWN), request.labels), request)
-        return
-    paths = [path for path in paths if not Path(path).name.startswith("detectors.")] or paths  # a shell's * names that too
-    with reading(paths[0] if len(paths) == 1 else "the inputs"):
-        origins = {os.path.abspath(origin): origin for path in paths for origin in _origins(path)}
-    for origin in origins.values():
-        yield from _pending_in(origin, request)
 
 
 def read_all(

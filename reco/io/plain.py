@@ -12,7 +12,6 @@ import pandas as pd
 
 from reco.engine.errors import RecoError
 from reco.io import placing
-from reco.io.detectors import read_detector
 from reco.io.request import NAMES, Request
 from reco.io.sheet import Entry, Sheet
 from reco.io.tpc_tables import tpc_maker
@@ -104,6 +103,31 @@ def _points(table: Sheet, detector: Detector | None, field: Any) -> Maker:
     return event
 
 
+def _maker(table: Sheet, detector: Detector | Tpc | None, request: Request, default_field: Any) -> Maker:
+    def field() -> Any:
+        return default_field if default_field and request.field is None else placing.uniform_field(table.name, request.field)
+
+    _with_names(table, request)
+    if missing := [name for name, label in request.renamed.items() if label and table.position(name) is None]:
+        if not (missing == ["module"] and table.has("module_id")):
+            raise table.lacks(missing)
+    if isinstance(detector, Tpc):
+        return tpc_maker(table, detector, request)
+    if table.has("sector", "pad") and not table.has(*"xyz"):
+        raise RecoError(f"{table.name} holds a TPC's digits. Name its detector, as in detector='tpc', or --detector tpc.")
+    if table.has("ch0", "ch1") and request.cells:
+        return _pixels(table, detector)
+    if table.has(*"xyz"):
+        return _points(table, detector, field)
+    wanted = ("ch0", "ch1") if request.cells and (table.has("ch0") or table.has("ch1")) else "xyz"
+    advice = "Points need x, y and z, and pixels ch0 and ch1. Name them with columns=, or --columns."
+    raise table.lacks([name for name in wanted if not table.has(name)], advice)
+
+
+def _refuse(error: RecoError) -> None:
+    raise error
+
+
 def plain_events(
     tables: Iterable[Sheet],
     request: Request,
@@ -113,27 +137,15 @@ def plain_events(
     **labels: Any,
 ) -> Iterator[Pending]:
     """number: that of an event which the table does not number. labels: for each event."""
-    detector = None if request.detector is None else read_detector(request.detector, request.field)
+    detector = request.read_detector()
     for table in tables:
-        _with_names(table, request)
-        if missing := [name for name, label in request.renamed.items() if label and table.position(name) is None]:
-            if not (missing == ["module"] and table.has("module_id")):
-                raise table.lacks(missing)
-        if isinstance(detector, Tpc):
-            make: Maker = tpc_maker(table, detector, request)
-        elif table.has("sector", "pad") and not table.has(*"xyz"):
-            raise RecoError(f"{table.name} holds a TPC's digits. Name its detector, as in detector='tpc', or --detector tpc.")
-        elif table.has("ch0", "ch1") and request.cells:
-            make = _pixels(table, detector)
-        elif table.has(*"xyz"):
-
-            def field(name: str = table.name) -> Any:
-                return default_field if default_field and request.field is None else placing.uniform_field(name, request.field)
-
-            make = _points(table, detector, field)
-        else:
-            wanted = ("ch0", "ch1") if request.cells and (table.has("ch0") or table.has("ch1")) else "xyz"
-            advice = "Points need x, y and z, and pixels ch0 and ch1. Name them with columns=, or --columns."
-            raise table.lacks([name for name in wanted if not table.has(name)], advice)
-        for key, rows in _event_rows(table, request, number).items():
+        try:
+            make = _maker(table, detector, request, default_field)
+            events = _event_rows(table, request, number)
+        except RecoError as error:
+            if not (request.lenient and isinstance(table, Entry)):
+                raise
+            yield table.number, functools.partial(_refuse, error)
+            continue
+        for key, rows in events.items():
             yield key, functools.partial(make, rows, number=key, sources=list(sources), **labels)

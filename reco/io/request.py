@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from reco.engine.errors import RecoError, unknown
-from reco.io.detectors import DetectorLike
+from reco.engine.files import PathLike
+from reco.io.detectors import DetectorLike, read_detector
 from reco.io.sheet import LENGTH
 
 # Our names for the columns of pixels, digits and points, and others that mean the same.
@@ -44,6 +45,8 @@ class Request(NamedTuple):
     labels: Sequence[str] | None  # for a table without a header
     units: Units
     cells: bool
+    last_read: dict[Any, Any]  # a detector by its file, since many events share one
+    lenient: bool = False  # whether a bad event in a tree fails only when it is made, so that the next can still be read
 
     @classmethod
     def checked(cls, detector: Any, field: Any, columns: Any, units: Any, cells: bool) -> Request:
@@ -61,7 +64,16 @@ class Request(NamedTuple):
                 raise unknown("length", name, LENGTHS)
             if str(unit).lower() not in LENGTH:
                 raise unknown("unit", unit, LENGTH)
-        return cls(detector, field, renamed, list(map(str, columns)) if is_list else None, units or {}, cells)
+        return cls(detector, field, renamed, list(map(str, columns)) if is_list else None, units or {}, cells, {})
+
+    def read_detector(self) -> Any:
+        if not isinstance(self.detector, PathLike):
+            return None if self.detector is None else read_detector(self.detector, self.field)
+        if (found := self.last_read.get(self.detector)) is None:
+            found = read_detector(self.detector, self.field)
+            self.last_read.clear()
+            self.last_read[self.detector] = found
+        return found
 
     def known(self, *names: str) -> list[str]:
         return [*names, *filter(None, self.renamed.values())]

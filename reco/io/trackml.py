@@ -53,7 +53,6 @@ def _cells(path: Path, request: Request) -> CsvTable:
 
 
 def _from_cells(parts: Mapping[str, Path], request: Request, labels: dict[str, Any]) -> SiliconEvent:
-    assert request.detector is not None
     is_raw = "cells" not in parts
     with ThreadPoolExecutor(1) as helper:  # unpacking and parsing leave Python free
         signals = (
@@ -61,7 +60,7 @@ def _from_cells(parts: Mapping[str, Path], request: Request, labels: dict[str, A
             if is_raw
             else helper.submit(_cells, parts["cells"], request)
         )
-        detector = read_silicon(request.detector, request.field).but(gives="words" if is_raw else "cells")
+        detector = read_silicon(request.read_detector()).but(gives="words" if is_raw else "cells")
         hits = CsvTable(parts["hits"], request.known(*HIT_COLUMNS)).call(request.renamed, request.units).take(HIT_COLUMNS, "xyz")
         hits.require_unique("hit_id")
         modules = placing.modules_by_id(hits, detector)

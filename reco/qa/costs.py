@@ -32,7 +32,7 @@ COPIES = 8
 def bandwidth(place: Place) -> float:
     """Bytes read and written each second by a plain copy there: the ceiling for any kernel."""
     memory, threads = place.memory, getattr(place, "cores", 1)
-    if not hasattr(memory, "xp"):
+    if not memory.xp:
         return np.nan
 
     def copy(_: int) -> float:

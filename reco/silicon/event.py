@@ -71,6 +71,7 @@ class SiliconEvent(Event):
 
     detector: Any
     input: ClassVar[type[Table]] = Cells
+    link: ClassVar[type[Table]] = CellClusters  # what leads from the input to clusters
     optional: ClassVar[tuple[str, ...]] = ("time",)  # columns that are 0 if they are missing
 
     def __init__(
@@ -209,7 +210,7 @@ class RawEvent(SiliconEvent):
 class PointEvent(SiliconEvent):
     """Its input has the columns module, x, y and z, and may have error_u and error_v. Point i becomes cluster and hit i."""
 
-    input, optional = Points, ("error_u", "error_v")
+    input, link, optional = Points, Hits, ("error_u", "error_v")
 
     def _first_bad_row(self, columns: Columns) -> Fault | None:
         return _first_bad_module(columns["module"], len(self.detector)) or first_bad_point(columns)

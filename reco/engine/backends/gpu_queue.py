@@ -11,7 +11,7 @@ import cupy
 import numpy as np
 from cupy.cuda import runtime
 
-from reco.engine.errors import RecoError
+from reco.engine.errors import DeviceFault
 
 CLOCK_LIFE = 60.0  # s; CUDA gives the time between two marks as a float32
 
@@ -75,7 +75,4 @@ def wait(what: str) -> None:
     try:
         cupy.cuda.get_current_stream().synchronize()
     except runtime.CUDARuntimeError as error:
-        raise RecoError(
-            f"{what} failed on the GPU: {error}. CUDA needs Python restarted after that. "
-            "Run it on 'emulated' to see the thread and the line."
-        ) from error
+        raise DeviceFault(f"{what} failed on the GPU: {error}.") from error

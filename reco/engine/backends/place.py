@@ -49,6 +49,9 @@ class Place:
     def prepare(self, kernels: Iterable[Kernel], math: str) -> None:
         """Compile what is not compiled yet."""
 
+    def delegate(self, step: Any, store: Any, math: str, program: Kernel) -> Any:
+        """A place on another machine takes the whole step, and gives its outcome."""
+
     def launch(self, kernel: Kernel, math: str, threads: int, buffers: Sequence[Buffer]) -> None:
         raise NotImplementedError
 

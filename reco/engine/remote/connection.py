@@ -1,0 +1,74 @@
+"""Reach a Dask scheduler, and pack code for its workers."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import linecache
+import pickle
+import sys
+import threading
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from reco.engine.errors import RecoError
+from reco.engine.kernel import Kernel
+
+PATIENCE = 10  # s, for the scheduler to answer, and again for its first worker
+
+_packing = threading.Lock()  # cloudpickle keeps one list of the modules that travel by value
+
+
+def dask_distributed() -> Any:
+    if not importlib.util.find_spec("distributed"):
+        raise RecoError("Workers need Dask. Install it with: pip install 'reco-lab[dask]'.")
+    return importlib.import_module("distributed")
+
+
+def connect(address: str) -> Any:
+    """All traffic goes through the scheduler, so one SSH tunnel is enough."""
+    distributed = dask_distributed()
+    try:
+        client = distributed.Client(address, timeout=PATIENCE, set_as_default=False, direct_to_workers=False)
+    except (OSError, RuntimeError, TypeError, ValueError) as error:
+        raise RecoError(f"Cannot reach a Dask scheduler at {address}: {error}") from error
+    try:
+        client.wait_for_workers(1, PATIENCE)
+    except TimeoutError as error:
+        client.close()
+        raise RecoError(f"The scheduler at {address} has no worker. Start one with: dask worker {address}") from error
+    return client
+
+
+@contextlib.contextmanager
+def _by_value(modules: Iterable[str]) -> Iterator[Any]:
+    import cloudpickle
+
+    with _packing, contextlib.ExitStack() as stack:
+        for name in (set(modules) & sys.modules.keys()) - cloudpickle.list_registry_pickle_by_value():
+            cloudpickle.register_pickle_by_value(sys.modules[name])
+            stack.callback(cloudpickle.unregister_pickle_by_value, sys.modules[name])
+        yield cloudpickle
+
+
+def packed(thing: Any, kernels: Iterable[Kernel] = ()) -> bytes:
+    """A worker has reco, but not your notebook or modules. So your kernels travel whole, and with their source lines."""
+    definitions: list[Any] = [
+        part for k in kernels for part in (k.function, *k.helpers(), k.over, *(parameter.table for parameter in k.parameters))
+    ]
+    own = [part for part in definitions if str(part.__module__).partition(".")[0] != "reco"]
+    files = {part.__code__.co_filename for part in own if hasattr(part, "__code__")}
+    with _by_value(part.__module__ for part in own) as cloudpickle:
+        try:
+            return cloudpickle.dumps((thing, {file: linecache.getlines(file) for file in files}))
+        except (pickle.PicklingError, TypeError) as error:
+            raise RecoError(f"Cannot send your code to a worker: {error}.") from error
+
+
+def unpacked(content: bytes) -> Any:
+    try:
+        thing, sources = pickle.loads(content)
+    except (ImportError, AttributeError) as error:
+        raise RecoError(f"The worker lacks something that your code uses: {error}.") from error
+    linecache.cache.update({file: (0, None, lines, file) for file, lines in sources.items()})
+    return thing
