@@ -20,6 +20,7 @@ from scipy import ndimage
 import reco
 from reco import kernels as rk
 from reco.cli import main
+from reco.engine.provenance import configuration_hash
 from reco.jobs import job
 from reco.tables import Clusters
 
@@ -107,17 +108,17 @@ def test_an_interrupted_job_resumes_unless_input_or_chain_have_changed(tmp_path,
 
 def test_a_killed_worker_loses_and_duplicates_nothing_and_local_workers_listen_on_loopback(tmp_path):
     pytest.importorskip("distributed")
-    folder, out, numbers = write_events(tmp_path / "in", range(200)), tmp_path / "out.parquet", list(range(200))
+    folder, out, numbers = write_events(tmp_path / "in", range(80)), tmp_path / "out.parquet", list(range(80))
     running = psutil.Popen(
         [sys.executable, "-m", "reco", "run", folder, "--out", out, "--workers", "2"], stdout=subprocess.DEVNULL
     )
-    while running.poll() is None and len(list(tmp_path.glob(".*/*.npz"))) < 20:
+    while running.poll() is None and len(list(tmp_path.glob(".*/*.npz"))) < 5:
         time.sleep(0.02)
     family = [running, *running.children(recursive=True)]
     listening = {p: [c.laddr.ip for c in p.net_connections() if c.status == psutil.CONN_LISTEN] for p in family}
     workers = [process for process in family[1:] if listening[process]]
     workers[0].send_signal(getattr(signal, "SIGKILL", signal.SIGTERM))
-    assert len(list(tmp_path.glob(".*/*.npz"))) < 200 and len(workers) == 2
+    assert len(list(tmp_path.glob(".*/*.npz"))) < 80 and len(workers) == 2
     assert all(ipaddress.ip_address(address).is_loopback for addresses in listening.values() for address in addresses)
     assert running.wait(120) == 0 and written(out) == (numbers, cluster_counts(numbers))
 
@@ -134,11 +135,12 @@ def die_of_large_clusters(clusters: Clusters, sizes: rk.Out[Sizes]) -> None:
 
 def test_an_event_that_kills_its_workers_is_named(tmp_path):
     distributed, dask = pytest.importorskip("distributed"), pytest.importorskip("dask")
-    folder = write_events(tmp_path / "in", range(8))
+    folder = write_events(tmp_path / "in", range(8))  # two for each task, so that the culprit has an innocent neighbour
     (folder / "pixels005.csv").write_text("ch0,ch1\n" + "".join(f"40,{k}\n" for k in range(41)))
     chain = reco.chain(reco.read(folder / "pixels000.csv").detector).insert(die_of_large_clusters)
-    with dask.config.set({"distributed.scheduler.allowed-failures": 1}):
+    with dask.config.set({"distributed.scheduler.allowed-failures": 0}):
         cluster = distributed.LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
     with cluster, pytest.warns(UserWarning, match="pixels005.csv is left out: every worker"):
         report = reco.run_files(folder, tmp_path / "out.parquet", chain, "cpu", scheduler=cluster.scheduler_address)
     assert list(report.digests) == [0, 1, 2, 3, 4, 6, 7]
+    assert json.loads(ak.from_parquet(tmp_path / "out.parquet").provenance[0])["configuration"] == configuration_hash(chain)

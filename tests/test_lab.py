@@ -13,8 +13,10 @@ from reco import tables
 from reco.lab import Differences, Display, Lab, Stepper, Tables
 from reco.lab.app import TABS
 from reco.lab.panel import Panel
+from reco.lab.speed import Speed
 from reco.plot.marks import helices, positions
 from reco.plot.module_scene import module_scene
+from reco.qa import costs
 from reco.silicon.event import RawEvent, SiliconEvent
 from reco.silicon.readout import BareModules
 
@@ -302,3 +304,18 @@ def test_the_lab_follows_a_time_frame_through_every_kernel(tpc_chain, frame):
         assert not lab.display.error
     lab.stepper.plant_classic_bug()
     assert "arrivals" in lab.run and lab.run.back(20).finish().done
+
+
+def test_the_speed_panel_predicts_from_the_transfers_that_really_happen(pixel_chain, event, device):
+    run = pixel_chain.start(event, {"*": device, "clustering": "cpu"})
+    panel = Speed(run)
+    panel.measure()
+    assert list(panel.costs.index) == [step.name for step in run.chain.steps] and (panel.costs.ms > 0).all()
+    assert panel.costs.threads.tolist() == [launch.threads for launch in run.finish().launches]
+    parts = panel.prediction[["host", "device", "transfers"]]
+    assert (parts > 0).to_numpy().tolist() == [[True, False, False], [True, True, True], [False, True, True]]
+    moved = pixel_chain.run(event, {"*": device, "clustering": "cpu"}).transfers
+    assert sorted(version.name for version, _ in costs._crossings(run)) == sorted(transfer.table for transfer in moved)
+    assert "<svg" in panel.content.value
+    run.move("cpu")
+    assert "<svg" not in panel.content.value

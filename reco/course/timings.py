@@ -13,6 +13,7 @@ import pandas as pd
 
 import reco
 from reco import kernels as rk
+from reco.course.filling import ladder, launches, offload, transfers
 from reco.engine import places
 from reco.engine.errors import RecoError, unknown
 from reco.io.resources import shipped
@@ -145,7 +146,9 @@ def coalescing(on: str) -> dict[str, float]:
     return rates
 
 
-MEASUREMENTS = {measure.__name__: measure for measure in (pair_search, determinism, coalescing)}
+MEASUREMENTS = {
+    measure.__name__: measure for measure in (pair_search, determinism, coalescing, launches, transfers, ladder, offload)
+}
 
 
 def timings(name: str) -> pd.DataFrame:

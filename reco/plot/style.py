@@ -13,7 +13,7 @@ from matplotlib.rcsetup import cycler
 
 BLUE, ORANGE, GREEN, PURPLE, SKY, RED, GREY = "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#8A8A8A"
 CYCLE = (BLUE, ORANGE, GREEN, PURPLE, SKY, RED)
-PLACE_COLOURS = {"cpu": BLUE, "host": BLUE, "gpu": GREEN, "emulated": ORANGE, "python": PURPLE, "tcp": RED, "tls": RED}
+PLACE_COLOURS = {"cpu": BLUE, "host": BLUE, "gpu": GREEN, "emulated": ORANGE, "python": PURPLE, "tcp": SKY, "tls": SKY}
 INK = "#010101"  # black on paper; in a page's SVG it becomes the page's own text colour
 STYLE: Any = {
     **dict.fromkeys(("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color"), INK),

@@ -8,9 +8,10 @@ import linecache
 import pickle
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from reco.engine.backends.translate import Target, Translation
 from reco.engine.errors import RecoError
 from reco.engine.kernel import Kernel
 
@@ -40,6 +41,11 @@ def connect(address: str) -> Any:
     return client
 
 
+def byte_code_hash(kernel: Kernel) -> str | None:
+    """With the helpers, of which the built-in ones travel by name only."""
+    return Translation(kernel.function, Target("python", "exact")).fingerprint if kernel.compiled else None
+
+
 @contextlib.contextmanager
 def _by_value(modules: Iterable[str]) -> Iterator[Any]:
     import cloudpickle
@@ -51,24 +57,26 @@ def _by_value(modules: Iterable[str]) -> Iterator[Any]:
         yield cloudpickle
 
 
-def packed(thing: Any, kernels: Iterable[Kernel] = ()) -> bytes:
+def packed(thing: Any, kernels: Sequence[Kernel] = ()) -> bytes:
     """A worker has reco, but not your notebook or modules. So your kernels travel whole, and with their source lines."""
     definitions: list[Any] = [
         part for k in kernels for part in (k.function, *k.helpers(), k.over, *(parameter.table for parameter in k.parameters))
     ]
     own = [part for part in definitions if str(part.__module__).partition(".")[0] != "reco"]
-    files = {part.__code__.co_filename for part in own if hasattr(part, "__code__")}
+    files = {part: part.__code__.co_filename for part in (*own, *(k.function for k in kernels)) if hasattr(part, "__code__")}
     with _by_value(part.__module__ for part in own) as cloudpickle:
         try:
-            return cloudpickle.dumps((thing, {file: linecache.getlines(file) for file in files}))
+            return cloudpickle.dumps((thing, files, {file: linecache.getlines(file) for file in files.values()}))
         except (pickle.PicklingError, TypeError) as error:
             raise RecoError(f"Cannot send your code to a worker: {error}.") from error
 
 
 def unpacked(content: bytes) -> Any:
     try:
-        thing, sources = pickle.loads(content)
+        thing, files, sources = pickle.loads(content)
     except (ImportError, AttributeError) as error:
         raise RecoError(f"The worker lacks something that your code uses: {error}.") from error
+    for function, file in files.items():  # cloudpickle drops the file's name
+        function.__code__ = function.__code__.replace(co_filename=file)
     linecache.cache.update({file: (0, None, lines, file) for file, lines in sources.items()})
     return thing

@@ -11,18 +11,17 @@ import pickle
 import threading
 import weakref
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from reco.engine import provenance
 from reco.engine.backends.place import Place
 from reco.engine.errors import DeviceFault, OutOfMemory, RecoError
 from reco.engine.kernel import Kernel
 from reco.engine.launch import Outcome
 from reco.engine.memory import Buffer, Memory
-from reco.engine.remote.connection import connect, dask_distributed, packed
+from reco.engine.remote.connection import byte_code_hash, connect, dask_distributed, packed
 from reco.engine.remote.seat import LONGEST_WAIT, Seat
 from reco.engine.steps import Step
 from reco.engine.store import Store
@@ -93,7 +92,7 @@ class RemoteMemory(Memory):
                 return asked.result(2 * LONGEST_WAIT)
         raise OSError("it has left the cluster")
 
-    def ask(self, method: str, *arguments: Any, kernels: Iterable[Kernel] = ()) -> Any:
+    def ask(self, method: str, *arguments: Any, kernels: Sequence[Kernel] = ()) -> Any:
         """Call a method of the `Service`."""
         with self.lock:
             assert self.seat
@@ -180,7 +179,7 @@ class Remote(Place):
             memory.require(tickets[version])
         uploads = {version: tickets[version].source for version in read if tickets[version].seat != seat}
         sizes = {size: store.sizes[size] for size in (step.threads, *(v.size for v in tickets)) if size in store.sizes}
-        how = step, program, provenance.fingerprint(program), math, self._is_guarded, store.memory_limit
+        how = step, program, byte_code_hash(program), math, self._is_guarded, store.memory_limit
         numbers = {version: ticket.number for version, ticket in tickets.items()}
         shapes, total, seconds = memory.ask("launch", *how, sizes, numbers, uploads, kernels=[step.kernel])
         for ticket in tickets.values():

@@ -9,12 +9,12 @@ import sys
 import traceback
 from typing import Any
 
-from reco.engine import places, provenance
+from reco.engine import places
 from reco.engine.errors import DeviceFault, OutOfMemory, RecoError, within_memory
 from reco.engine.kernel import Kernel
 from reco.engine.launch import launch
 from reco.engine.memory import Buffer, Memory
-from reco.engine.remote.connection import unpacked
+from reco.engine.remote.connection import byte_code_hash, unpacked
 from reco.engine.steps import Size, Step, Version
 from reco.engine.store import Store
 from reco.engine.table import Columns, row_bytes
@@ -42,7 +42,6 @@ class Service:
     def __init__(self, place: str, cap: int) -> None:
         self.name, self.cap = place, cap
         self.tables: dict[int, Buffer] = {}
-        self.kernels: dict[tuple, Kernel] = {}
 
     def answer(self, request: bytes) -> bytes:
         try:
@@ -74,7 +73,7 @@ class Service:
         self,
         step: Step,
         program: Kernel,
-        fingerprint: str,
+        code_hash: str | None,
         math: str,
         guarded: bool,
         limit: int | None,
@@ -83,6 +82,8 @@ class Service:
         uploads: dict[Version, Columns],
     ) -> tuple[list[tuple[int, int]], int | None, float]:
         """The rows and capacity of each table that it wrote, a scan's total, and the seconds."""
+        if byte_code_hash(program) != code_hash:
+            raise RecoError(f"{program.name} has other helpers on the worker. Install the same release of reco on both sides.")
         place = places.place(self.name).guarded if guarded else places.place(self.name)
         store = CappedStore(sum(buffer.bytes for buffer in self.tables.values()), self.cap, limit)
         arrived = {}
@@ -90,18 +91,11 @@ class Service:
             store.room_for(version, len(next(iter(columns.values()), [0])), place.memory)
             arrived[numbers[version]] = place.memory.copy_in(version.table, columns)
         for version in step.reads:
-            store.put(version, place.memory, held := arrived.get(numbers[version]) or self.tables[numbers[version]])
-            held.table = version.table  # a class that came by value may be another object each time
+            store.put(version, place.memory, arrived.get(numbers[version]) or self.tables[numbers[version]])
         store.sizes |= sizes
-        outcome = launch(step, store, place, math, self._checked(program, fingerprint))
+        outcome = launch(step, store, place, math, program)
         self.tables |= arrived | {numbers[version]: buffer for version, buffer in outcome.written.items()}
         return [(outcome.written[v].rows, outcome.written[v].capacity) for v in step.writes], outcome.total, outcome.seconds
-
-    def _checked(self, program: Kernel, fingerprint: str) -> Kernel:
-        key = fingerprint, program.frozen, program.block_threads, program.always_exact
-        if key not in self.kernels and provenance.fingerprint(program) != fingerprint:
-            raise RecoError(f"{program.name} has other helpers on the worker. Install the same release of reco on both sides.")
-        return self.kernels.setdefault(key, program) if program.built_in else program
 
 
 def serve(place: str, cap: str) -> None:

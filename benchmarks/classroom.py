@@ -1,0 +1,80 @@
+"""A class on one worker: python benchmarks/classroom.py [--clients 30] [--on auto]
+
+Each client is a process with an event and a kernel of its own. The first one's kernel writes far outside its table.
+"""
+
+import argparse
+import multiprocessing
+import time
+
+import numpy as np
+import psutil
+from distributed import LocalCluster
+
+import reco
+from reco import kernels as rk
+from reco.engine import places
+from reco.tables import Hits
+
+
+class Scaled(rk.Table):
+    x = rk.column(np.float32, "A hit's x, times the client's number.")
+
+
+class Own(rk.Settings):
+    factor = rk.setting(1.0, "The client's number.")
+    stride = rk.setting(1, "Anything but 1 is a mistake.")
+
+
+@rk.kernel(over=Hits)
+def scale(i: int, hits: Hits, own: Own, scaled: rk.Out[Scaled]) -> None:
+    scaled.x[i * own.stride] = own.factor * hits.x[i]
+
+
+def student(number, address, together):
+    event = reco.simulate(collisions=20, seed=number)
+    chain = reco.chain(event.detector, pixels_only=True)
+    expected = chain.run(event, "cpu:1").digest()
+    chain = chain.insert(scale, after="fit").with_settings({"fit.factor": number, "fit.stride": 1 if number else 2**32})
+    run = chain.start(event, address)
+    together.wait()
+    began = time.perf_counter()
+    try:
+        run.finish()
+    except reco.RecoError as error:
+        print(f"Client {number}: {error}")
+        run.go_to(0).change({"fit.stride": 1}).finish()
+    seconds = time.perf_counter() - began
+    right = run.digest() == expected and np.array_equal(run["scaled"].x, np.float32(number) * run["hits"].x)
+    together.wait()
+    together.wait()
+    return right, seconds / len(chain.steps)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--clients", type=int, default=30)
+    parser.add_argument("--on", default="auto")
+    options, context = parser.parse_args(), multiprocessing.get_context("spawn")
+    memory = places.place(options.on).memory
+    with LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster, context.Manager() as manager:
+        worker, free, together = (
+            psutil.Process(cluster.workers[0].pid),
+            memory.available(),
+            manager.Barrier(options.clients + 1, timeout=200),
+        )
+        with context.Pool(options.clients) as pool:
+            address = f"{cluster.scheduler_address}/{options.on}"
+            pending = pool.starmap_async(student, [(number, address, together) for number in range(options.clients)], 1)
+            together.wait()
+            together.wait()
+            own = np.median([seat.memory_full_info().uss for seat in worker.children()])
+            print(f"For each client: {(free - memory.available()) / options.clients / 1e6:.0f} MB of {memory.name} memory")
+            print(f"and {own / 1e6:.0f} MB in its process on the worker")
+            together.wait()
+            right, seconds = zip(*pending.get(), strict=True)
+        time.sleep(3)
+        print(
+            f"{sum(right)} of {options.clients} digests are right. A step took {1e3 * np.median(seconds):.0f} ms, all stepping at once"
+        )
+        print(f"After they left: {len(worker.children())} processes, {(free - memory.available()) / 1e6:.0f} MB still taken")
