@@ -45,7 +45,7 @@ def student(number, address, together):
         print(f"Client {number}: {error}")
         run.go_to(0).change({"fit.stride": 1}).finish()
     seconds = time.perf_counter() - began
-    right = run.digest() == expected and np.array_equal(run["scaled"].x, np.float32(number) * run["hits"].x)
+    right = run.digest() == expected and np.array_equal(run.columns(Scaled)["x"], number * run.columns(Hits)["x"])
     together.wait()
     together.wait()
     return right, seconds / len(chain.steps)
@@ -74,7 +74,5 @@ if __name__ == "__main__":
             together.wait()
             right, seconds = zip(*pending.get(), strict=True)
         time.sleep(3)
-        print(
-            f"{sum(right)} of {options.clients} digests are right. A step took {1e3 * np.median(seconds):.0f} ms, all stepping at once"
-        )
+        print(f"{sum(right)} of {options.clients} digests are right. A step took {1e3 * np.median(seconds):.0f} ms")
         print(f"After they left: {len(worker.children())} processes, {(free - memory.available()) / 1e6:.0f} MB still taken")
