@@ -69,17 +69,15 @@ def clustering(options):
 
 
 def cores(options):
-    events = [reco.simulate(collisions=200, seed=seed) for seed in range(4)]
-    chain, many = reco.chain("silicon"), places.place("cpu").cores
-    one, shared = (reco.qa.event_rate(chain, events, on, seconds=options.seconds) for on in ("cpu:1", "cpu"))
-    physical = psutil.cpu_count(logical=False)
-    print(
-        f"One thread: {one:.2f} events/s. {many} threads on {physical} cores: {shared:.2f}, or {shared / one:.1f} times as many"
-    )
+    event = reco.read(options.event)
+    events = [event.with_cells(np.random.default_rng(seed).random(len(event.cell_hits)) > 1e-3) for seed in range(2)]
+    chain, many = reco.chain(event.detector), places.place("cpu").cores
+    one, shared = 1e3 / event_times(chain, events, "cpu:1", 2).mean(), reco.qa.event_rate(chain, events, "cpu", options.seconds)
+    print(f"One thread: {one:.2f} events/s. {many} lanes: {shared:.2f}, or {shared / one:.1f} times as many")
 
 
 def flat(options):
-    events, used = [reco.simulate(collisions=50, seed=seed, raw=True) for seed in range(16)], {}
+    events, used = [reco.simulate(collisions=50, seed=seed, raw=True) for seed in range(4)], {}
     chain, memory = reco.chain(events[0].detector, pixels_only=True), places.place(options.on).memory
     for number, _ in enumerate(chain.stream(itertools.islice(itertools.cycle(events), 12_001), options.on, progress=False)):
         if number % 2000 == 0:
@@ -91,7 +89,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("figures", nargs="+", choices=["fit", "clustering", "cores", "flat"])
     parser.add_argument("--on", default="auto")
-    parser.add_argument("--event", help="TrackML's, for clustering")
+    parser.add_argument("--event", help="TrackML's, for clustering and cores")
     parser.add_argument("--seconds", type=float, default=10)
     given = parser.parse_args()
     for name in given.figures:

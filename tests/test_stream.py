@@ -1,5 +1,6 @@
 """Lanes, graphs and batches give each event what it gets alone."""
 
+import copy
 import gc
 import itertools
 import threading
@@ -17,7 +18,7 @@ import reco
 from reco import RecoError
 from reco import kernels as rk
 from reco.cli import main
-from reco.engine import places, provenance
+from reco.engine import places, provenance, staging
 from reco.engine.timeline import Span, Timeline
 
 COPYING = toy.count_copies, rk.Scan(Repeats), toy.fill_copies
@@ -192,3 +193,17 @@ def test_bench_times_a_stream_and_checks_its_digests(on, capsys):
     command = f"bench --on {on} --pixels-only --collisions 2 --events 2 --repeats 1 --lanes 2 --batch 2 --ladder --seconds 0.01"
     assert main(command.split()) == 0
     assert "no pool" in (printed := capsys.readouterr().out) and "Every digest equals" in printed
+
+
+@pytest.mark.parametrize("batch", [1, 3])
+def test_staging_in_threads_and_pinned_events_change_nothing(graphs, batch, events, digests, monkeypatch):
+    pixel_chain = reco.chain("silicon", pixels_only=True)
+    monkeypatch.setattr(staging, "SHARE_ALONE", 500)
+    monkeypatch.setattr(staging, "SHARE_IN_LANES", 500)
+    pinned = [copy.copy(event.pinned()) for event in events]
+    for event in pinned:
+        event.is_pinned = True  # also for the stand-in
+    for given in (events, events, pinned):
+        runs = list(pixel_chain.stream(given, graphs, lanes=1, batch=batch))
+        assert [run.digest() for run in runs] == digests
+    assert all(run.replayed for run in runs)

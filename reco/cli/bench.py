@@ -33,7 +33,8 @@ def events_to_time(options: argparse.Namespace) -> list[Any]:
         raise RecoError("--raw, and more --events than the input holds, are for silicon detectors.")
     for seed, event in zip(range(len(events), options.events), itertools.cycle(list(events))):
         events.append(event.with_cells(np.random.default_rng(seed).random(len(event.cell_hits)) > LEFT_OUT))
-    return [event.as_words() for event in events] if options.raw else events
+    events = [event.as_words() for event in events] if options.raw else events
+    return [event.pinned() for event in events] if options.pinned else events
 
 
 def _time_the_stream(chain: Chain, events: list[Any], options: argparse.Namespace, clusters: float) -> bool:

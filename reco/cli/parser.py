@@ -67,6 +67,7 @@ def parser() -> Parser:
     bench.add_argument("--repeats", type=positive, default=20)
     bench.add_argument("--kernels", action="store_true", help="also time each kernel")
     bench.add_argument("--raw", action="store_true", help="start from raw words")
+    bench.add_argument("--pinned", action="store_true", help="start from events in pinned host memory")
     bench.add_argument("--events", type=positive, default=1, help="how many different ones to take in turn")
     bench.add_argument("--ladder", action="store_true", help="the rate of a stream, as one switch is added to another")
     bench.add_argument("--no-pool", dest="pool", action="store_false", help="ask the driver afresh for each table's memory")

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,6 +17,7 @@ class Event:
     """Columns are NumPy or CuPy arrays. Kernels are handed bare addresses, so types and lengths are settled here."""
 
     sources: tuple[Path, ...] = ()  # the files that it came from, which no output may replace
+    is_pinned = False
 
     def __init__(self, tables: Mapping[type[Table], Mapping[str, Any]], detector: Any = None) -> None:
         self.tables = {table: typed_columns(table, columns) for table, columns in tables.items()}
@@ -29,6 +31,22 @@ class Event:
     @property
     def is_on_host(self) -> bool:
         return all(isinstance(values, np.ndarray) for columns in self.tables.values() for values in columns.values())
+
+    def pinned(self) -> Self:
+        """A copy in pinned host memory, as a data acquisition would deliver it. A GPU fetches that without a staging copy."""
+        from reco.engine import places
+
+        if places.gpu_problem() or not self.is_on_host:
+            return self
+        import cupyx
+
+        twin = copy.copy(self)
+        twin.tables = {table: {n: cupyx.empty_like_pinned(v) for n, v in own.items()} for table, own in self.tables.items()}
+        for table, columns in self.tables.items():
+            for name, values in columns.items():
+                twin.tables[table][name][...] = values
+        twin.is_pinned = True
+        return twin
 
     def saved(self) -> tuple[dict[str, Any], dict[str, Mapping[str, Any]]]:
         """For a checkpoint: facts for JSON, and named groups of columns."""

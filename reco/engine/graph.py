@@ -5,9 +5,7 @@ Row counts stay on the device. If one passes its capacity, a flag turns that eve
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -16,25 +14,15 @@ from reco.engine.blueprint import Blueprint, Replay
 from reco.engine.event import Event
 from reco.engine.kernel import Kernel
 from reco.engine.memory import check_need
-from reco.engine.steps import Step
+from reco.engine.staging import stage
+from reco.engine.steps import Step, Version
 
 if TYPE_CHECKING:
     from reco.engine.backends.gpu import Gpu
     from reco.engine.backends.gpu_queue import Queue
 
 HALTED = 1
-STAGERS, PIECE = 8, 2**20  # threads, and the bytes that are worth one: a single core copies far slower than the bus
 Note = Callable[[str, str, str, float, float], None]  # a span's task, name, place, beginning and end
-
-_stagers = ThreadPoolExecutor(STAGERS, "reco-staging")
-
-
-def _pieces(staged: np.ndarray, columns: Sequence[np.ndarray], rows: Sequence[int]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Targets and sources, for copying each event's column into its row."""
-    for row, values in zip(rows, columns, strict=True):
-        length = len(values) // min(values.nbytes // PIECE + 1, STAGERS) + 1
-        for first in range(0, len(values), length):
-            yield staged[row, first : min(first + length, len(values))], values[first : first + length]
 
 
 class Shape(NamedTuple):
@@ -52,14 +40,13 @@ class Graph:
         check_need("The graph", self.bytes, gpu.memory)
         self.slabs = gpu.memory.empty((self.bytes,), np.uint8)
         self.address = gpu.memory.address(self.slabs)
-        # Only from pinned memory does a copy overlap with kernels.
         self.counts = queue.pinned((shape.batch, len(blueprint.most)), np.int64)
-        self.staging = {
-            (version, name): queue.pinned((shape.batch, blueprint.capacity[version.size], *column.shape), column.dtype)
+        self.inputs = {
+            (version, name): self.address + offset
             for version in blueprint.inputs
-            for name, column in version.table.table_columns.items()
-            if version in blueprint.offsets
+            for name, offset in blueprint.offsets.get(version, {}).items()
         }
+        self.staging: dict[tuple[Version, str], np.ndarray] = {}
         programs = [self._program(step) for step in blueprint.steps]
         gpu.prepare(programs, blueprint.math)  # nothing may be loaded during a capture
         self.is_current = gpu.programs.watcher(programs, blueprint.math)
@@ -103,18 +90,23 @@ class Graph:
         counts[(counts > blueprint.most).any(axis=1)] = HALTED
         fitting = np.flatnonzero(counts[:, 0] != HALTED).tolist()
         queue.upload(self.address, blueprint.slab_bytes, counts)
-        pieces = {
-            key: list(_pieces(self.staging[key], [given[key[0]][k][key[1]] for k in fitting], fitting)) for key in self.staging
-        }
-        if self.shape.alone and sum(target.nbytes for own in pieces.values() for target, _ in own) > 2 * PIECE:
-            copying = {key: _stagers.map(np.copyto, *zip(*own, strict=True)) for key, own in pieces.items() if own}
-        else:
-            copying = {key: itertools.starmap(np.copyto, own) for key, own in pieces.items()}
-        for (version, name), copies in copying.items():
+        columns = {(version, name): {k: given[version][k][name] for k in fitting} for version, name in self.inputs}
+        if all(event.is_pinned for event in events):
+            for key, own in columns.items():
+                for k, values in own.items():
+                    queue.upload(self.inputs[key] + k * blueprint.slab_bytes, blueprint.slab_bytes, values[None])
+            return
+        if not self.staging:
+            self.staging = {key: self._staging_for(*key, queue) for key in self.inputs}
+        for key, copies in stage(self.staging, columns, self.shape.alone).items():
             list(copies)
-            longest = counts[: len(events), blueprint.slots[version.size]].max()
-            address = self.address + blueprint.offsets[version][name]
-            queue.upload(address, blueprint.slab_bytes, self.staging[version, name][: len(events), :longest])
+            longest = max(map(len, columns[key].values()), default=0)
+            queue.upload(self.inputs[key], blueprint.slab_bytes, self.staging[key][: len(events), :longest])
+
+    def _staging_for(self, version: Version, name: str, queue: Queue) -> np.ndarray:
+        """Only from pinned memory does a copy overlap with kernels."""
+        column = version.table.table_columns[name]
+        return queue.pinned((self.shape.batch, self.blueprint.capacity[version.size], *column.shape), column.dtype)
 
     def replay(self, events: Sequence[Event], queue: Queue, note: Note) -> list[Replay | None]:
         """None for each event that does not fit."""

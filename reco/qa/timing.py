@@ -13,6 +13,7 @@ from reco.engine.chain import Chain
 from reco.engine.errors import RecoError
 from reco.engine.event import Event
 from reco.engine.places import Placement
+from reco.engine.stream import AHEAD
 
 WARM_UP_RUNS = 2  # the first compiles and sizes the buffers; on a GPU the second captures the graph
 
@@ -51,7 +52,7 @@ def event_rate(
         return sum(1 for _ in chain.stream(rotating(least, began + seconds), on, **switches)) / (time.perf_counter() - began)
 
     rate(len(events), 0)  # compiles, and sizes the buffers
-    rate(WARM_UP_RUNS * in_flight, seconds / 4)  # fills the pools
+    list(chain.stream(rotating(AHEAD * in_flight + switches.get("batch", 1), 0), on, **switches))  # fills the pools
     return rate(len(events), seconds)
 
 

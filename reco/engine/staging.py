@@ -1,0 +1,41 @@
+"""Copy events into pinned memory. One core copies far slower than the bus, so several share a large input."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import numpy as np
+
+Key = TypeVar("Key")
+Copies = list[tuple[np.ndarray, np.ndarray]]  # targets and sources
+THREADS = 8
+SHARE_ALONE, SHARE_IN_LANES = 2**20, 2**22  # bytes that are worth waking a thread for
+
+_threads = ThreadPoolExecutor(THREADS, "reco-staging")
+
+
+def _copy(copies: Copies) -> None:
+    for target, source in copies:
+        np.copyto(target, source)
+
+
+def _shares(staged: np.ndarray, columns: Mapping[int, np.ndarray], share: int) -> list[Copies]:
+    count = min(sum(values.nbytes for values in columns.values()) // share + 1, THREADS)
+    parts, copies = -(-count // max(len(columns), 1)), Copies()
+    for row, values in columns.items():
+        length = len(values) // parts + 1
+        target = staged[row, : len(values)]
+        copies += [(target[first : first + length], values[first : first + length]) for first in range(0, len(values), length)]
+    return [copies[k::count] for k in range(count)]
+
+
+def stage(
+    staging: Mapping[Key, np.ndarray], columns: Mapping[Key, Mapping[int, np.ndarray]], alone: bool
+) -> dict[Key, Iterator[None]]:
+    """Each event's column goes into its row. A column is complete once its iterator has been gone through."""
+    share = SHARE_ALONE if alone else SHARE_IN_LANES
+    shares = {key: _shares(staging[key], columns[key], share) for key in staging}
+    in_threads = any(len(own) > 1 for own in shares.values())
+    return {key: _threads.map(_copy, own) if in_threads else map(_copy, own) for key, own in shares.items()}
