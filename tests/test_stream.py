@@ -198,8 +198,7 @@ def test_bench_times_a_stream_and_checks_its_digests(on, capsys):
 @pytest.mark.parametrize("batch", [1, 3])
 def test_staging_in_threads_and_pinned_events_change_nothing(graphs, batch, events, digests, monkeypatch):
     pixel_chain = reco.chain("silicon", pixels_only=True)
-    monkeypatch.setattr(staging, "SHARE_ALONE", 500)
-    monkeypatch.setattr(staging, "SHARE_IN_LANES", 500)
+    monkeypatch.setattr(staging, "SHARE", 10_000)  # so that these events are small, middling and huge
     pinned = [copy.copy(event.pinned()) for event in events]
     for event in pinned:
         event.is_pinned = True  # also for the stand-in

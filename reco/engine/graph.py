@@ -14,7 +14,7 @@ from reco.engine.blueprint import Blueprint, Replay
 from reco.engine.event import Event
 from reco.engine.kernel import Kernel
 from reco.engine.memory import check_need
-from reco.engine.staging import stage
+from reco.engine.staging import stage, worth_staging
 from reco.engine.steps import Step, Version
 
 if TYPE_CHECKING:
@@ -91,14 +91,13 @@ class Graph:
         fitting = np.flatnonzero(counts[:, 0] != HALTED).tolist()
         queue.upload(self.address, blueprint.slab_bytes, counts)
         columns = {(version, name): {k: given[version][k][name] for k in fitting} for version, name in self.inputs}
-        if all(event.is_pinned for event in events):
-            for key, own in columns.items():
-                for k, values in own.items():
-                    queue.upload(self.inputs[key] + k * blueprint.slab_bytes, blueprint.slab_bytes, values[None])
-            return
-        if not self.staging:
-            self.staging = {key: self._staging_for(*key, queue) for key in self.inputs}
-        for key, copies in stage(self.staging, columns, self.shape.alone).items():
+        staged = [] if all(event.is_pinned for event in events) else worth_staging(columns, self.shape.alone)
+        self.staging |= {key: self._staging_for(*key, queue) for key in staged if key not in self.staging}
+        staging = stage({key: self.staging[key] for key in staged}, columns, self.shape.alone)
+        for key in columns.keys() - staging.keys():
+            for k, values in columns[key].items():
+                queue.upload(self.inputs[key] + k * blueprint.slab_bytes, blueprint.slab_bytes, values[None])
+        for key, copies in staging.items():
             list(copies)
             longest = max(map(len, columns[key].values()), default=0)
             queue.upload(self.inputs[key], blueprint.slab_bytes, self.staging[key][: len(events), :longest])

@@ -51,7 +51,6 @@ def launch(step: Step, store: Store, place: Place, math: str, program: Kernel | 
     room, program = dict[Version, int](), program or step.kernel
     if outcome := place.delegate(step, store, math, program):
         return outcome
-    place.prepare([program], math)
     while True:
         buffers, total = buffers_for(step, store, place, room), None
         began = time.perf_counter()

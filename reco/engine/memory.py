@@ -34,6 +34,7 @@ class Buffer:
     count: Any
     rows: int
     capacity: int
+    addresses: tuple[int, ...] = ()  # of the count and the columns, once a launch has asked for them
 
     def live(self) -> dict[str, Any]:
         return {name: values[: self.rows] for name, values in self.columns.items()}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -11,9 +12,22 @@ import numpy as np
 Key = TypeVar("Key")
 Copies = list[tuple[np.ndarray, np.ndarray]]  # targets and sources
 THREADS = 8
-SHARE_ALONE, SHARE_IN_LANES = 2**20, 2**22  # bytes that are worth waking a thread for
+SHARE = 2**22  # bytes that are worth one more thread
 
 _threads = ThreadPoolExecutor(THREADS, "reco-staging")
+
+
+def _bytes(columns: Mapping[int, np.ndarray]) -> int:
+    return sum(values.nbytes for values in columns.values())
+
+
+def worth_staging(columns: Mapping[Key, Mapping[int, np.ndarray]], alone: bool) -> list[Key]:
+    """Threads are slow to wake. So of a lone event that is not huge, the caller hands half to the driver meanwhile."""
+    sizes = {key: _bytes(own) for key, own in columns.items()}
+    if not alone or (total := sum(sizes.values())) > THREADS * SHARE:
+        return list(columns)
+    before = itertools.accumulate(sizes.values(), initial=0)
+    return [key for key, earlier in zip(sizes, before, strict=False) if total > SHARE and earlier > 0.4 * total]
 
 
 def _copy(copies: Copies) -> None:
@@ -21,8 +35,8 @@ def _copy(copies: Copies) -> None:
         np.copyto(target, source)
 
 
-def _shares(staged: np.ndarray, columns: Mapping[int, np.ndarray], share: int) -> list[Copies]:
-    count = min(sum(values.nbytes for values in columns.values()) // share + 1, THREADS)
+def _shares(staged: np.ndarray, columns: Mapping[int, np.ndarray]) -> list[Copies]:
+    count = min(_bytes(columns) // SHARE + 1, THREADS)
     parts, copies = -(-count // max(len(columns), 1)), Copies()
     for row, values in columns.items():
         length = len(values) // parts + 1
@@ -35,7 +49,6 @@ def stage(
     staging: Mapping[Key, np.ndarray], columns: Mapping[Key, Mapping[int, np.ndarray]], alone: bool
 ) -> dict[Key, Iterator[None]]:
     """Each event's column goes into its row. A column is complete once its iterator has been gone through."""
-    share = SHARE_ALONE if alone else SHARE_IN_LANES
-    shares = {key: _shares(staging[key], columns[key], share) for key in staging}
-    in_threads = any(len(own) > 1 for own in shares.values())
+    shares = {key: _shares(staging[key], columns[key]) for key in staging}
+    in_threads = alone or any(len(own) > 1 for own in shares.values())
     return {key: _threads.map(_copy, own) if in_threads else map(_copy, own) for key, own in shares.items()}

@@ -80,8 +80,10 @@ def launch_words(halt_flag: int, thread_count: int, tables: Iterable[tuple[int, 
 
 def buffer_words(memory: Memory, control: Any, buffers: Sequence[Buffer]) -> list[int]:
     """`control` holds the halt flag and the thread count."""
-    tables = [(memory.address(b.count), b.capacity, map(memory.address, b.columns.values())) for b in buffers]
-    return launch_words(memory.address(control), memory.address(control) + 8, tables)
+    for buffer in buffers:
+        buffer.addresses = buffer.addresses or tuple(map(memory.address, (buffer.count, *buffer.columns.values())))
+    halt_flag = memory.address(control)
+    return launch_words(halt_flag, halt_flag + 8, [(b.addresses[0], b.capacity, b.addresses[1:]) for b in buffers])
 
 
 _compiling = threading.RLock()  # lanes that need the same kernels wait for the first

@@ -93,6 +93,7 @@ class Service:
         for version in step.reads:
             store.put(version, place.memory, arrived.get(numbers[version]) or self.tables[numbers[version]])
         store.sizes |= sizes
+        place.prepare([program], math)
         outcome = launch(step, store, place, math, program)
         self.tables |= arrived | {numbers[version]: buffer for version, buffer in outcome.written.items()}
         return [(outcome.written[v].rows, outcome.written[v].capacity) for v in step.writes], outcome.total, outcome.seconds
