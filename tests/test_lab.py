@@ -297,7 +297,7 @@ def test_the_lab_follows_a_time_frame_through_every_kernel(tpc_chain, frame):
     lab.tab = "memory"
     assert "with reuse" in lab.memory.content.value
     lab.tab = "compression"
-    assert "track model" in lab.compression.content.value and f"Decoded on {reco.device()}" in lab.compression.content.value
+    assert "track model" in lab.compression.content.value and f"kernels on {reco.device()}" in lab.compression.content.value
     lab.tab = "kernel"
     for view in ("rz", "3d", "pads"):
         lab.display.view = view

@@ -66,7 +66,9 @@ def _task(parcel: Parcel, origins: list[Path], on: Placement, local_workers: int
 def _client(scheduler: Any, workers: Any) -> Iterator[Any]:
     distributed = dask_distributed()
     if workers is None:
-        with contextlib.nullcontext(scheduler) if isinstance(scheduler, distributed.Client) else connect(scheduler) as client:
+        with (
+            contextlib.nullcontext(scheduler) if isinstance(scheduler, distributed.Client) else connect(str(scheduler)) as client
+        ):
             yield client
         return
     if scheduler is not None:

@@ -11,6 +11,8 @@ from reco.engine.run import Run
 
 TAIL = 0.002  # the share at either end that goes into the overflow bins, so that outliers do not squash the rest
 
+RESERVED = ("weight", "sample", "threads")  # hist takes no axes of these names
+
 
 def axis_for(values: np.ndarray, name: str, label: str, bins: int) -> Any:
     import hist
@@ -36,6 +38,6 @@ def histogram(run: Run, table: str, column: str, bins: int = 50) -> Any:
     if column not in declared:
         raise unknown(f"column of {table}", column, declared)
     values = run.columns(table)[column].ravel()
-    axis = axis_for(values, column, declared[column].label, bins)
+    axis = axis_for(values, column + "_" * (column in RESERVED), declared[column].label, bins)
     whole = isinstance(axis, hist.axis.Integer)
     return hist.Hist(axis).fill(np.clip(values.astype(np.int64), -(2**30), 2**30) if whole else values.astype(float))

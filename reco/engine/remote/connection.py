@@ -30,6 +30,8 @@ def connect(address: str) -> Any:
     """All traffic goes through the scheduler, so one SSH tunnel is enough."""
     distributed = dask_distributed()
     try:
+        if address.startswith("tls") and not distributed.Security().get_connection_args("client")["ssl_context"]:
+            raise RecoError(f"{address} needs your certificate. Set distributed.comm.tls in Dask's configuration.")
         client = distributed.Client(address, timeout=PATIENCE, set_as_default=False, direct_to_workers=False)
     except (OSError, RuntimeError, TypeError, ValueError) as error:
         raise RecoError(f"Cannot reach a Dask scheduler at {address}: {error}") from error
