@@ -199,6 +199,7 @@ def test_bench_times_a_stream_and_checks_its_digests(on, capsys):
 def test_staging_in_threads_and_pinned_events_change_nothing(graphs, batch, events, digests, monkeypatch):
     pixel_chain = reco.chain("silicon", pixels_only=True)
     monkeypatch.setattr(staging, "SHARE", 10_000)  # so that these events are small, middling and huge
+    monkeypatch.setattr(staging, "FEW_COPIES", batch % 3)
     pinned = [copy.copy(event.pinned()) for event in events]
     for event in pinned:
         event.is_pinned = True  # also for the stand-in

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import ctypes
+import functools
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -13,7 +15,10 @@ Key = TypeVar("Key")
 Copies = list[tuple[np.ndarray, np.ndarray]]  # targets and sources
 THREADS = 8
 SHARE = 2**22  # bytes that are worth one more thread
+FEW_COPIES = 4
+OWN_SHARE = 0.4  # of a lone event's bytes, at least
 
+_memmove = ctypes.memmove
 _threads = ThreadPoolExecutor(THREADS, "reco-staging")
 
 
@@ -22,17 +27,35 @@ def _bytes(columns: Mapping[int, np.ndarray]) -> int:
 
 
 def worth_staging(columns: Mapping[Key, Mapping[int, np.ndarray]], alone: bool) -> list[Key]:
-    """Threads are slow to wake. So of a lone event that is not huge, the caller hands half to the driver meanwhile."""
+    """Threads are slow to wake. So of a lone event that is not huge, the caller hands a part to the driver meanwhile."""
     sizes = {key: _bytes(own) for key, own in columns.items()}
     if not alone or (total := sum(sizes.values())) > THREADS * SHARE:
         return list(columns)
     before = itertools.accumulate(sizes.values(), initial=0)
-    return [key for key, earlier in zip(sizes, before, strict=False) if total > SHARE and earlier > 0.4 * total]
+    return [key for key, earlier in zip(sizes, before, strict=False) if total > SHARE and earlier > OWN_SHARE * total]
+
+
+def _move_all(moves: np.ndarray) -> None:
+    for target, source, size in moves:
+        _memmove(target, source, size)
+
+
+@functools.cache
+def _compiled_move_all() -> Callable[[np.ndarray], None]:
+    import numba
+
+    return numba.njit(_move_all, nogil=True)
 
 
 def _copy(copies: Copies) -> None:
-    for target, source in copies:
-        np.copyto(target, source)
+    """Each NumPy call must win Python's lock back from the other lanes, so many small copies go as one."""
+    if len(copies) > FEW_COPIES:
+        assert all(source.flags.c_contiguous and source.nbytes == target.nbytes for target, source in copies)
+        moves = [(target.ctypes.data, source.ctypes.data, target.nbytes) for target, source in copies]
+        _compiled_move_all()(np.array(moves, np.int64))
+    else:
+        for target, source in copies:
+            np.copyto(target, source)
 
 
 def _shares(staged: np.ndarray, columns: Mapping[int, np.ndarray]) -> list[Copies]:
