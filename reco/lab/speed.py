@@ -45,7 +45,7 @@ class Speed(RunPanel):
         self._figures = (
             markup.paragraph("The emulated device is CPU code: its times say nothing about a GPU's." * emulated, "muted")
             + markup.heading(f"This event {ROUNDS * self.lanes} times, on {self.lanes} lane(s)")
-            + plot.lanes(stream, (5.2, 1.5 + 0.2 * self.lanes)).svg()
+            + plot.lanes(stream, (5.2, 1.7 + 0.2 * self.lanes)).svg()
             + markup.heading("Amdahl's prediction in ms, kernel by kernel")
             + markup.frame(self.prediction.round(1).reset_index(names="placement"))
             + markup.heading("The kernels, the costliest first")

@@ -8,9 +8,9 @@ from matplotlib.patches import Patch
 
 from reco.engine.errors import RecoError
 from reco.engine.timeline import Span
-from reco.plot.style import GREY, PURPLE, RED, Picture, picture, place_colour
+from reco.plot.style import GREY, PURPLE, Picture, picture, place_colour
 
-OUTSIDE_KERNELS = {"host": GREY, "upload": RED, "download": PURPLE}
+OUTSIDE_KERNELS = {"host": GREY, "upload": "black", "download": PURPLE}
 
 
 def _legend(span: Span) -> tuple[str, str]:
@@ -35,5 +35,7 @@ def lanes(source: Any, size: tuple[float, float] = (9, 2.6)) -> Picture:
         axes.set(xlabel="time [ms]", ylabel="lane", yticks=used, ylim=(used[-1] + 0.6, used[0] - 0.6))
         axes.set_title("; ".join(f"{place}: {hardware}" for place, hardware in timeline.hardware.items()), loc="left", wrap=True)
         keys = {label: colour for _, label, colour in bars}
-        figure.legend(handles=[Patch(color=c, label=label) for label, c in keys.items()], loc="outside lower center", ncols=4)
+        figure.legend(
+            handles=[Patch(color=c, label=label) for label, c in keys.items()], loc="outside lower center", ncols=int(size[0] / 2)
+        )
     return figure
