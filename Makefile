@@ -3,6 +3,8 @@ BIN := .venv/bin
 # The CUDA extra that the driver supports. Without a GPU the tests still get the compiler, to compile every kernel for CUDA.
 CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: *\([0-9]*\).*/\1/p')
 GPU_EXTRA := $(if $(CUDA),$(if $(filter 12,$(CUDA)),cuda12,cuda13),cuda-compiler)
+# The tests start many Pythons, and each would otherwise compile every library that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: env lab test lint
 
@@ -22,4 +24,4 @@ lint: env
 	$(BIN)/mypy
 
 test: lint
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal

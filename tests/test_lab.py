@@ -226,6 +226,7 @@ def test_two_hundred_steps_back_and_forth_do_not_grow_memory(lab, device):
         return tracemalloc.get_traced_memory()[0], len(ipywidgets.widget._instances), len(lab.run.transfers)
 
     lab.run.until("count_doublets").move(device)
+    walk(4)  # compiling is slow under tracemalloc
     tracemalloc.start()
     before, after = walk(20), walk(200)
     tracemalloc.stop()

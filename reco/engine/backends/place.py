@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Sequence
@@ -133,6 +134,8 @@ class Programs:
     def _load_all(self, wanted: dict[str, Kernel], math: str) -> None:
         missing = [key for key in wanted if key not in self._loaded and not cache.holds(key)]
         if missing:
+            # Processes that start together, such as workers, share the work by each taking it in another order.
+            missing.sort(key=lambda key: hash((os.getpid(), key)) if wanted[key].built_in else -np.inf)
             with tqdm(
                 missing,
                 "Compiling for " + self.compiler.replace("checked", "cpu"),
@@ -142,8 +145,9 @@ class Programs:
                 mininterval=1,
             ) as bar:
                 for key in bar:
-                    with explained_compile_errors(wanted[key]):
-                        cache.store(key, self.build(wanted[key], wanted[key].math_in(math), key))
+                    if not cache.holds(key):
+                        with explained_compile_errors(wanted[key]):
+                            cache.store(key, self.build(wanted[key], wanted[key].math_in(math), key))
         for key in wanted.keys() - self._loaded.keys():
             self._loaded[key] = self.load(cache.path(key))
 
