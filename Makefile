@@ -6,7 +6,7 @@ GPU_EXTRA := $(if $(CUDA),$(if $(filter 12,$(CUDA)),cuda12,cuda13),cuda-compiler
 # The tests start many Pythons, and each would otherwise compile every library that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: env lab test lint
+.PHONY: env lab test lint pytest
 
 env: .venv/.ready
 
@@ -23,5 +23,8 @@ lint: env
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-test: lint
+test: env
+	$(MAKE) --jobs 2 --keep-going lint pytest
+
+pytest: env
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal

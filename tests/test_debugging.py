@@ -81,8 +81,8 @@ def test_ulps_and_track_content():
     assert regrouped(np.array([0, 0, 1, 1, 2, 2, -1]), np.array([5, 5, 0, 0, 0, -1, -1])).tolist() == [0, 0, 1, 1, 1, 1, 0]
 
 
-def test_fast_maths_differs_in_rounding_first(chain, event, device):
-    comparison = reco.compare(chain, event, "cpu", device, math=("exact", "fast"))
+def test_fast_maths_differs_in_rounding_first(pixel_chain, event, device):
+    comparison = reco.compare(pixel_chain, event, "cpu", device, math=("exact", "fast"))
     assert comparison.first.kind == "rounding" and 1 <= comparison.first.max_ulps < 1000
     assert "fit_tracks" in comparison.causes and "list_track_hits" not in comparison.causes
     assert comparison.moved_share < 0.01

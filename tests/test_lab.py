@@ -1,7 +1,7 @@
 """The panels' Python side."""
 
 import gc
-import tracemalloc
+import sys
 
 import ipywidgets
 import numpy as np
@@ -10,6 +10,7 @@ import pytest
 import reco
 from reco import kernels as rk
 from reco import tables
+from reco.engine.memory import Buffer
 from reco.lab import Differences, Display, Lab, Stepper, Tables
 from reco.lab.app import TABS
 from reco.lab.panel import Panel
@@ -223,14 +224,16 @@ def test_two_hundred_steps_back_and_forth_do_not_grow_memory(lab, device):
         for _ in range(steps // 4):
             lab.run.step().step().back().back()
         gc.collect()
-        return tracemalloc.get_traced_memory()[0], len(ipywidgets.widget._instances), len(lab.run.transfers)
+        return (
+            sys.getallocatedblocks(),
+            sum(isinstance(o, Buffer) for o in gc.get_objects()),
+            len(ipywidgets.widget._instances),
+            len(lab.run.transfers),
+        )
 
     lab.run.until("count_doublets").move(device)
-    walk(4)  # compiling is slow under tracemalloc
-    tracemalloc.start()
     before, after = walk(20), walk(200)
-    tracemalloc.stop()
-    assert after[0] - before[0] < 300_000 and after[1:] == before[1:]
+    assert after[0] - before[0] < 3000 and after[1:] == before[1:]
 
 
 def test_static_figures_and_reprs(finished, tmp_path):

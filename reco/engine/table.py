@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 import numbers
 import re
 from dataclasses import dataclass
@@ -170,6 +171,7 @@ def flat_rows(values: np.ndarray) -> np.ndarray:
     return values.reshape(len(values), int(np.prod(values.shape[1:])))
 
 
+@functools.lru_cache(maxsize=1024)
 def layout(table: type[Table]) -> tuple:
     """All that compiled code knows about a table."""
     columns = tuple((name, c.dtype.name, c.shape) for name, c in table.table_columns.items())
