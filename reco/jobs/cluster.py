@@ -20,6 +20,7 @@ from reco.engine.remote.connection import connect, dask_distributed, unpacked
 from reco.jobs.job import Failed, Result
 
 LOOPBACK = "127.0.0.1"
+IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"  # the client ends its workers in good order
 MOST_WORKERS = 1024
 FILES_IN_A_TASK = 8  # times the batch, at most; a worker that dies loses only the events that it has not finished
 TASKS_FOR_A_WORKER = 4  # at least, so that all finish at about the same time
@@ -77,7 +78,7 @@ def _client(scheduler: Any, workers: Any) -> Iterator[Any]:
         raise RecoError(f"workers is a whole number from 1 to {MOST_WORKERS}, not {workers!r}.")
     addresses = {"host": LOOPBACK, "dashboard_address": f"{LOOPBACK}:0", "scheduler_kwargs": {"dashboard": False}}
     sizes = {"n_workers": workers, "threads_per_worker": 1, "memory_limit": 0}
-    with distributed.LocalCluster(**addresses, **sizes, silence_logs=logging.CRITICAL) as cluster:
+    with distributed.LocalCluster(**addresses, **sizes, silence_logs=logging.CRITICAL, preload=[IGNORE_CTRL_C]) as cluster:
         with distributed.Client(cluster, set_as_default=False) as client:
             yield client
 
