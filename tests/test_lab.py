@@ -226,7 +226,7 @@ def test_two_hundred_steps_back_and_forth_do_not_grow_memory(lab, device):
         gc.collect()
         return (
             sys.getallocatedblocks(),
-            sum(isinstance(o, Buffer) for o in gc.get_objects()),
+            sum(type(o) is Buffer for o in gc.get_objects()),
             len(ipywidgets.widget._instances),
             len(lab.run.transfers),
         )
