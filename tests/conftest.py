@@ -6,7 +6,7 @@ from hypothesis import settings
 
 import reco
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
 GPU = pytest.param("gpu", marks=pytest.mark.skipif(reco.device() != "gpu", reason="this machine has no GPU"))

@@ -40,6 +40,10 @@ def test_every_panel_draws_along_the_chain(chain, event, finished, device):
     assert ("not a GPU" in lab.stepper.status.value) == (lab.stepper.device == "emulated")
     notes = ""
     while not lab.run.done:
+        if "#" in lab.run.next.name:  # a kernel that has been drawn before
+            lab.run.go_to(
+                next(step.index for step in chain.steps[lab.run.position :] if "#" not in step.name or step is chain.steps[-1])
+            )
         lab.stepper.buttons["step"].click()
         lab.tab = TABS[lab.run.position % len(TABS)]
         if lab.display.view != "module":
