@@ -1,5 +1,7 @@
 """The lab in real JupyterLab, in headless Chromium."""
 
+import contextlib
+
 import pytest
 from browser import CHROMIUM, click_track, command, jupyterlab, write_notebook
 
@@ -16,14 +18,14 @@ def planted_race(i: int, hits: tables.BinnedHits, latest: rk.Out[Latest]) -> Non
     latest.hit[hits.layer[i]] = i
 
 event = reco.simulate("silicon", collisions=10, seed=3)
-lab = reco.lab.Lab(reco.chain(event.detector).insert(planted_race, after="binning"), event, on="cpu")
+lab = reco.lab.Lab(reco.chain(event.detector, pixels_only=True).insert(planted_race, after="binning"), event, on="cpu")
 lab
 """
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="there is no Chromium on the PATH")
 def test_step_move_click_and_find_the_planted_kernel(tmp_path):
-    pytest.importorskip("playwright")
+    playwright = pytest.importorskip("playwright.sync_api")
     write_notebook(tmp_path / "lab.ipynb", CELL)
     with jupyterlab(tmp_path, "lab.ipynb") as (page, problems):
         command(page, "notebook:run-cell")
@@ -36,8 +38,12 @@ def test_step_move_click_and_find_the_planted_kernel(tmp_path):
         page.wait_for_selector(".reco-canvas[data-drawn*='tracks']")
         assert page.locator(".reco-kernels button.done:not([title*='on cpu'])").count() == 6
 
-        click_track(page)
-        page.wait_for_selector("text=Residuals")
+        for nth in range(5):  # a click may land on a hit instead, or during a redraw
+            with contextlib.suppress(playwright.TimeoutError):
+                click_track(page, nth)
+                page.wait_for_selector("text=Residuals", timeout=10_000)
+                break
+        assert page.is_visible("text=Residuals")
 
         page.click(".reco .lm-TabBar-tab >> text=Differences")
         page.click(".reco button >> text=Compare")
