@@ -3,11 +3,12 @@
 import ctypes
 import pickle
 from collections.abc import Callable, Iterator
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numba
 from numba import types
-from numba.core import ir
+from numba.core import codegen, compiler, ir
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
@@ -32,6 +33,34 @@ class Expression(NamedTuple):
     argument_types: tuple[str, ...]
 
 
+class _InlinedLibrary(codegen.JITCodeLibrary):
+    """A helper only runs inlined in an entry function, so it needs no machine code of its own."""
+
+    codegen = SimpleNamespace(set_env=lambda *_: None)  # Numba would patch that code for calls from Python
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _UnoptimisedLibrary(_InlinedLibrary):
+    """Optimised only once, as part of the entry function: quicker to compile, but perhaps slower to run."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+
+def _pipeline_into(library: type) -> type:
+    class Pipeline(compiler.Compiler):
+        def compile_extra(self, function: Any) -> Any:
+            self.state.library = library(self.state.targetctx.codegen(), function.__qualname__)
+            return super().compile_extra(function)
+
+    return Pipeline
+
+
 def machine() -> tuple:
     return cpu_target.target_context.codegen().magic_tuple()
 
@@ -53,10 +82,11 @@ def _jit(function: Any, target: Target, fingerprint: str, **options: Any) -> Any
 def compile_kernel(kernel: Kernel, target: Target, key: str) -> tuple[Any, list[Any]]:
     """Numba's result for the entry function, and its dispatchers of the kernel and the helpers."""
     functions = []
+    pipeline = _pipeline_into(_InlinedLibrary if target.compiler == "cpu" else _UnoptimisedLibrary)
 
     def wrap(function: Any, fingerprint: str) -> Any:
         if (target, fingerprint) not in _helpers:
-            _helpers[target, fingerprint] = _jit(function, target, fingerprint, forceinline=True)
+            _helpers[target, fingerprint] = _jit(function, target, fingerprint, forceinline=True, pipeline_class=pipeline)
         functions.append(_helpers[target, fingerprint])
         return functions[-1]
 
