@@ -12,7 +12,8 @@ env: .venv/.ready
 
 .venv/.ready: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --no-compile --editable '.[test,$(GPU_EXTRA)]'
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[test,$(GPU_EXTRA)]'
 	touch $@
 
 lab: env
