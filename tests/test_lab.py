@@ -97,7 +97,7 @@ def test_a_folded_pass_switches_as_a_whole_and_opens_under_the_cursor(lab):
     assert moved == {processor.name for processor in lab.chain.processors if processor.stage == "soft pass"}
     lab.run.until("soft_doublets")
     assert "count_doublets#2" in lab.stepper.strip.value and "soft_doublets.min_pt" in lab.kernel.sliders
-    assert [trace["name"] for trace in lab.display.canvas.figure["data"]][1:] == ["hits", "taken", "doublets"]
+    assert [trace["name"] for trace in lab.display.canvas.value["data"]][1:] == ["hits", "taken", "doublets"]
 
 
 def test_memory_shows_what_is_stale_and_what_crossed(lab, device):
@@ -188,7 +188,7 @@ def test_a_failing_kernel_shows_as_text_and_can_be_mended(lab, finished, tmp_pat
         for panel in vars(lab).values()
         if isinstance(panel, Panel)
         for w in vars(panel).values()
-        if type(w).__name__ == "Html"
+        if type(w).__name__ in ("HTML", "ClickableHtml")
     ]
     assert sum("&lt;b&gt;x&lt;/b&gt;" in page for page in pages) >= 4
     assert not any("<b>x" in page or "<i>" in page for page in pages)
@@ -202,7 +202,7 @@ def test_the_classic_bug_is_followed_to_its_kernel_thread_and_line(chain, device
     lab.stepper.bug.value = True
     comparison = lab.differences.compare("cpu:1", device)
     assert "claim_hits_first_comer</b> causes" in lab.differences.details.value
-    assert [trace["name"] for trace in lab.display.canvas.figure["data"]][-1] == "their clusters"
+    assert [trace["name"] for trace in lab.display.canvas.value["data"]][-1] == "their clusters"
     page = lab.differences.export(tmp_path / "report.html").read_text(encoding="utf-8")
     assert "claim_hits_first_comer" in page and "<svg" in page and "<script" not in page and 'href="http' not in page
     lab.follow_difference()
@@ -285,7 +285,7 @@ def test_the_lab_follows_a_time_frame_through_every_kernel(tpc_chain, frame):
     lab, seen = reco.lab.Lab(tpc_chain, frame, "cpu"), set()
     for _ in tpc_chain.steps:
         lab.run.step()
-        seen |= {trace["name"] for trace in lab.display.canvas.figure["data"]}
+        seen |= {trace["name"] for trace in lab.display.canvas.value["data"]}
         assert not lab.display.error and lab.display.view == ("xy" if "hits" in lab.run else "pads")
     assert seen >= {
         "digits",

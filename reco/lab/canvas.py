@@ -3,29 +3,20 @@
 from __future__ import annotations
 
 import base64
-import functools
 from collections.abc import Callable
 from html import escape
-from pathlib import Path
 from typing import Any
 
-import anywidget
 import numpy as np
 import traitlets
 from plotly.offline import get_plotlyjs
 
+from reco.lab.scripted import Scripted, source
 from reco.plot.events import AXES, projected, ranges
 from reco.plot.marks import Mark, Scene
 from reco.plot.style import GREY, INK
 
 CLEAR, FAINT = "rgba(0,0,0,0)", "rgba(138,138,138,0.15)"
-
-
-@functools.cache
-def _script() -> str:
-    module = f"function (module, exports, define) {{{get_plotlyjs()}\n}}"
-    library = f"const bundle = {{exports: {{}}}};\n({module}).call(self, bundle, bundle.exports);"
-    return f"{library}\nconst Plotly = bundle.exports;\n{Path(__file__).with_name('canvas.js').read_text(encoding='utf-8')}"
 
 
 def _typed(values: np.ndarray, dtype: str) -> dict[str, str]:
@@ -87,17 +78,15 @@ def _layout(shown: Scene, view: str) -> dict[str, Any]:
     return layout | kept | axes | {"dragmode": "pan", "hovermode": "closest", "hoverdistance": 12}
 
 
-class Canvas(anywidget.AnyWidget):
-    figure = traitlets.Dict({"data": [], "layout": {}}).tag(sync=True)
-    height = traitlets.Int(370).tag(sync=True)
+class Canvas(Scripted):
+    _esm = source("canvas.js")
+    _library = traitlets.Unicode(get_plotlyjs()).tag(sync=True)
 
     def __init__(self, picked: Callable[..., None] = lambda **_: None) -> None:
-        self._esm = _script()
-        super().__init__()
-        self.on_msg(lambda _, content, __: picked(**content))
+        super().__init__({"data": [], "layout": {}}, picked)
 
     def show(self, shown: Scene, view: str) -> None:
-        self.figure = {"data": [_trace(mark, view) for mark in shown.marks if len(mark.xyz)], "layout": _layout(shown, view)}
+        self.value = {"data": [_trace(mark, view) for mark in shown.marks if len(mark.xyz)], "layout": _layout(shown, view)}
 
     def __repr__(self) -> str:
-        return f"<canvas with {self.figure['layout'].get('meta')}>"
+        return f"<canvas with {self.value['layout'].get('meta')}>"

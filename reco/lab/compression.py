@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import ipywidgets as widgets
+
 from reco import plot, tpc
 from reco.engine import places
 from reco.engine.run import Run
 from reco.lab import markup
-from reco.lab.panel import Html, RunPanel
+from reco.lab.panel import RunPanel
 
 
 class Compression(RunPanel):
     def __init__(self, run: Run, *, active: bool = True) -> None:
         super().__init__(run, active)
-        self.content = Html()
+        self.content = widgets.HTML()
         self.children = self.message, self.content
         self.refresh()
 

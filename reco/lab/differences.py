@@ -19,7 +19,8 @@ from reco.engine.places import Placement
 from reco.engine.run import Run
 from reco.lab import markup
 from reco.lab.canvas import Canvas
-from reco.lab.panel import Focus, Html, Panel, dropdown, focus_of, row
+from reco.lab.panel import Focus, Panel, dropdown, focus_of, row
+from reco.lab.scripted import ClickableHtml
 from reco.plot.comparisons import finding_html, summary_html
 from reco.plot.recording import TRACK_COLUMNS, Recording
 
@@ -45,10 +46,10 @@ class Differences(Panel):
         self.comparison: Comparison | None = None
         self.recording: Recording | None = None
         self.summary, self.map, self.details, self.tracks = (
-            Html(),
-            Html(lambda _, index: setattr(self, "finding", index)),
-            Html(),
-            Html(),
+            widgets.HTML(),
+            ClickableHtml(lambda _, index: setattr(self, "finding", index)),
+            widgets.HTML(),
+            widgets.HTML(),
         )
         self.canvas = Canvas() if own_display else None
         self.export_button = self.button("Export", self._export_here, "differences.export(path)", "download", "Writing.")

@@ -11,7 +11,7 @@ import traitlets
 from reco.engine.run import Run
 from reco.lab import markup
 from reco.lab.canvas import Canvas
-from reco.lab.panel import Html, RunPanel, number, row
+from reco.lab.panel import RunPanel, number, row
 from reco.plot.events import IMAGES, VIEWS, scene_of, usual_min_pt, views_of
 from reco.plot.marks import Mark, Scene, helices, hit_mark
 from reco.plot.module_scene import busiest_module
@@ -49,7 +49,7 @@ class Display(RunPanel):
             self._image_boxes = [
                 self.bound(name, number(name, widgets.BoundedIntText, max=end - 1)) for name, end in ends.items()
             ]
-        self.canvas, self.note = Canvas(self._picked), Html()
+        self.canvas, self.note = Canvas(self._picked), widgets.HTML()
         self.children = (
             row(self.bound("view", views), *self._space_boxes, *self._image_boxes),
             self.message,

@@ -16,7 +16,7 @@ from reco.engine.kernel import Kernel, source_of
 from reco.engine.run import Run
 from reco.engine.steps import Step, Version
 from reco.lab import markup
-from reco.lab.panel import Html, RunPanel
+from reco.lab.panel import RunPanel
 
 EXAMPLE_CAPABILITY = (9, 0)  # without a GPU, code is shown as for an H100
 
@@ -28,7 +28,7 @@ class KernelView(RunPanel):
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)
-        self.about, self.code, self.cuts = Html(), Html(), widgets.VBox()
+        self.about, self.code, self.cuts = widgets.HTML(), widgets.HTML(), widgets.VBox()
         self.sliders: dict[str, Any] = {}
         toggle = self.bound("show_ptx", widgets.Checkbox(description="Show the generated PTX and its registers", indent=False))
         self.children = self.message, self.about, self.cuts, toggle, self.code

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import itertools
 
+import ipywidgets as widgets
 import pandas as pd
 
 from reco import plot
 from reco.engine.run import Run
 from reco.lab import markup
-from reco.lab.panel import Html, RunPanel
+from reco.lab.panel import RunPanel
 
 
 def residence(run: Run) -> pd.DataFrame:
@@ -28,7 +29,7 @@ class Memory(RunPanel):
     def __init__(self, run: Run, *, active: bool = True) -> None:
         super().__init__(run, active)
         self.need_history()
-        self.content = Html()
+        self.content = widgets.HTML()
         self.children = self.message, self.content
         self.refresh()
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import ipywidgets as widgets
 import traitlets
 
 from reco.engine.check import Report, check
 from reco.engine.run import Run
 from reco.lab import markup
-from reco.lab.panel import Html, RunPanel, number, row
+from reco.lab.panel import RunPanel, number, row
 
 MOST_TOUCHES = 300
 
@@ -18,7 +19,7 @@ class Microscope(RunPanel):
     def __init__(self, run: Run, *, active: bool = True) -> None:
         super().__init__(run, active)
         self.need_history()
-        self.report, self.touches = Html(), Html()
+        self.report, self.touches = widgets.HTML(), widgets.HTML()
         checking = self.button("Check this kernel", self.check, "reco.check(chain, event, kernel)", "stethoscope", "Checking.")
         self.children = row(self.bound("thread", number("thread")), checking), self.message, self.report, self.touches
         self.refresh()

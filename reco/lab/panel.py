@@ -5,10 +5,8 @@ from __future__ import annotations
 import contextlib
 import weakref
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
-import anywidget
 import ipywidgets as widgets
 import traitlets
 
@@ -16,27 +14,9 @@ from reco.engine.errors import RecoError
 from reco.engine.run import NO_HISTORY, Run
 from reco.engine.steps import Step
 from reco.lab import markup
+from reco.lab.scripted import source
 
-
-class Html(anywidget.AnyWidget):
-    """HTML in which a click on an element with the id `act-NAME-NUMBER` calls `clicked(NAME, NUMBER)`."""
-
-    _css = Path(__file__).with_name("lab.css").read_text(encoding="utf-8")
-    _esm = """export default { render({ model, el }) {
-        const show = () => (el.innerHTML = model.get("value"));
-        el.classList.add("reco-html");
-        el.addEventListener("click", (event) => {
-            const target = event.target.closest("[id^='act-']");
-            if (target) model.send({ id: target.id });
-        });
-        model.on("change:value", show);
-        show();
-    } };"""
-    value = traitlets.Unicode().tag(sync=True)
-
-    def __init__(self, clicked: Callable[[str, int], None] = lambda *_: None) -> None:
-        super().__init__()
-        self.on_msg(lambda _, content, __: clicked(content["id"].split("-")[1], int(content["id"].split("-")[2])))
+STYLE = f"<style>{source('lab.css')}</style>"
 
 
 class Focus(traitlets.HasTraits):
@@ -57,10 +37,16 @@ class Panel(widgets.VBox):
     active = traitlets.Bool(True, help="False while it is in a hidden tab, where it does not redraw.")
 
     def __init__(self, active: bool) -> None:
+        self._style = widgets.HTML(STYLE, layout={"display": "none"})
         super().__init__(active=active)
         self.add_class("reco")
-        self.message, self._drawing, self._stale = Html(), False, False
+        self.message, self._drawing, self._stale = widgets.HTML(), False, False
         self.observe(lambda _: self.refresh() if self._stale else None, "active")
+
+    @traitlets.validate("children")
+    def _with_style(self, proposal: Any) -> tuple[Any, ...]:
+        """Any panel may be shown alone, so each brings the style sheet."""
+        return *(child for child in proposal.value if child is not self._style), self._style
 
     @property
     def error(self) -> bool:

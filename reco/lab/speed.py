@@ -10,7 +10,7 @@ import traitlets
 from reco import plot, qa
 from reco.engine.run import Run
 from reco.lab import markup
-from reco.lab.panel import Html, RunPanel, number, row
+from reco.lab.panel import RunPanel, number, row
 from reco.qa.costs import usual_placements
 
 ROUNDS = 2  # events for each lane
@@ -23,7 +23,7 @@ class Speed(RunPanel):
 
     def __init__(self, run: Run, *, active: bool = True) -> None:
         super().__init__(run, active)
-        self.content, self._measured_for, self._figures = Html(), None, ""
+        self.content, self._measured_for, self._figures = widgets.HTML(), None, ""
         self.costs: Any = None
         self.prediction: Any = None
         lanes = self.bound("lanes", number("Lanes", widgets.BoundedIntText, min=1, max=16))

@@ -11,7 +11,8 @@ from reco.engine.backends.place import Place
 from reco.engine.run import Run
 from reco.engine.steps import Step
 from reco.lab import markup
-from reco.lab.panel import Html, RunPanel, row
+from reco.lab.panel import RunPanel, row
+from reco.lab.scripted import ClickableHtml
 from reco.plot.style import place_colour
 from reco.tpc import selection
 from reco.tpc.detector import Tpc
@@ -42,7 +43,7 @@ class Stepper(RunPanel):
         self.bug = widgets.Checkbox(description="Classic bug", indent=False, layout={"width": "auto", "margin": "2px 10px"})
         self.bug.tooltip = "A teaching rule for association: the longest track wins, and the first comer breaks ties"
         self.on_change(self.bug, self.plant_classic_bug)
-        self.strip, self.status = Html(self._clicked), Html()
+        self.strip, self.status = ClickableHtml(self._clicked), widgets.HTML()
         self.children = row(*self.buttons.values(), self.bug), self.strip, self.status, self.message
         self.refresh()
 

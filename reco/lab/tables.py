@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
+import ipywidgets as widgets
 import traitlets
 
 from reco import plot, qa
 from reco.engine.errors import unknown
 from reco.engine.run import Run
 from reco.lab import markup
-from reco.lab.panel import Html, RunPanel, dropdown, number, row
+from reco.lab.panel import RunPanel, dropdown, number, row
 
 PAGE = 8  # rows
 LATEST = "(just written)"
@@ -26,7 +27,7 @@ class Tables(RunPanel):
         self.table_box = self.on_change(dropdown([LATEST], "table"), lambda name: setattr(self, "table", name))
         self.column_box = self.on_change(dropdown([], "column"), lambda name: setattr(self, "column", name))
         self.observe(self.refresh, ["table", "column"])
-        self.rows, self.picture = Html(), Html()
+        self.rows, self.picture = widgets.HTML(), widgets.HTML()
         paging = self.bound("first_row", number("from row", step=PAGE))
         self.children = row(self.table_box, paging), self.message, self.rows, row(self.column_box), self.picture
         self.refresh()

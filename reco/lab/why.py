@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
+import ipywidgets as widgets
 import pandas as pd
 import traitlets
 
 from reco import plot, qa
 from reco.engine.run import Run
 from reco.lab import markup
-from reco.lab.panel import Html, RunPanel, dropdown, row
+from reco.lab.panel import RunPanel, dropdown, row
 from reco.qa.matching import SOFT_PT
 from reco.qa.questions import detective, is_tpc
 
@@ -29,7 +30,7 @@ class Why(RunPanel):
         self.lost_box = self.on_change(
             dropdown([], "lost particle"), lambda chosen: setattr(self, "particle", int(chosen) if chosen else None)
         )
-        self.selection, self.verdict = Html(), Html()
+        self.selection, self.verdict = widgets.HTML(), widgets.HTML()
         self.children = self.message, self.selection, row(self.lost_box), self.verdict
         self.observe(self.refresh, "particle")
         self.focus.observe(self.refresh, "selected")
