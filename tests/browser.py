@@ -69,6 +69,15 @@ def jupyterlab(folder, notebook, theme="Light", height=768):
         server.wait()
 
 
+@contextlib.contextmanager
+def slowed(page, times):
+    """Makes the browser as slow as on a busy computer."""
+    devtools = page.context.new_cdp_session(page)
+    devtools.send("Emulation.setCPUThrottlingRate", {"rate": times})
+    yield
+    devtools.send("Emulation.setCPUThrottlingRate", {"rate": 1})
+
+
 def command(page, name):
     page.evaluate("name => jupyterapp.commands.execute(name).then(() => {})", name)
 

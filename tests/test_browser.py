@@ -3,8 +3,9 @@
 import contextlib
 
 import pytest
-from browser import CHROMIUM, click_track, command, jupyterlab, write_notebook
+from browser import CHROMIUM, click_track, command, jupyterlab, slowed, write_notebook
 
+MISSED_DEADLINE = "[anywidget] Failed to initialize model."
 CELL = """
 import numpy as np
 import reco
@@ -28,8 +29,9 @@ def test_step_move_click_and_find_the_planted_kernel(tmp_path):
     playwright = pytest.importorskip("playwright.sync_api")
     write_notebook(tmp_path / "lab.ipynb", CELL)
     with jupyterlab(tmp_path, "lab.ipynb") as (page, problems):
-        command(page, "notebook:run-cell")
-        page.wait_for_selector(".reco-canvas[data-drawn*='cells'] canvas")
+        with slowed(page, times=6):  # widgets that miss anywidget's deadline must still get their updates
+            command(page, "notebook:run-cell")
+            page.wait_for_selector(".reco-canvas[data-drawn*='cells'] canvas")
         page.click("[title='run.step()']")
         page.wait_for_selector("text=next is scan_module_cells")
 
@@ -53,4 +55,4 @@ def test_step_move_click_and_find_the_planted_kernel(tmp_path):
 
         page.click(".reco .lm-TabBar-tab >> text=Tables")
         page.wait_for_selector(".reco p >> text='<b>x</b>'")
-        assert problems == []
+        assert [problem for problem in problems if MISSED_DEADLINE not in problem] == []
