@@ -133,14 +133,16 @@ def die_of_large_clusters(clusters: Clusters, sizes: rk.Out[Sizes]) -> None:
         os._exit(1)
 
 
-def test_an_event_that_kills_its_workers_is_named(tmp_path):
+def test_an_event_that_kills_its_workers_is_named_and_no_other(tmp_path):
     distributed, dask = pytest.importorskip("distributed"), pytest.importorskip("dask")
-    folder = write_events(tmp_path / "in", range(8))  # two for each task, so that the culprit has an innocent neighbour
+    folder = write_events(tmp_path / "in", range(16))  # four for each task, so that the culprit has innocent neighbours
     (folder / "pixels005.csv").write_text("ch0,ch1\n" + "".join(f"40,{k}\n" for k in range(41)))
     chain = reco.chain(reco.read(folder / "pixels000.csv").detector).insert(die_of_large_clusters)
-    with dask.config.set({"distributed.scheduler.allowed-failures": 0}):
+    # All tasks wait at the worker, and Dask gives up on each of them when it dies.
+    with dask.config.set({"distributed.scheduler.allowed-failures": 0, "distributed.scheduler.worker-saturation": "inf"}):
         cluster = distributed.LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
     with cluster, pytest.warns(UserWarning, match="pixels005.csv is left out: every worker"):
         report = reco.run_files(folder, tmp_path / "out.parquet", chain, "cpu", scheduler=cluster.scheduler_address)
-    assert list(report.digests) == [0, 1, 2, 3, 4, 6, 7]
+    good = [number for number in range(16) if number != 5]
+    assert written(tmp_path / "out.parquet") == (good, cluster_counts(good)) and len(report.failed) == 1
     assert json.loads(ak.from_parquet(tmp_path / "out.parquet").provenance[0])["configuration"] == configuration_hash(chain)

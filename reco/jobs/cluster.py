@@ -9,7 +9,7 @@ import numbers
 import threading
 import warnings
 from collections import deque
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,8 @@ IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"  #
 MOST_WORKERS = 1024
 FILES_IN_A_TASK = 8  # times the batch, at most; a worker that dies loses only the events that it has not finished
 TASKS_FOR_A_WORKER = 4  # at least, so that all finish at about the same time
+
+Outcome = tuple[list[Result], list[str]]  # of a task, with its warnings
 
 _one_task = threading.Lock()  # a task has lanes of its own, which fill the worker
 
@@ -51,8 +53,8 @@ def own_share(name: str, worker: int, workers: int) -> str:
     return f"gpu:{worker % next(count for count in itertools.count(1) if places.gpu_problem(count))}"
 
 
-def _task(parcel: Parcel, origins: list[Path], on: Placement, local_workers: int) -> tuple[list[Result], list[str]] | RecoError:
-    """With the warnings. An error is returned, since Dask would log one that is raised."""
+def _task(parcel: Parcel, origins: list[Path], on: Placement, local_workers: int) -> Outcome | RecoError:
+    """An error is returned, since Dask would log one that is raised."""
     with _one_task, warnings.catch_warnings(record=True) as caught:
         try:
             if local_workers:
@@ -83,6 +85,34 @@ def _client(scheduler: Any, workers: Any) -> Iterator[Any]:
             yield client
 
 
+def _outcome(future: Any) -> Outcome | None:
+    """None if Dask gave the task up, because its workers died."""
+    try:
+        outcome = future.result()
+    except dask_distributed().KilledWorker:
+        return None
+    except (OSError, dask_distributed().CancelledError) as error:
+        raise RecoError(f"Lost the cluster: {error}. Run the job again to resume it.") from error
+    if isinstance(outcome, RecoError):
+        raise outcome
+    return outcome
+
+
+def _outcomes(groups: list[Sequence[Path]], submit: Callable[[Sequence[Path]], Any]) -> Iterator[Outcome]:
+    """Dask also gives up on tasks that only waited at the workers that died. So a file is blamed only if it ran alone."""
+    futures = deque(map(submit, groups))
+    while futures and (outcome := _outcome(futures[0])):
+        futures.popleft()
+        yield outcome
+    rest = [_outcome(futures.popleft()) for _ in range(len(futures))]
+    for group, outcome in zip(groups[len(groups) - len(rest) :], rest, strict=True):
+        if outcome:
+            yield outcome
+        else:
+            for origin in group:
+                yield _outcome(submit([origin])) or ([Failed(str(origin), "every worker that took it died.")], [])
+
+
 def results_from_workers(
     job: bytes, origins: Sequence[Path], on: Placement, batch: int, scheduler: Any, workers: int | None
 ) -> Generator[Result, None, None]:
@@ -90,25 +120,11 @@ def results_from_workers(
     with _client(scheduler, workers) as client:
         parcel = client.submit(Parcel, job, pure=False)
 
-        def submit(group: Sequence[Path]) -> tuple[Sequence[Path], Any]:
-            return group, client.submit(_task, parcel, [path.absolute() for path in group], on, workers or 0, pure=False)
+        def submit(group: Sequence[Path]) -> Any:
+            return client.submit(_task, parcel, [path.absolute() for path in group], on, workers or 0, pure=False)
 
         size = max(min(len(origins) // (TASKS_FOR_A_WORKER * len(client.nthreads()) or 1), FILES_IN_A_TASK * batch), 1)
-        tasks = deque(submit(origins[first : first + size]) for first in range(0, len(origins), size))
-        while tasks:
-            group, future = tasks.popleft()
-            try:
-                outcome = future.result()
-            except dask_distributed().KilledWorker:
-                if len(group) == 1:
-                    yield Failed(str(group[0]), "every worker that took it died.")
-                else:
-                    tasks.extendleft(reversed([submit([origin]) for origin in group]))
-                continue
-            except (OSError, dask_distributed().CancelledError) as error:
-                raise RecoError(f"Lost the cluster: {error}. Run the job again to resume it.") from error
-            if isinstance(outcome, RecoError):
-                raise outcome
-            for message in outcome[1]:
+        for results, messages in _outcomes([origins[first : first + size] for first in range(0, len(origins), size)], submit):
+            for message in messages:
                 warnings.warn(message, stacklevel=1)
-            yield from outcome[0]
+            yield from results
