@@ -33,6 +33,11 @@ def event():
 
 
 @pytest.fixture(scope="session")
+def crowded():
+    return reco.simulate(collisions=100, seed=11)
+
+
+@pytest.fixture(scope="session")
 def chain(event):
     return reco.chain(event.detector)
 

@@ -1,8 +1,11 @@
 """The TPC's chain against truth, ALICE's own tracks, and itself on other places."""
 
+import functools
+
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import GPU
 
 import reco
 from reco import kernels as rk
@@ -12,6 +15,16 @@ from reco.tpc.event import TimeFrame
 
 def muons(**given):
     return reco.simulate("tpc", muons=given, noise=0, rate=500, on="cpu")
+
+
+@functools.cache
+def only_noise(noise):
+    return reco.simulate("tpc", collisions=0, noise=noise, on="cpu")
+
+
+@functools.cache
+def one_muon():
+    return muons(pt=0.5, eta=0.2, phi=0.32)
 
 
 @pytest.fixture(scope="module")
@@ -87,7 +100,7 @@ def test_a_track_with_a_gap_is_merged(tpc_chain):
 
 @pytest.mark.parametrize("noise", [0, 1])
 def test_a_frame_without_tracks_gives_empty_tables(noise, tpc_chain, tpc_run, on):
-    run = tpc_chain.run(reco.simulate("tpc", collisions=0, noise=noise, on="cpu"), on)
+    run = tpc_chain.run(only_noise(noise), on)
     assert len(run["tracks"]) == 0 and run["tracks"].type.content == tpc_run["tracks"].type.content
     assert (len(run.event.digits) > 0) == bool(noise)
 
@@ -179,9 +192,7 @@ def test_alices_own_tracks_are_found(data):
     ],
 )
 def test_why_lost_names_the_kernel_and_the_cut(setting, value, kernel, tpc_chain):
-    verdict = reco.qa.why_lost(
-        tpc_chain.with_settings({setting: value}).start(muons(pt=0.5, eta=0.2, phi=0.32), "cpu").finish(), 0
-    )
+    verdict = reco.qa.why_lost(tpc_chain.with_settings({setting: value}).start(one_muon(), "cpu").finish(), 0)
     assert (verdict.kernel, verdict.cut, verdict.threshold) == (kernel, setting, value) and verdict.value < value
 
 
@@ -193,17 +204,20 @@ def test_every_particle_and_cluster_has_an_explanation(tpc_run):
     assert contest.track == 5 and contest.bids.outcome.iloc[0] == "won it"
 
 
-def test_the_simulation_is_the_same_everywhere_and_follows_its_seed(frame, on):
-    if on != "emulated":  # compiling it a second time would take longer than all these tests
-        again = reco.simulate("tpc", collisions=2, multiplicity=15, seed=3, on="cpu:1" if on == "cpu" else on)
-        assert again.digits.tolist()[::50] == frame.digits.tolist()[::50] and np.array_equal(
-            again.truth.labels, frame.truth.labels
-        )
-    assert len(muons(pt=1).digits) != len(reco.simulate("tpc", muons={"pt": 1}, noise=0, rate=500, seed=2, on="cpu").digits)
+@pytest.mark.parametrize("place", ["cpu:1", GPU])  # compiling it for `emulated` would take longer than all these tests
+def test_the_simulation_is_the_same_everywhere(frame, place):
+    again = reco.simulate("tpc", collisions=2, multiplicity=15, seed=3, on=place)
+    assert all(np.array_equal(again.digits[name], frame.digits[name]) for name in frame.digits.fields)
+    assert np.array_equal(again.truth.labels, frame.truth.labels)
+
+
+def test_the_simulation_follows_its_seed():
+    other = reco.simulate("tpc", muons={"pt": 0.5, "eta": 0.2, "phi": 0.32}, noise=0, rate=500, seed=2, on="cpu")
+    assert len(other.digits) != len(one_muon().digits)
 
 
 def test_simulated_noise_and_diffusion_are_as_described(tpc_chain):
-    quiet = reco.simulate("tpc", collisions=0, on="cpu")
+    quiet = only_noise(1)
     assert len(quiet.digits) / (36 * 14_560 * quiet.bins) == pytest.approx(0.00135, rel=0.02)
     for z0, drift in ((2300, 200), (100, 2400)):
         run = tpc_chain.run(muons(pt=50, phi=np.pi / 18 + np.arange(18) * np.pi / 9, z0=z0), "cpu")

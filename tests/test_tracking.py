@@ -35,9 +35,8 @@ def test_doublets_are_those_of_a_search_through_all_pairs(pixel_chain, event):
     assert len(surely) > 4000 and surely <= found <= maybe
 
 
-def test_efficiency_and_fakes_on_simulated_collisions():
-    event = reco.simulate(collisions=100, seed=11)
-    figures = match(reco.chain(event.detector, pixels_only=True).run(event, "cpu")).summary()
+def test_efficiency_and_fakes_on_simulated_collisions(pixel_chain, crowded):
+    figures = match(pixel_chain.run(crowded, "cpu")).summary()
     assert figures["efficiency"] > 0.98 and figures["efficiency_soft"] > 0.96 and figures["fake_rate"] < 0.012
 
 
@@ -118,11 +117,10 @@ def test_a_flooded_module_leaves_finite_tracks_and_one_digest(chain, event, fini
     assert run.digest() == chain.run(flooded, "cpu:1").digest()
 
 
-def test_too_many_doublets_for_the_memory_limit(on):
-    event = reco.simulate(collisions=100, seed=11)
+def test_too_many_doublets_for_the_memory_limit(crowded, on):
     loose = {"doublets.max_slope_mismatch": 1e3, "doublets.min_skipping_pt": 0.05, "doublets.min_pt": 0.05}
     with pytest.raises(reco.RecoError, match=r"doublets needs [\d,]+ rows .* limit is 30,000,000 bytes"):
-        reco.chain(event.detector, settings=loose, memory_limit=30_000_000).run(event, on)
+        reco.chain(crowded.detector, settings=loose, memory_limit=30_000_000).run(crowded, on)
 
 
 def test_the_trackml_event(data, on):

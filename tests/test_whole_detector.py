@@ -11,11 +11,6 @@ from reco.io.resources import shipped
 
 
 @pytest.fixture(scope="module")
-def crowded():
-    return reco.simulate(collisions=100, seed=11)
-
-
-@pytest.fixture(scope="module")
 def crowded_run(chain, crowded):
     return chain.start(crowded, "cpu").finish()
 

@@ -41,10 +41,15 @@ def test_a_cut_of_track_following_gets_the_blame(setting, threshold):
     assert "(layer 3)" in verdict.reason and (verdict.value > threshold) == (".max_" in setting)
 
 
+@pytest.fixture(scope="module")
+def busy():
+    return reco.simulate(collisions=60, seed=5)
+
+
 @pytest.mark.parametrize("options", [{}, {"pixels_only": True}, {"seeding": "middle-hit"}, {"seeding": "truth"}], ids=str)
-def test_every_lost_particle_gets_a_verdict(options):
+def test_every_lost_particle_gets_a_verdict(options, busy):
     chain = reco.chain("silicon", **options)
-    detective = Detective(chain.start(reco.simulate(collisions=60, seed=5), "cpu").finish())
+    detective = Detective(chain.start(busy, "cpu").finish())
     lost = detective.matches.particles.query("track < 0")
     kernels = {detective.why_lost(particle).kernel for particle in lost.index}
     assert len(kernels) > 2 and kernels <= {step.name for step in chain.steps}
@@ -59,9 +64,9 @@ def round_qualities(i: int, qualities: rk.InOut[tables.Qualities]) -> None:
 @pytest.mark.parametrize(
     ("rule", "words"), [("total-order", ["its lower row", "higher quality", "only bidder"]), ("first-comer", ["came first"])]
 )
-def test_a_clusters_contest_lists_its_bidders_and_the_rule(rule, words):
+def test_a_clusters_contest_lists_its_bidders_and_the_rule(rule, words, crowded):
     chain = reco.chain("silicon", pixels_only=True, association=rule).insert(round_qualities, after="fit")
-    run = chain.start(reco.simulate(collisions=100), "cpu").finish()
+    run = chain.start(crowded, "cpu").finish()
     holders, decisions = run["candidates"].hits.tolist(), ""
     for cluster in np.flatnonzero(run.columns("assignments")["track"] >= 0)[::60]:
         contest = why_assigned(run, cluster)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import functools
+import math
 import numbers
 import re
 from dataclasses import dataclass
@@ -179,7 +180,7 @@ def layout(table: type[Table]) -> tuple:
 
 
 def row_bytes(table: type[Table]) -> int:
-    return sum(c.dtype.itemsize * int(np.prod(c.shape)) for c in table.table_columns.values())
+    return sum(c.dtype.itemsize * math.prod(c.shape) for c in table.table_columns.values())
 
 
 def canonical_bits(values: np.ndarray) -> np.ndarray:

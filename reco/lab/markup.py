@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import html
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -68,6 +69,7 @@ def place(name: str, words: str | None = None) -> Markup:
     return Markup(f'<span class="reco-dot" style="background:{place_colour(name)}"></span>{text(words or name)}')
 
 
+@functools.lru_cache(maxsize=256)
 def python(source: str) -> str:
     """A long line wraps, and goes on further in than it began."""
     coloured = highlight(source, PythonLexer(stripnl=False), HtmlFormatter(nowrap=True)).splitlines()
