@@ -13,8 +13,8 @@ from reco.qa.questions import detective
 from reco.tpc.event import TimeFrame
 
 
-def muons(**given):
-    return reco.simulate("tpc", muons=given, noise=0, rate=500, on="cpu")
+def muons(seed=1, **given):
+    return reco.simulate("tpc", muons=given, noise=0, rate=500, seed=seed, on="cpu")
 
 
 @functools.cache
@@ -23,8 +23,8 @@ def only_noise(noise):
 
 
 @functools.cache
-def one_muon():
-    return muons(pt=0.5, eta=0.2, phi=0.32)
+def one_muon(seed=1):
+    return muons(seed, pt=0.5, eta=0.2, phi=0.32)
 
 
 @pytest.fixture(scope="module")
@@ -212,8 +212,7 @@ def test_the_simulation_is_the_same_everywhere(frame, place):
 
 
 def test_the_simulation_follows_its_seed():
-    other = reco.simulate("tpc", muons={"pt": 0.5, "eta": 0.2, "phi": 0.32}, noise=0, rate=500, seed=2, on="cpu")
-    assert len(other.digits) != len(one_muon().digits)
+    assert len(one_muon(seed=2).digits) != len(one_muon().digits)
 
 
 def test_simulated_noise_and_diffusion_are_as_described(tpc_chain):

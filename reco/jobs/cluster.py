@@ -104,6 +104,7 @@ def _outcomes(groups: list[Sequence[Path]], submit: Callable[[Sequence[Path]], A
     while futures and (outcome := _outcome(futures[0])):
         futures.popleft()
         yield outcome
+    # Fetch and drop all others first: Dask would compute again what a dying worker held, and the file would not be alone.
     rest = [_outcome(futures.popleft()) for _ in range(len(futures))]
     for group, outcome in zip(groups[len(groups) - len(rest) :], rest, strict=True):
         if outcome:
