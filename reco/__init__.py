@@ -6,8 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
-from reco import tpc
+from reco import barrel, tpc
 from reco.alone import associate, cluster, fit
+from reco.barrel.chains import barrel_chain
+from reco.barrel.detector import Barrel
 from reco.engine.chain import Chain
 from reco.engine.check import check
 from reco.engine.checkpoint import Stranded
@@ -29,12 +31,12 @@ from reco.sim.simulate import simulate
 from reco.tpc.chains import WORKFLOWS, tpc_chain
 from reco.tpc.dedx import BY_BITS
 from reco.tpc.detector import Tpc
-from reco.tracking.first_comer import claim_hits_first_comer
 
 __version__ = "0.1.0"
 __all__ = [
     "RecoError",
     "associate",
+    "barrel",
     "chain",
     "check",
     "cluster",
@@ -99,20 +101,28 @@ def chain(
         if not isinstance(value, str) or value not in known:
             raise unknown(what, value, known)
     described = detector if isinstance(detector, BareModules) else read_detector(detector)
-    common = {"math": math, "settings": settings, "memory_limit": memory_limit, "limits": limits, "specialise": specialise}
-    silicon = {"pixels_only": bool(pixels_only), "seeding": seeding, "fit": fit}
-    if isinstance(described, Tpc):
+    silicon: dict[str, Any] = {"pixels_only": bool(pixels_only), "seeding": seeding, "fit": fit}
+    in_tpc: dict[str, Any] = {"charge_bits": charge_bits, "workflow": workflow}
+    common: dict[str, Any] = {"math": math, "settings": settings, "memory_limit": memory_limit, "limits": limits}
+    common |= {"specialise": specialise, "options": {"association": association}}
+    first_comer = association == "first-comer"
+    if charge_bits not in list(BY_BITS):
+        raise RecoError(f"charge_bits is 16 or 32, not {charge_bits!r}.")
+    in_tpc["charge_bits"] = int(charge_bits)
+    if isinstance(described, Barrel):
+        common["options"] |= silicon | in_tpc
+        its = silicon_chain(described.its, first_comer=first_comer, **silicon)
+        built = barrel_chain(described, its, tpc_chain(described.tpc, first_comer=first_comer, **in_tpc), **common)
+    elif isinstance(described, Tpc):
         if silicon != {"pixels_only": False, "seeding": "automaton", "fit": "kalman"}:
             raise RecoError(f"pixels_only, seeding and fit are for silicon detectors, and {described.name} is a TPC.")
-        if charge_bits not in list(BY_BITS):
-            raise RecoError(f"charge_bits is 16 or 32, not {charge_bits!r}.")
-        options = {"association": association, "charge_bits": int(charge_bits), "workflow": workflow}
-        built = tpc_chain(described, charge_bits, association == "first-comer", workflow, options=options, **common)
+        common["options"] |= in_tpc
+        built = tpc_chain(described, first_comer=first_comer, **in_tpc, **common)
     elif (charge_bits, workflow) != (32, "tracking"):
         raise RecoError(f"charge_bits and workflow are for a TPC, and {described.name} is a silicon detector.")
     else:
-        built = silicon_chain(described, pixels_only, seeding, fit, options=silicon | {"association": association}, **common)
-        built = built.replace("claim_hits", claim_hits_first_comer) if association == "first-comer" else built
+        common["options"] = silicon | common["options"]
+        built = silicon_chain(described, first_comer=first_comer, **silicon, **common)
     return built if products is None else built.only(*[products] if isinstance(products, str) else products)
 
 

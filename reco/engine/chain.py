@@ -22,7 +22,7 @@ from reco.engine.pool import Pool
 from reco.engine.run import Run
 from reco.engine.steps import Plan, Processor, Step, Version
 from reco.engine.stream import Stream, checked_switches
-from reco.engine.table import Access, Column, Columns, ListOf, Table, checked_setting
+from reco.engine.table import Column, Columns, ListOf, Table, checked_setting
 
 MATH_MODES = ("exact", "fast")
 PLACE_KINDS = ("cpu", "gpu", "emulated", "python")
@@ -87,9 +87,9 @@ class Chain:
         names = [processor.name for processor in self.processors]
         if twice := {name for name in names if names.count(name) > 1}:
             raise RecoError(f"Two processors are named {twice.pop()}.")
-        for kernel in self.kernels:
-            if updated := [table for table in kernel.tables(Access.INOUT) if table in self.constants]:
-                raise RecoError(f"{kernel.name} updates {updated[0].table_name}, which is constant. Write a new table instead.")
+        for step in self.steps:
+            if updated := [a.before for a in step.arguments if a.before and a.after and a.before.table in self.constants]:
+                raise RecoError(f"{step.kernel_name} updates {updated[0].name}, which is constant. Write a new table instead.")
         self.kept = frozenset(self.results())
         self.settings: dict[str, Setting] = {}
         defaults = {f"{p.name}.{name}": value for p in self.processors for name, value in p.defaults.items()}
@@ -143,16 +143,15 @@ class Chain:
 
     def replace(self, name: str, kernel: Kernel) -> Chain:
         """The chain with `kernel` in place of every launch of another. The old name still finds it."""
-        old = {step.kernel for step in self.find(name) if step.processor != name}
+        old = {(step.scope, step.kernel) for step in self.find(name) if name not in (step.processor, step.scope)}
         if not old:
             raise RecoError(f"{name} is a processor. Name one of its kernels.")
         changed = self.with_processors(
-            dataclasses.replace(p, kernels=[kernel if k in old else k for k in p.kernels]) for p in self.processors
+            dataclasses.replace(p, kernels=[kernel if (p.scope.name, k) in old else k for k in p.kernels])
+            for p in self.processors
         )
-        gone = {k.name for k in old}
-        changed._aliases = {a: kernel.name if n in gone else n for a, n in self._aliases.items()} | dict.fromkeys(
-            gone, kernel.name
-        )
+        renamed = {p.name_of(k): p.name_of(kernel) for p in self.processors for k in p.kernels if (p.scope.name, k) in old}
+        changed._aliases = {alias: renamed.get(now, now) for alias, now in self._aliases.items()} | renamed
         return changed
 
     def insert(self, *kernels: Kernel, after: str | None = None, before: str | None = None) -> Chain:
@@ -225,11 +224,11 @@ class Chain:
         return [final[table.table_name] for table in (*self.products, *self.extras)]
 
     def find(self, name: str) -> list[Step]:
-        """The steps of a processor, every launch of a kernel, or the one step with a name such as `evolve#2`."""
-        for wanted in (name, self._aliases.get(name)):
-            if found := [step for step in self.steps if wanted in (step.processor, step.label, step.kernel.name)]:
+        """The steps of a scope or a processor, every launch of a kernel, or the one step with a name such as `evolve#2`."""
+        for wanted in filter(None, (name, self._aliases.get(name))):
+            if found := [step for step in self.steps if wanted in (step.scope, step.processor, step.label, step.kernel_name)]:
                 return found
-        raise unknown("kernel or processor", name, [name for step in self.steps for name in (step.processor, step.kernel.name)])
+        raise unknown("kernel or processor", name, [name for step in self.steps for name in (step.processor, step.kernel_name)])
 
     def start(self, event: Event, on: Placement = "auto") -> Run:
         """A run that waits before the first kernel and keeps every table, for stepping and looking."""
@@ -272,7 +271,7 @@ class Chain:
             if (first := first_with.setdefault(tuple(p.kernels for p in processors), span)) != span and stage:
                 listed[stage] = f"{span}, with the kernels of {first}"
             else:
-                listed |= {p.name: ", ".join(dict.fromkeys(kernel.name for kernel in p.kernels)) for p in processors}
+                listed |= {p.name: ", ".join(dict.fromkeys(map(p.name_of, p.kernels))) for p in processors}
         width = max(map(len, listed), default=0)
         indent = " " * (width + 4)
         lines = [textwrap.fill(f"  {name:{width}}  {kernels}", 100, subsequent_indent=indent) for name, kernels in listed.items()]

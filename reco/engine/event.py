@@ -28,6 +28,9 @@ class Event:
             raise RecoError(f"The chain needs the table {table.table_name}, which the event does not have.")
         return self.tables[table]
 
+    def part(self, name: str) -> Event:
+        raise RecoError(f"This event is of a single detector, and has no part {name!r}.")
+
     @property
     def is_on_host(self) -> bool:
         return all(isinstance(values, np.ndarray) for columns in self.tables.values() for values in columns.values())

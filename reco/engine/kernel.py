@@ -139,7 +139,7 @@ def source_of(function: Callable[..., object]) -> str:
 
 def is_built_in(definition: Callable[..., object]) -> bool:
     return str(definition.__module__).startswith(
-        ("reco.engine.", "reco.silicon.", "reco.tpc.", "reco.tracking.", "reco.sim.", "reco.qa.")
+        ("reco.engine.", "reco.silicon.", "reco.tpc.", "reco.barrel.", "reco.tracking.", "reco.sim.", "reco.qa.")
     )
 
 

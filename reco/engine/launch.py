@@ -79,10 +79,14 @@ def check_pairs(step: Step, outcome: Outcome, place: Place) -> None:
     """After a scan, refuse an input whose combinations would keep the next kernels busy for hours."""
     ranges: Any = step.kernel.over
     if outcome.total is not None and outcome.total**2 > ranges.most_pairs:
-        counts = place.memory.to_host(outcome.written[step.writes[0]].live()["count"])
-        if (pairs := int(np.square(counts, dtype=float).sum())) > ranges.most_pairs:
+        memory, counts = place.memory, outcome.written[step.writes[0]].live()["count"]
+        counts = counts if memory.xp else memory.to_host(counts)  # on a GPU only the sum comes to the host
+        with memory.current():
+            pairs = int(np.square(counts, dtype=float).sum())
+        if pairs > ranges.most_pairs:
+            counts = memory.to_host(counts) if memory.xp else counts
             raise RecoError(
-                f"The event is too crowded for {step.processor}: the table {ranges.table_name} makes {pairs:.2g} pairs, "
+                f"The event is too crowded for {step.processor}: the table {step.writes[0].name} makes {pairs:.2g} pairs, "
                 f"and the limit is {ranges.most_pairs:.2g}. Its row {counts.argmax()} alone holds {counts.max():,}. "
                 "Check the input's units and the cuts. To go on anyway, use limits=False, or --no-limits."
             )

@@ -127,7 +127,7 @@ def touches_table(touches: list[Touch], block: bool) -> pd.DataFrame:
 
 def writer_of(step: Step, store: Store, table: str, row: int, seconds: float = 3.0) -> int | None:
     """A thread that writes a row of a table, if one is found in time. The thread of the same number is tried first."""
-    arguments = [p.name for p in step.kernel.parameters if p.table.table_name == table]
+    arguments = [p.name for p, a in zip(step.kernel.parameters, step.arguments, strict=True) if a.version.name == table]
     writers, deadline, threads = list[int](), time.perf_counter() + seconds, store.rows(step.threads)
 
     def note(touch: Touch) -> None:

@@ -87,14 +87,15 @@ def worked_out(chain: Chain, on: Placement) -> Placed:
 
 
 def assign(chain: Chain, on: Placement, before: list[Place]) -> list[Place]:
-    """A place for each step. The narrowest rule wins: a launch, a kernel, a processor, then "*"; else it stays."""
+    """A place for each step. The narrowest rule wins: a launch, a kernel, a processor, a scope, then "*"; else it stays."""
     rules = dict(on) if isinstance(on, Mapping) else {"*": on}
     chosen = [place(rules.pop("*"))] * len(chain.steps) if "*" in rules else list(before)
-    processors = [processor.name for processor in chain.processors]
-    for name in sorted(rules, key=lambda name: (name not in processors, "#" in str(name))):
+    scopes = {processor.scope.name for processor in chain.processors}
+    groups = scopes | {processor.name for processor in chain.processors}
+    for name in sorted(rules, key=lambda name: (name not in scopes, name not in groups, "#" in str(name))):
         for step in chain.find(name):
             chosen[step.index] = place(rules[name])
-            if name not in processors and not _suits(step.kernel.only_on, chosen[step.index]):
+            if name not in groups and not _suits(step.kernel.only_on, chosen[step.index]):
                 raise RecoError(f"{step.name} works on whole arrays, and runs only on {step.kernel.only_on}.")
     tainted = False  # a user's kernel has written a table that built-in kernels take row numbers from
     for step in chain.steps:

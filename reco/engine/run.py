@@ -150,7 +150,7 @@ class Run:
     def until(self, name: str, *, before: bool = False) -> Run:
         """Stop just after a processor or a kernel's next launch, or just `before` it. If that is past, go back to it."""
         found = self.chain.find(name)
-        if name == found[0].processor:
+        if name in (found[0].processor, found[0].scope):
             return self.go_to(found[0].index if before else found[-1].index + 1)
         step = next((step for step in found if step.index >= self.position), found[0])
         return self.go_to(step.index + (not before))
@@ -229,6 +229,12 @@ class Run:
         earlier = copy.copy(self)
         earlier.store, earlier.launches, earlier.replayed, earlier._observers = self.store, self.launches[:position], None, []
         return earlier
+
+    def part(self, name: str) -> Run:
+        """One detector of several, such as "tpc", as a run of that detector alone. It stands where this one stands now."""
+        from reco.engine.part import part_of
+
+        return part_of(self, name)
 
     def replayable(self, kernel: str | None) -> Step:
         step = self.chain.find(kernel)[0] if kernel else self.chain.steps[max(self.position - 1, 0)]

@@ -5,11 +5,12 @@ from __future__ import annotations
 import typing
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from reco.engine.errors import RecoError
 from reco.engine.kernel import Kernel, Scan
-from reco.engine.table import Access, Appended, Settings, Table, Total
+from reco.engine.scope import NO_SCOPE, Scope
+from reco.engine.table import Access, Appended, RowRule, Settings, Table, Total
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Processor:
     """A named group of kernels. Each processor has its own values for the settings that its kernels read.
 
     defaults: values in place of those that the settings declare. stage: a name that neighbouring processors share.
+    rows: rules in place of those that the tables which it writes declare.
     """
 
     name: str
@@ -24,12 +26,21 @@ class Processor:
     description: str = ""
     defaults: Mapping[str, float] = field(default_factory=dict, hash=False)
     stage: str = ""
+    rows: Mapping[type[Table], RowRule] = field(default_factory=dict, hash=False)
+    scope: Scope = NO_SCOPE
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "kernels", tuple(self.kernels))
         for kernel in self.kernels:
             if not isinstance(kernel, Kernel):
                 raise RecoError(f"{kernel!r} in the processor {self.name} is not a kernel. Decorate it with @kernel(over=...).")
+
+    def within(self, scope: Scope) -> Processor:
+        return replace(self, name=scope.named(self.name), stage=f"{scope.name} {self.stage}".strip(), scope=scope)
+
+    def name_of(self, kernel: Kernel) -> str:
+        """A kernel of your own keeps its name in any scope."""
+        return self.scope.named(kernel.name) if kernel.built_in else kernel.name
 
     def __repr__(self) -> str:
         return f"<processor {self.name}: {', '.join(dict.fromkeys(kernel.name for kernel in self.kernels))}>"
@@ -81,6 +92,12 @@ class Step:
     arguments: tuple[Argument, ...]
     total: Size | None  # what a scan counts
     needs: frozenset[Version]  # what it reads, and what gives its tables their sizes
+    scope: str = ""
+
+    @property
+    def kernel_name(self) -> str:
+        """With its scope's name in front."""
+        return self.name.partition("#")[0]
 
     @property
     def label(self) -> str:
@@ -110,9 +127,8 @@ class Plan:
         launches: Counter[str] = Counter()
         for processor in processors:
             for kernel in processor.kernels:
-                launches[kernel.name] += 1
-                name = kernel.name if launches[kernel.name] == 1 else f"{kernel.name}#{launches[kernel.name]}"
-                self.steps.append(self._step(kernel, name, processor.name))
+                launches[name := processor.name_of(kernel)] += 1
+                self.steps.append(self._step(kernel, name if launches[name] == 1 else f"{name}#{launches[name]}", processor))
         self.last_use = {version: step.index for step in self.steps for version in step.reads + step.writes}
         for name, count in Counter(table.table_name for table in self._latest).items():
             if count > 1:
@@ -144,13 +160,15 @@ class Plan:
             self._visible[position] = {version.name: version for version in (*self.given.values(), *written)}
         return self._visible[position]
 
-    def _step(self, kernel: Kernel, name: str, processor: str) -> Step:
-        index, fresh = len(self.steps), kernel.tables(Access.OUT)
+    def _step(self, kernel: Kernel, name: str, processor: Processor) -> Step:
+        index, scoped = len(self.steps), processor.scope.table
+        fresh, over = [scoped(table) for table in kernel.tables(Access.OUT)], scoped(kernel.over)
+        rules = {scoped(table): rule for table, rule in processor.rows.items()}
         sizes, needs = dict[type[Table], Size](), set[Version]()
 
         def existing(table: type[Table]) -> Version:
             if issubclass(table, Settings):
-                return self.settings.setdefault((processor, table), Version(table, f"{processor} settings", Size(1)))
+                return self.settings.setdefault((processor.name, table), Version(table, f"{processor.name} settings", Size(1)))
             if table not in self._latest:
                 raise RecoError(f"{name} needs the table {table.table_name}, but no earlier kernel writes it.")
             needs.add(self._latest[table])
@@ -160,32 +178,34 @@ class Plan:
             return fresh_size(table) if table in fresh else existing(table).size
 
         def fresh_size(table: type[Table]) -> Size:
-            rule = table.table_rows
+            rule = rules.get(table, table.table_rows)
             if table in sizes:
                 return sizes[table]
             if rule is None:
                 return threads()
             if isinstance(rule, Total):
-                if rule.ranges not in self._totals:
-                    raise RecoError(f"{name} writes {table.table_name}, but {rule.ranges.table_name} is not scanned before it.")
-                scan = self._totals[rule.ranges]
+                if (ranges := scoped(rule.ranges)) not in self._totals:
+                    raise RecoError(f"{name} writes {table.table_name}, but {ranges.table_name} is not scanned before it.")
+                scan = self._totals[ranges]
                 needs.update(scan.writes)
                 return typing.cast(Size, scan.total)
             if isinstance(rule, int):
                 return sizes.setdefault(table, Size(rule))
-            return size_of(rule) if issubclass(rule, Table) else sizes.setdefault(table, Size())
+            return size_of(scoped(rule)) if issubclass(rule, Table) else sizes.setdefault(table, Size())
 
         def threads() -> Size:
-            return existing(kernel.over).size if kernel.over.table_rows in (None, Appended) else size_of(kernel.over)
+            return existing(over).size if over.table_rows in (None, Appended) else size_of(over)
 
         arguments = []
-        for _, table, access in kernel.parameters:
+        for table, access in ((scoped(parameter.table), parameter.access) for parameter in kernel.parameters):
             before = None if access is Access.OUT else existing(table)
             size = before.size if before else fresh_size(table)
             arguments.append(Argument(before, None if access is Access.READ else Version(table, table.table_name, size, index)))
         total = Size() if isinstance(kernel, Scan) else None
-        step = Step(index, name, processor, kernel, threads(), tuple(arguments), total, frozenset(needs))
+        step = Step(
+            index, name, processor.name, kernel, threads(), tuple(arguments), total, frozenset(needs), processor.scope.name
+        )
         self._latest |= {version.table: version for version in step.writes}
         if step.total:
-            self._totals[kernel.over] = step
+            self._totals[over] = step
         return step

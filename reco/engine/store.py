@@ -89,6 +89,11 @@ class Store:
             seen.give(version, self.on_host(version))
         return seen
 
+    def borrow(self, other: Store, versions: dict[Version, Version]) -> None:
+        """Hold what the other holds of some tables, as other versions. No version changes, so nothing is copied."""
+        self.copies |= {own: dict(other.copies[theirs]) for theirs, own in versions.items() if theirs in other.copies}
+        self._views |= {own: other._views[theirs] for theirs, own in versions.items() if theirs in other._views}
+
     def lent_to(self, step: Step, other: Step, others: Store) -> Store:
         """A store in which `other`, of another run, finds what `step` read here. Settings stay that run's own."""
         lent = Store(self.memory_limit)

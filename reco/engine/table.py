@@ -115,6 +115,7 @@ class Table(metaclass=Declaration):
     table_rows: ClassVar[RowRule] = None
     table_cleared: ClassVar[bool] = True
     table_unordered: ClassVar[bool] = False
+    table_origin: ClassVar[tuple[str, type[Table]] | None] = None  # of a scope's copy: that scope, and the plain table
 
     def __init_subclass__(cls, rows: RowRule = None, cleared: bool = True, unordered: bool = False) -> None:
         cls.table_name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", cls.__name__).lower()

@@ -10,14 +10,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from reco.barrel.description import described_barrel
+from reco.barrel.detector import Barrel
 from reco.engine.errors import RecoError, about, unknown
-from reco.engine.files import as_path
+from reco.engine.files import PathLike, as_path
 from reco.engine.keys import FARTHEST
 from reco.io.csv_table import CsvTable
-from reco.io.description import described_silicon
 from reco.io.resources import shipped
 from reco.io.sheet import LENGTH, Kind, Sheet
 from reco.io.unpack import reading, unpacked
+from reco.silicon.description import described_silicon
 from reco.silicon.detector import (
     AXIS_COLUMNS,
     ID_COLUMNS,
@@ -36,43 +38,58 @@ OWN_COLUMNS = (*OPTIONAL_COLUMNS, "bz", *COIL_COLUMNS, "reco_format")
 KINDS: dict[str, Kind] = dict.fromkeys((*MODULE_COLUMNS, *OWN_COLUMNS), float)
 KINDS |= dict.fromkeys(ID_COLUMNS, int) | dict.fromkeys(("cx", "cy", "cz", *SIZE_COLUMNS), LENGTH)
 DESCRIPTION_VERSION = 1
-DESCRIBED: dict[str, Any] = {"silicon": described_silicon, "tpc": described_tpc}
-DetectorLike = Detector | Tpc | str | os.PathLike
+BARREL_PARTS = ("its", "tpc")  # which have descriptions of their own
+DESCRIBED: dict[str, Any] = {"silicon": described_silicon, "tpc": described_tpc, "barrel": described_barrel}
+AnyDetector = Detector | Tpc | Barrel
+DetectorLike = AnyDetector | str | os.PathLike
 
 
-def read_detector(source: DetectorLike, field: float | None = None) -> Detector | Tpc:
+def _file_of(source: PathLike, folder: Path = Path()) -> Path:
+    built_in = {path.stem: path for path in sorted(shipped("data").glob("*.toml"))}
+    if not (path := built_in.get(str(source), folder / as_path(source))).is_file():
+        raise RecoError(f"There is no detector file {path}. The built-in detectors are: {', '.join(built_in)}.")
+    return path
+
+
+def read_detector(source: DetectorLike, field: float | None = None) -> AnyDetector:
     """`field` is a uniform Bz in tesla, in place of the detector's own."""
     if not isinstance(source, DetectorLike):
         raise RecoError(f"A detector is event.detector, a built-in name or a file, not a {type(source).__name__}.")
-    if not isinstance(source, Detector | Tpc):
-        built_in = {path.stem: path for path in shipped("data").glob("*.toml")}
-        path = built_in.get(str(source), as_path(source))
-        if not path.is_file():
-            raise RecoError(f"There is no detector file {path}. The built-in detectors are: {', '.join(built_in)}.")
+    if not isinstance(source, AnyDetector):
+        path = _file_of(source)
         found = _read_description(path) if path.suffix.lower() == ".toml" else _read_modules(path)
-        source = found.but(sources=(path.absolute(),))
+        source = found.but(sources=(path.absolute(), *found.sources))
     return source if field is None else source.but(field=Field.checked(field))
 
 
 def read_silicon(source: DetectorLike, field: float | None = None) -> Detector:
-    if isinstance(detector := read_detector(source, field), Tpc):
-        raise RecoError(f"The input is that of a silicon detector, and {detector.name} is a TPC.")
+    if not isinstance(detector := read_detector(source, field), Detector):
+        kind = "TPC" if isinstance(detector, Tpc) else "whole barrel"
+        raise RecoError(f"The input is that of a silicon detector, and {detector.name} is a {kind}.")
     return detector
 
 
-def from_description(described: dict[str, Any], name: str) -> Detector | Tpc:
-    if described.get("version", DESCRIPTION_VERSION) != DESCRIPTION_VERSION:
-        raise RecoError(f"this release of reco reads version {DESCRIPTION_VERSION}, not {described['version']!r}.")
+def from_description(described: dict[str, Any], name: str) -> AnyDetector:
+    for section in (described, *(described[part] for part in BARREL_PARTS if isinstance(described.get(part), dict))):
+        if section.get("version", DESCRIPTION_VERSION) != DESCRIPTION_VERSION:
+            raise RecoError(f"this release of reco reads version {DESCRIPTION_VERSION}, not {section['version']!r}.")
     if (kind := str(described.get("kind", "silicon"))) not in DESCRIBED:
         raise unknown("kind", kind, DESCRIBED)
     return DESCRIBED[kind](described, name)
 
 
-def _read_description(path: Path) -> Detector | Tpc:
+def _toml(path: Path) -> dict[str, Any]:
     with reading(path):
-        described = tomllib.loads(unpacked(path).decode("utf-8-sig", errors="replace"))
+        return tomllib.loads(unpacked(path).decode("utf-8-sig", errors="replace"))
+
+
+def _read_description(path: Path) -> AnyDetector:
+    described = _toml(path)
     with about(path):
-        return from_description(described, path.stem)
+        named = [part for part in BARREL_PARTS if described.get("kind") == "barrel" and isinstance(described.get(part), str)]
+        files = {part: _file_of(described[part], path.parent).absolute() for part in named}
+        found = from_description(described | {part: _toml(file) for part, file in files.items()}, path.stem)
+    return found.but(sources=tuple(files.values()))
 
 
 def _read_modules(path: Path) -> Detector:

@@ -13,7 +13,8 @@ from reco.engine.run import Run
 from reco.lab import markup
 from reco.lab.panel import RunPanel, dropdown, row
 from reco.qa.matching import SOFT_PT
-from reco.qa.questions import detective, is_tpc
+from reco.qa.questions import detective
+from reco.silicon.event import SiliconEvent
 
 MOST_LOST = 50
 TRUTH_COLUMNS = ["particle_id", "pt", "eta", "phi", "q", "vz", "hits"]
@@ -70,7 +71,7 @@ class Why(RunPanel):
     def _labels(self, kind: str, chosen: int) -> tuple[pd.Series, int]:
         """The particles of a cluster's or a track's hits, and how many of those are noise."""
         matches = self.detective.matches
-        if not is_tpc(self.run):
+        if isinstance(self.run.event, SiliconEvent):
             ids = matches.hits.query(f"{kind} == {chosen}").particle_id
             return ids, int((ids == 0).sum())
         labels = matches.labels[[chosen] if kind == "cluster" else self.run["tracks"].hits[chosen].to_numpy()]
@@ -101,7 +102,7 @@ class Why(RunPanel):
         parts = [markup.heading(f"Track {track}"), markup.table_rows(self.run, "tracks", range(track, track + 1))]
         if self.detective:
             parts.append(self._truth("track", track))
-        if is_tpc(self.run):
+        if not isinstance(self.run.event, SiliconEvent):
             return "".join(parts)
         residuals = markup.frame(qa.filter_steps(self.run, track).round(4))
         parts += [markup.heading("Residuals"), plot.kalman(self.run, track, (5.2, 2)).svg()]

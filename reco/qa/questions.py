@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 import pandas as pd
 
+from reco.barrel.event import BarrelFrame
 from reco.engine.errors import RecoError
 from reco.engine.run import Run
 from reco.qa import matching
+from reco.qa.barrel_matching import match_barrel
+from reco.qa.barrel_performance import BarrelPerformance, combined_residuals
+from reco.qa.barrel_why import BarrelDetective
 from reco.qa.performance import Performance
 from reco.qa.pulls import residuals
 from reco.qa.tpc_matching import match_tpc
@@ -22,16 +26,33 @@ from reco.qa.why_lost import Detective
 from reco.tpc.event import TpcEvent
 
 
-def is_tpc(run: object) -> bool:
-    return isinstance(run, Run) and isinstance(run.event, TpcEvent)
+class Judge(NamedTuple):
+    """How one kind of detector answers each question."""
+
+    match: Callable[[Run], Any]
+    performance: type[Performance]
+    residuals: Callable[[Run, pd.DataFrame], tuple[pd.DataFrame, ...]]
+    detective: Callable[[Run], Any]
+    contest: Callable[[Run, int], Contest]
+
+
+SILICON = Judge(matching.match, Performance, residuals, Detective, silicon_contest)
+OTHERS = {
+    TpcEvent: Judge(match_tpc, TpcPerformance, tpc_residuals, TpcDetective, tpc_contest),
+    BarrelFrame: Judge(match_barrel, BarrelPerformance, combined_residuals, BarrelDetective, tpc_contest),
+}
+
+
+def _judge(run: object) -> Judge:
+    return next((judge for kind, judge in OTHERS.items() if isinstance(getattr(run, "event", None), kind)), SILICON)
 
 
 def match(run: Run) -> Any:
     """Tracks against true particles. In silicon they match if their common hits are more than half of each.
 
-    In a TPC a track needs 90% of its clusters from one particle, as in ALICE.
+    In a TPC a track needs 90% of its clusters from one particle, as in ALICE. A barrel's track is that of its TPC track's particle.
     """
-    return match_tpc(run) if is_tpc(run) else matching.match(run)
+    return _judge(run).match(run)
 
 
 def performance(runs: Run | Iterable[Run]) -> Performance:
@@ -39,12 +60,12 @@ def performance(runs: Run | Iterable[Run]) -> Performance:
     rest = iter(runs if isinstance(runs, Iterable) else [runs])
     if (first := next(rest, None)) is None:
         raise RecoError("There is no run to judge.")
-    return (TpcPerformance if is_tpc(first) else Performance)(itertools.chain([first], rest))
+    return _judge(first).performance(itertools.chain([first], rest))
 
 
 def pulls(run: Run, min_pt: float = 0.0) -> pd.DataFrame:
     """(fit - truth) / error for each matched track of a particle from the beam line, by track."""
-    true, gaps, errors = (tpc_residuals if is_tpc(run) else residuals)(run, match(run).particles)
+    true, gaps, errors = _judge(run).residuals(run, match(run).particles)
     return (gaps / errors)[true.pt > min_pt]
 
 
@@ -52,7 +73,7 @@ def detective(run: Run) -> Any:
     """Keep one to ask about many particles of the same run."""
     if not run.done:
         raise RecoError("Only a finished run knows which particles are lost: finish() it first.")
-    return TpcDetective(run) if is_tpc(run) else Detective(run)
+    return _judge(run).detective(run)
 
 
 def why_lost(run: Run, particle_id: int) -> Verdict:
@@ -64,6 +85,8 @@ def why_assigned(run: Run, cluster: int) -> Contest:
     """The candidates that held a cluster, and the rule that chose among them. It needs `chain.start(event).finish()`."""
     if not run.done:
         raise RecoError("Only a finished run knows who gets a cluster: finish() it first.")
+    if isinstance(run.event, BarrelFrame):
+        raise RecoError('Each detector has clusters of its own: ask about run.part("its") or run.part("tpc").')
     if not 0 <= cluster < (clusters := len(run.columns("assignments")["track"])):
         raise RecoError(f"There is no cluster {cluster}: the event has {clusters:,}, numbered from 0.")
-    return (tpc_contest if is_tpc(run) else silicon_contest)(run, cluster)
+    return _judge(run).contest(run, cluster)

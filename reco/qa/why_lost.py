@@ -50,7 +50,10 @@ class Detective:
         binned, choosing = search.columns("binned_hits"), search.step("choose_candidates")
         rows = sorted(np.flatnonzero(np.isin(binned["hit"], clusters)).tolist(), key=lambda row: binned["r"][row])
         if len(rows) < len(clusters) and 2 * len(rows) <= hits:
-            return Verdict(search.step("count_bins").name, f"earlier passes took {len(clusters) - len(rows)} of its {hits} hits")
+            return Verdict(
+                search.step("count_bins", "count_sliced_bins").name,
+                f"earlier passes took {len(clusters) - len(rows)} of its {hits} hits",
+            )
         matching, common = self._mostly_its(search.columns("candidates"), search.columns("candidate_hits"), clusters)
         if (2 * common > hits).any():
             return self._lost_as_candidate(search, matching[2 * common > hits])

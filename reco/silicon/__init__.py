@@ -25,6 +25,7 @@ from reco.silicon.triplets import TRIPLETS
 from reco.silicon.truth_seeding import TRUTH_SEEDING, TrueSeeds
 from reco.tracking.association import Assignments, TrackHits, association
 from reco.tracking.broken_line import BROKEN_LINE
+from reco.tracking.first_comer import claim_hits_first_comer
 from reco.tracking.fit import FIT, REFIT, Tracks
 from reco.tracking.hits import Hits
 from reco.tracking.merging import MERGING, PASS_ASSOCIATION
@@ -60,7 +61,9 @@ def _without_cluster_shapes(processor: Processor) -> Processor:
     return replace(processor, defaults={**processor.defaults, "same_length_share": 1.0}) if is_binning else processor
 
 
-def silicon_chain(detector: Detector | BareModules, pixels_only: bool, seeding: str, fit: str, **options: Any) -> Chain:
+def silicon_chain(
+    detector: Detector | BareModules, pixels_only: bool, seeding: str, fit: str, first_comer: bool, **options: Any
+) -> Chain:
     first, extras, clustering = STARTS[detector.gives]
     options |= {"detector": detector, "extras": extras}
     if isinstance(detector, BareModules):
@@ -69,7 +72,7 @@ def silicon_chain(detector: Detector | BareModules, pixels_only: bool, seeding: 
         raise RecoError(f"Truth seeding needs an event of cells, not of {detector.gives}.")
     finding = track_finding(detector, pixels_only, seeding)
     to_tracks = [POINTS, *map(_without_cluster_shapes, finding)] if first is Points else [*clustering, HITS, *finding]
-    return Chain(
+    chain = Chain(
         [*to_tracks, FITS[fit], VERTICES],
         inputs=[first] + [TrueSeeds] * (seeding == "truth"),
         constants=detector.tables(pixels_only),
@@ -77,3 +80,4 @@ def silicon_chain(detector: Detector | BareModules, pixels_only: bool, seeding: 
         labels=Assignments.track,
         **options,
     )
+    return chain.replace("claim_hits", claim_hits_first_comer) if first_comer else chain

@@ -2,6 +2,8 @@
 
 Hits of equal azimuth keep the order of their clusters. Each also gets what the search asks of it: the slopes that its
 cluster's length allows, and how crowded its surroundings are.
+
+A sheet is one layer in one time slice, and has bins of its own. Without time slices, the sheets are the layers.
 """
 
 from numpy import float32, int32
@@ -9,7 +11,7 @@ from numpy import float32, int32
 from reco.engine.kernel import Scan, kernel
 from reco.engine.primitives import atomic_add, sqrt
 from reco.engine.steps import Processor
-from reco.engine.table import Out, Ranges, Settings, Table, Total, column, setting
+from reco.engine.table import InOut, Out, Ranges, Settings, Table, Total, column, setting
 from reco.parallel.maths import PI, TWO_PI, atan2, clamp, hypot, log, wrap_angle
 from reco.silicon.clustering import Clusters
 from reco.silicon.hits import Modules, U, V
@@ -40,13 +42,13 @@ class Azimuths(Table, cleared=False):
 
 
 class PhiBins(Ranges, rows=PhiGrid):
-    """Each layer's equal slices in azimuth, and the binned hits in each."""
+    """Each sheet's equal bins in azimuth, and the binned hits in each."""
 
     most_pairs = 1e8
 
 
 class Occupancy(Table, rows=Layers):
-    """How the hits spread along each layer."""
+    """How the hits spread along each sheet."""
 
     hits = column(int32, "How many lie in each of its equal zones.", shape=(ZONES,))
 
@@ -64,10 +66,11 @@ class ArrivedHits(Table, rows=Total(PhiBins), cleared=False, unordered=True):
 
 
 class BinnedHits(Table, rows=Total(PhiBins), cleared=False):
-    """The free hits, by layer and then azimuth. Doublets and triplets refer to these rows."""
+    """The free hits, by sheet and then azimuth. Doublets and triplets refer to these rows."""
 
     hit = column(int32, "A row of the hits.")
     layer = column(int32, "Its layer.")
+    first_sheet = column(int32, "Where its time slice's sheets begin; 0 without time slices.")
     module = column(int32, "Its module.")
     x = column(float32, "The position.", "mm")
     y = column(float32, "The position.", "mm")
@@ -93,17 +96,30 @@ def zone_of(hit: int, hits: Hits, layers: Layers) -> int:
     return int(clamp((along - layers.low[layer]) / (layers.high[layer] - layers.low[layer]), 0.0, 0.999) * float(ZONES))
 
 
+def count_hit(
+    i: int,
+    time_slice: int,
+    hits: Hits,
+    taken: Taken,
+    layers: Layers,
+    azimuths: InOut[Azimuths],
+    bins: InOut[PhiBins],
+    occupancy: InOut[Occupancy],
+) -> None:
+    phi, sheet = atan2(hits.y[i], hits.x[i]), time_slice * len(layers) + hits.layer[i]
+    azimuths.phi[i], azimuths.bin[i] = phi, -1
+    if hits.layer[i] >= 0 and taken.first[i] < 0:
+        azimuths.bin[i] = sheet * PHI_BINS + phi_bin(phi)
+        atomic_add(bins.count, azimuths.bin[i], 1)
+        atomic_add(occupancy.hits, (sheet, zone_of(i, hits, layers)), 1)
+
+
 @kernel(over=Hits)
 def count_bins(
     i: int, hits: Hits, taken: Taken, layers: Layers, azimuths: Out[Azimuths], bins: Out[PhiBins], occupancy: Out[Occupancy]
 ) -> None:
     """Find each hit's azimuth, and count the free hits in each bin."""
-    phi, layer = atan2(hits.y[i], hits.x[i]), hits.layer[i]
-    azimuths.phi[i], azimuths.bin[i] = phi, -1
-    if layer >= 0 and taken.first[i] < 0:
-        azimuths.bin[i] = layer * PHI_BINS + phi_bin(phi)
-        atomic_add(bins.count, azimuths.bin[i], 1)
-        atomic_add(occupancy.hits, (layer, zone_of(i, hits, layers)), 1)
+    count_hit(i, 0, hits, taken, layers, azimuths, bins, occupancy)
 
 
 @kernel(over=Hits)
@@ -111,6 +127,10 @@ def fill_bins(i: int, azimuths: Azimuths, bins: PhiBins, cursors: Out[BinCursors
     """Each hit takes the next free place in its bin. Which place that is depends on thread order."""
     if azimuths.bin[i] >= 0:
         arrived.hit[bins.start[azimuths.bin[i]] + atomic_add(cursors.filled, azimuths.bin[i], 1)] = i
+
+
+def sheet_of(hit: int, azimuths: Azimuths) -> int:
+    return azimuths.bin[hit] // PHI_BINS
 
 
 def slope_range(hit: int, clusters: Clusters, modules: Modules, sensors: Sensors, model: HitModel) -> tuple[float, float]:
@@ -153,26 +173,27 @@ def sort_bins(
     """Each hit counts those in its bin that come before it, and so knows its row. Arrival no longer matters."""
     hit = arrived.hit[i]
     phi, layer, r = azimuths.phi[hit], hits.layer[hit], hypot(hits.x[hit], hits.y[hit])
+    sheet = sheet_of(hit, azimuths)
     row = first = bins.start[azimuths.bin[hit]]
     for j in range(first, first + bins.count[azimuths.bin[hit]]):
         other = arrived.hit[j]
         row += azimuths.phi[other] < phi or (azimuths.phi[other] == phi and other < hit)
     binned.hit[row], binned.layer[row], binned.module[row] = hit, layer, clusters.module[hit]
     binned.x[row], binned.y[row], binned.z[row] = hits.x[hit], hits.y[hit], hits.z[hit]
-    binned.r[row], binned.phi[row] = r, phi
+    binned.r[row], binned.phi[row], binned.first_sheet[row] = r, phi, sheet - layer
     binned.error[row], binned.error_along[row] = errors_in_layer(hit, r, hits, layers)
     binned.material[row], binned.field[row] = hits.material[hit] + hits.support[hit], modules.bending[clusters.module[hit]]
     binned.min_slope[row], binned.max_slope[row] = slope_range(hit, clusters, modules, sensors, model)
     zone_area = TWO_PI * max(r, 1.0) * (layers.high[layer] - layers.low[layer]) / float(ZONES)
-    density = max(float(occupancy.hits[layer, zone_of(hit, hits, layers)]) / zone_area, LEAST_DENSITY)
+    density = max(float(occupancy.hits[sheet, zone_of(hit, hits, layers)]) / zone_area, LEAST_DENSITY)
     length_tells = layers.barrel[layer] and not layers.strips[layer]
     binned.log_density[row] = log(density * model.free_share * (model.same_length_share if length_tells else 1.0))
 
 
-def phi_window(layer: int, phi: float, reach: float, bins: PhiBins) -> tuple[range, range]:
-    """The binned hits of a layer that may lie within `reach` of `phi`: two stretches, since a window can pass ±pi."""
+def phi_window(sheet: int, phi: float, reach: float, bins: PhiBins) -> tuple[range, range]:
+    """The binned hits of a sheet that may lie within `reach` of `phi`: two stretches, since a window can pass ±pi."""
     reach = clamp(reach, 0.0, 3.0)
-    first, last = layer * PHI_BINS, (layer + 1) * PHI_BINS - 1
+    first, last = sheet * PHI_BINS, (sheet + 1) * PHI_BINS - 1
     low, high = first + phi_bin(wrap_angle(phi - reach)), first + phi_bin(wrap_angle(phi + reach))
     end = bins.start[high] + bins.count[high]
     if low <= high:

@@ -127,7 +127,7 @@ def overlap_window(hit: int, track: Heading, hits: BinnedHits, bins: PhiBins, la
     layer, r = hits.layer[hit], hits.r[hit]
     outwards, sideways = track.cos * hits.x[hit] + track.sin * hits.y[hit], track.sin * hits.x[hit] - track.cos * hits.y[hit]
     run = 2.0 * layers.half_depth[layer] / (abs(outwards) / r if layers.barrel[layer] else abs(track.cot))
-    return phi_window(layer, hits.phi[hit], (run * abs(sideways) / r + WINDOW_MARGIN) / r, bins)
+    return phi_window(hits.first_sheet[hit] + layer, hits.phi[hit], (run * abs(sideways) / r + WINDOW_MARGIN) / r, bins)
 
 
 def offset_from(hit: int, other: int, track: Heading, slant: float, hits: BinnedHits) -> tuple[float, float, float]:

@@ -82,7 +82,7 @@ def partners(
             furthest = min(furthest, hits.r[i] * (abs(layers.across[layer]) + layers.half_depth[layer] - cuts.max_z0) / lever)
     half_bend = 0.5 * abs(curvature(1.0 / least_pt(pairs.skips[pair], cuts), hits.field[i]))
     turn = asin(half_bend * furthest) - asin(half_bend * hits.r[i]) if half_bend * furthest < 1.0 else cuts.max_turn
-    return phi_window(layer, hits.phi[i], min(turn, cuts.max_turn), bins)
+    return phi_window(hits.first_sheet[i] + layer, hits.phi[i], min(turn, cuts.max_turn), bins)
 
 
 def pairs_from(layer: int, layers: Layers) -> range:

@@ -12,13 +12,14 @@ from numpy import float32, int32
 from reco.engine.kernel import Scan, kernel
 from reco.engine.primitives import atomic_max, local, sqrt
 from reco.engine.steps import Processor
-from reco.engine.table import InOut, Out, Settings, Table, Total, column, setting
-from reco.parallel.maths import TWO_PI, atan2, hypot, log, lowest_bit, square
-from reco.silicon.binning import BinnedHits, PhiBins, phi_window
+from reco.engine.table import InOut, Out, Table, Total, column, setting
+from reco.parallel.maths import TWO_PI, hypot, log, lowest_bit, square
+from reco.silicon.binning import Azimuths, BinnedHits, PhiBins, sheet_of
 from reco.silicon.candidates import HITS_PER_LAYER
 from reco.silicon.doublets import AT_ONCE
 from reco.silicon.layers import Layers, Route
 from reco.silicon.triplets import EDGE_MARGIN
+from reco.silicon.windows import WindowCuts, misfit_of, offset_of, search_window
 from reco.tracking.association import Claims, rank, rows_of
 from reco.tracking.filtering import FAILED, filter_hits
 from reco.tracking.hits import CandidateHits, CandidateNumbers, CandidateRoom, Candidates, Hits
@@ -29,12 +30,9 @@ from reco.tracking.kalman import (
     PHI,
     Q_OVER_PT,
     STATE_SIZE,
-    D,
     Local,
-    Z,
     add_hit,
     cross_material,
-    hit_covariance,
 )
 from reco.tracking.physics import MOST_GRAZING
 from reco.tracking.propagation import (
@@ -54,16 +52,13 @@ NONE = -1
 TAIL = 5.0  # the degrees of freedom of Student's t, as in the triplets' scores
 LONGEST_TURN = 2.0  # rad, from one layer to the next
 LEAST_ARC = 1e-2  # mm
-WINDOW_MARGIN = 0.5  # mm
 
 
-class FollowingCuts(Settings):
-    max_hit_chi2 = setting(40.0, "How far from the prediction a hit may lie.", limits=(0, 1e4))
+class FollowingCuts(WindowCuts):
     min_hit_score = setting(-1.0, "The least that a hit must earn.", limits=(-1e3, 1e3))
     min_overlap_score = setting(1.0, "The same for a further hit in the same layer.", limits=(-1e3, 1e3))
     overlap_weight = setting(0.5, "How much of such a hit's score is added to the candidate's.", limits=(0, 10))
     hole_cost = setting(4.0, "The score that a track loses for each layer that it crosses without a hit.", limits=(0, 1e3))
-    max_window = setting(0.08, "The widest search in azimuth, since a GPU waits for its slowest thread.", "rad", limits=(0, 3))
     max_holes = setting(2, "It ends after so many holes in a row.", limits=(1, 100))
     max_new_hits = setting(32, "It also ends after so many new hits, in each direction.", limits=(0, 1000))
 
@@ -151,26 +146,6 @@ def next_crossing(helix: Helix, way: int, visited: int, blur: float, layers: Lay
     return best
 
 
-def search_window(
-    layer: int, helix: Helix, covariance: Local, bins: PhiBins, layers: Layers, cuts: FollowingCuts
-) -> tuple[range, range]:
-    """The hits within reach of the prediction's error, while the track crosses the layer's depth."""
-    r = hypot(helix.x, helix.y)
-    outwards, sideways = (helix.x * helix.cos + helix.y * helix.sin) / r, (helix.x * helix.sin - helix.y * helix.cos) / r
-    run = 2.0 * layers.half_depth[layer] / max(abs(outwards if layers.barrel[layer] else helix.cot), 0.1)
-    error = sqrt(cuts.max_hit_chi2 * covariance[D, D]) + WINDOW_MARGIN
-    reach = (error / max(abs(outwards), 0.2) + run * abs(sideways)) / r
-    return phi_window(layer, atan2(helix.y, helix.x), min(reach, cuts.max_window), bins)
-
-
-def offset_of(row: int, helix: Helix, covariance: Local, binned: BinnedHits) -> tuple[float, float, float, float]:
-    """How far a hit lies ahead of the track, to its left and above it; and the track's variance in z there."""
-    dx, dy = binned.x[row] - helix.x, binned.y[row] - helix.y
-    ahead = dx * helix.cos + dy * helix.sin
-    left, up = dy * helix.cos - dx * helix.sin - 0.5 * helix.bend * ahead * ahead, binned.z[row] - helix.z - helix.cot * ahead
-    return ahead, left, up, covariance[Z, Z] + ahead * (2.0 * covariance[Z, COT] + ahead * covariance[COT, COT])
-
-
 def is_level(row: int, helix: Helix, covariance: Local, binned: BinnedHits, cuts: FollowingCuts) -> bool:
     """A quick test in z that spares most hits the score."""
     _, _, up, s_zz = offset_of(row, helix, covariance, binned)
@@ -179,13 +154,7 @@ def is_level(row: int, helix: Helix, covariance: Local, binned: BinnedHits, cuts
 
 def hit_score(row: int, helix: Helix, covariance: Local, hits: Hits, binned: BinnedHits, cuts: FollowingCuts) -> float:
     """The logarithm of how much likelier the track is to leave a hit just there than chance is."""
-    ahead, left, up, s_zz = offset_of(row, helix, covariance, binned)
-    hit = binned.hit[row]
-    v_dd, v_dz, v_zz = hit_covariance(hits, hit, helix.sin, helix.cos, helix.cot)
-    s_dd = v_dd + covariance[D, D] + ahead * (2.0 * covariance[D, PHI] + ahead * covariance[PHI, PHI])
-    s_dz, s_zz = v_dz + covariance[D, Z], v_zz + s_zz
-    determinant = s_dd * s_zz - s_dz * s_dz
-    chi2 = (s_zz * square(left) - 2.0 * s_dz * left * up + s_dd * square(up)) / determinant
+    (chi2, determinant), hit = misfit_of(row, helix, covariance, hits, binned), binned.hit[row]
     if not (determinant > 0.0 and chi2 <= cuts.max_hit_chi2):
         return -NEVER
     facing = abs(hits.normal[hit, 0] * helix.cos + hits.normal[hit, 1] * helix.sin + hits.normal[hit, 2] * helix.cot)
@@ -208,13 +177,14 @@ def best_hit(
     count: int,
     hits: Hits,
     binned: BinnedHits,
+    first_sheet: int,
     bins: PhiBins,
     layers: Layers,
     cuts: FollowingCuts,
 ) -> tuple[int, float]:
     """Its row and score. A module on which the track has `found` a hit already has no more."""
     best, highest = NONE, cuts.min_overlap_score if count else cuts.min_hit_score
-    for stretch in search_window(layer, helix, covariance, bins, layers, cuts):
+    for stretch in search_window(first_sheet, layer, helix, covariance, bins, layers, cuts):
         for first in range(stretch.start, stretch.stop, AT_ONCE):
             level = 0  # a bit for each hit, so that a warp first searches together and then scores together
             for k in range(min(AT_ONCE, stretch.stop - first)):
@@ -251,6 +221,7 @@ def follow(
     i: int,
     way: int,
     hits: Hits,
+    azimuths: Azimuths,
     binned: BinnedHits,
     bins: PhiBins,
     layers: Layers,
@@ -267,7 +238,7 @@ def follow(
         return
     hit = listed.hit[last if way == OUTWARDS else first]
     pivot, layer, is_inside = point_of(hits, hit), hits.layer[hit], True
-    new_hits, holes, score = 0, 0, candidates.score[i]
+    new_hits, holes, score, first_sheet = 0, 0, candidates.score[i], max(sheet_of(hit, azimuths) - layer, 0)
     for _ in range(len(layers)):
         if is_inside:  # the last hit's layer stands in for one that left none
             path = path_through(hits, hit, hits.material[hit] + hits.support[hit], state[PHI], state[COT])
@@ -284,7 +255,7 @@ def follow(
             if count:
                 add_hit(hits, hit, state, covariance)
             pivot, helix = target, helix_at(target, state)
-            row, earned = best_hit(layer, helix, covariance, found, count, hits, binned, bins, layers, cuts)
+            row, earned = best_hit(layer, helix, covariance, found, count, hits, binned, first_sheet, bins, layers, cuts)
             if row == NONE or count == HITS_PER_LAYER:
                 break
             score += cuts.overlap_weight * earned if count else earned - cuts.hole_cost * float(holes)
@@ -302,6 +273,7 @@ def follow(
 def follow_outwards(
     i: int,
     hits: Hits,
+    azimuths: Azimuths,
     binned: BinnedHits,
     bins: PhiBins,
     layers: Layers,
@@ -313,13 +285,14 @@ def follow_outwards(
     listed: InOut[CandidateHits],
 ) -> None:
     """Filter a candidate's hits from the inside out, and go on from layer to layer until it has too many holes."""
-    follow(i, OUTWARDS, hits, binned, bins, layers, route, field, tubes, cuts, candidates, listed)
+    follow(i, OUTWARDS, hits, azimuths, binned, bins, layers, route, field, tubes, cuts, candidates, listed)
 
 
 @kernel(over=Candidates)
 def follow_inwards(
     i: int,
     hits: Hits,
+    azimuths: Azimuths,
     binned: BinnedHits,
     bins: PhiBins,
     layers: Layers,
@@ -331,7 +304,7 @@ def follow_inwards(
     listed: InOut[CandidateHits],
 ) -> None:
     """The same towards the beam, with all that the outer hits have told. A seed need not start in the first layer."""
-    follow(i, INWARDS, hits, binned, bins, layers, route, field, tubes, cuts, candidates, listed)
+    follow(i, INWARDS, hits, azimuths, binned, bins, layers, route, field, tubes, cuts, candidates, listed)
 
 
 _THINNING = [

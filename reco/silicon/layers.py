@@ -43,7 +43,7 @@ class Route(Table):
 
 
 class PhiGrid(Table):
-    """One row for each azimuth bin of each layer."""
+    """One row for each azimuth bin of each layer, in each time slice if there are any."""
 
     layer = column(int32, "The bin's layer.")
 

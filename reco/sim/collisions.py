@@ -10,7 +10,7 @@ import numpy as np
 from reco.engine.errors import RecoError, unknown
 from reco.engine.table import Columns
 
-MASSES = {13: 0.10566, 211: 0.13957, 321: 0.49368, 2212: 0.93827}  # GeV, by particle code
+MASSES = {11: 0.000511, 13: 0.10566, 211: 0.13957, 321: 0.49368, 2212: 0.93827}  # GeV, by particle code
 HADRON_SHARES = {211: 0.85, 321: 0.10, 2212: 0.05}
 MEAN_MULTIPLICITY = 42  # charged particles of one collision, within MAX_ETA
 MAX_ETA, MIN_PT = 4.0, 0.1
@@ -48,11 +48,11 @@ def _decays(parents: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, 
     return boost * rng.exponential(KSHORT_CTAU, (len(parents), 1)), pion
 
 
-def _table(collision: np.ndarray, kind: np.ndarray, q: np.ndarray, vertex: np.ndarray, momenta: np.ndarray) -> Columns:
+def particle_table(collision: np.ndarray, kind: np.ndarray, q: np.ndarray, vertex: np.ndarray, momenta: np.ndarray) -> Columns:
     # As in TrackML, the top bits number the collision, and a particle's code carries its sign.
     ids = (collision.astype(np.int64) + 1) << 52 | np.arange(1, len(q) + 1)
     columns = dict(zip(("vx", "vy", "vz", "px", "py", "pz"), np.hstack([vertex, momenta]).T, strict=True))
-    return {"particle_id": ids, "particle_type": np.where(kind == 13, -1, 1) * kind * q, **columns, "q": q}
+    return {"particle_id": ids, "particle_type": np.where(kind <= 13, -1, 1) * kind * q, **columns, "q": q}
 
 
 def collide(collisions: int, rng: np.random.Generator) -> Columns:
@@ -68,7 +68,7 @@ def collide(collisions: int, rng: np.random.Generator) -> Columns:
     parent = np.repeat(np.arange(collisions), rng.poisson(KSHORTS_PER_COLLISION, collisions))
     parents = _soft_momenta(len(parent), rng)
     flight, pion = _decays(parents, rng)
-    return _table(
+    return particle_table(
         np.concatenate([source, parent, parent]),
         np.append(kind, np.full(2 * len(parent), 211)),
         np.append(q, np.repeat([1, -1], len(parent))),
@@ -95,4 +95,4 @@ def muon_values(given: Mapping[str, Any]) -> Sequence[np.ndarray]:
 def muons(given: Mapping[str, Any]) -> Columns:
     """Muons from the beam line."""
     pt, eta, phi, q, z0 = muon_values(given)
-    return _table(0 * q, np.full(len(q), 13), q.astype(int), z0[:, None] * np.array([0, 0, 1]), momentum(pt, eta, phi))
+    return particle_table(0 * q, np.full(len(q), 13), q.astype(int), z0[:, None] * np.array([0, 0, 1]), momentum(pt, eta, phi))

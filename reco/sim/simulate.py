@@ -6,8 +6,11 @@ import numbers
 from collections.abc import Mapping
 from typing import Any
 
+from reco.barrel.detector import Barrel
 from reco.engine.errors import RecoError
 from reco.io.detectors import DetectorLike, read_detector
+from reco.silicon.detector import Detector
+from reco.sim.barrel import simulate_barrel
 from reco.sim.silicon import simulate_event
 from reco.sim.tpc import simulate_frame
 from reco.tpc.detector import Tpc
@@ -16,6 +19,12 @@ MOST_COLLISIONS = 2**11 - 1  # in silicon, a particle's id has eleven bits for i
 DEFAULTS: dict[str, dict[str, Any]] = {
     "silicon": {"collisions": 50, "noise": 0.1, "dead_modules": 0.005, "raw": False},
     "TPC": {"collisions": 3, "noise": 1.0, "multiplicity": 40, "rate": 50.0, "on": "auto"},
+}
+DEFAULTS["barrel"] = DEFAULTS["TPC"] | {"dead_modules": 0.005}
+SIMULATIONS: dict[type, tuple[str, Any]] = {
+    Detector: ("silicon", simulate_event),
+    Tpc: ("TPC", simulate_frame),
+    Barrel: ("barrel", simulate_barrel),
 }
 RANGES = {
     "collisions": (numbers.Integral, 0, MOST_COLLISIONS),
@@ -40,24 +49,24 @@ def simulate(
     rate: float | None = None,
     on: str | None = None,
 ) -> Any:
-    """Simulate one event, or a TPC's time frame. The same arguments give the same event, whose number is the seed.
+    """Simulate one event, or a time frame of a TPC or a barrel. The same arguments give the same event, whose number is the seed.
 
-    collisions: by default 50 in silicon, and 3 in a TPC.
+    collisions: by default 50 in silicon, and 3 in a time frame.
     noise: the mean number of noise cells on a module, by default 0.1; in a TPC that of a sample in ADC, by default 1.
     muons: shoot these in place of collisions, such as {"pt": [1, 5], "eta": 0.3, "phi": 0, "q": -1, "z0": 0}.
 
-    For silicon:
+    For silicon, and the first also for a barrel's ITS:
     dead_modules: the share of modules that stay silent, by default 0.005. Reconstruction is not told which.
     raw: give 32-bit words in place of cells.
 
-    For a TPC:
+    For a TPC or a barrel:
     multiplicity: each collision's charged primaries for each unit of eta, by default 40; or "pp", "Pb-Pb" (all
         centralities) or "central" (2000).
     rate: of the collisions in kHz, by default 50. It sets the frame's length.
     on: where the simulation's kernels run. Every place gives the same frame.
     """
     geometry = read_detector(detector, field)
-    kind = "TPC" if isinstance(geometry, Tpc) else "silicon"
+    kind, simulation = SIMULATIONS[type(geometry)]
     given: dict[str, Any] = {"collisions": collisions, "noise": noise, "dead_modules": dead_modules, "raw": raw}
     given |= {"multiplicity": multiplicity, "rate": rate, "on": on}
     values: dict[str, Any] = DEFAULTS[kind] | {name: value for name, value in given.items() if value is not None} | {"seed": seed}
@@ -69,6 +78,4 @@ def simulate(
             raise RecoError(
                 f"{name} must be a {'whole ' * (number is numbers.Integral)}number from {low} to {high:,}, not {value!r}."
             )
-    if isinstance(geometry, Tpc):
-        return simulate_frame(geometry, muons=muons, **values)
-    return simulate_event(geometry, muons=muons, **values)
+    return simulation(geometry, muons=muons, **values)

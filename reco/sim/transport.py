@@ -15,6 +15,7 @@ from reco.silicon.detector import Detector
 from reco.sim.collisions import MASSES
 
 GEV_PER_TESLA_MM = 0.299792458e-3
+SPEED_OF_LIGHT = 299.792458  # mm/ns
 LOSS_PER_RADIATION_LENGTH = 0.036  # GeV, on average, for a fast particle in silicon
 ABSORPTION_PER_RADIATION_LENGTH = 0.2
 SLOWEST = 0.03  # GeV: below this momentum a particle stops
@@ -30,6 +31,7 @@ class Crossings(NamedTuple):
     module: np.ndarray
     position: np.ndarray
     momentum: np.ndarray
+    time: np.ndarray  # ns since the particle's start
 
 
 def advance(position: np.ndarray, momentum: np.ndarray, bend: np.ndarray, arc: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -46,7 +48,8 @@ class Flight:
         self.detector, self.rng, self.q = detector, rng, particles["q"]
         self.position, self.momentum = (np.stack([particles[kind + axis] for axis in "xyz"], axis=1) for kind in "vp")
         self.mass = np.array([MASSES[abs(code)] for code in particles["particle_type"]])
-        self.hadron = np.abs(particles["particle_type"]) != 13
+        self.hadron = np.abs(particles["particle_type"]) > 13
+        self.time, self.stopped = np.zeros(len(self.q)), np.zeros(len(self.q), bool)
         self.alive, self.turned = np.ones(len(self.q), bool), np.zeros(len(self.q))
 
     def bend(self, who: np.ndarray) -> np.ndarray:
@@ -67,6 +70,8 @@ class Flight:
         bend = self.bend(who)
         self.position[who], self.momentum[who] = advance(self.position[who], self.momentum[who], bend, arc)
         self.turned[who] += np.abs(bend) * arc
+        pt2, pz = np.square(self.momentum[who, :2]).sum(axis=1), self.momentum[who, 2]
+        self.time[who] += arc * np.sqrt(1 + (pz**2 + self.mass[who] ** 2) / pt2) / SPEED_OF_LIGHT
         if self.detector.field.coil_length:  # the field across the beam turns the track up or down
             (px, py, pz), (bx, by, _) = self.momentum[who].T, self.detector.field.at(self.position[who]).T
             pt = np.hypot(px, py)
@@ -86,7 +91,8 @@ class Flight:
         p = np.sqrt(np.maximum(np.maximum(energy, 0) ** 2 - self.mass[who] ** 2, SLOWEST**2 / 4))
         self.momentum[who] = direction * (p / np.linalg.norm(direction, axis=1))[:, None]
         absorbed = self.hadron[who] & (self.rng.random(len(who)) < ABSORPTION_PER_RADIATION_LENGTH * path)
-        self.alive[who] &= ~absorbed & (p > SLOWEST)
+        self.stopped[who] |= absorbed | ~(p > SLOWEST)
+        self.alive[who] &= ~self.stopped[who]
 
     def arc_to_modules(self, who: np.ndarray, modules: np.ndarray, guess: np.ndarray) -> np.ndarray:
         """To each of some modules for each particle, by Newton's method; infinite where it misses."""
@@ -114,7 +120,7 @@ class Flight:
             movers, module = who[rows], modules[rows, turn]
             self.move(movers, arc)
             flown[rows] += arc
-            found.append(Crossings(movers, module, self.position[movers], self.momentum[movers]))
+            found.append(Crossings(movers, module, self.position[movers], self.momentum[movers], self.time[movers]))
             is_last = ~np.isfinite(arcs[rows, turn + 1 :]).any(axis=1)
             material = self.detector.modules["material"][module] + is_last * self.detector.modules["support"][module]
             self.cross(movers, material, self.detector.axes[module, 2])
@@ -125,7 +131,8 @@ class Flight:
         self.cross(who, np.array(material), self.position[who] * [1, 1, 0] / radius)
 
 
-def transport(particles: Columns, detector: Detector, rng: np.random.Generator) -> Crossings:
+def transport(particles: Columns, detector: Detector, rng: np.random.Generator) -> tuple[Crossings, Flight]:
+    """The flight holds each particle as it was after the last thing that it crossed."""
     from scipy.spatial import KDTree  # here, since it would add half a second to every start
 
     layers = [np.flatnonzero(detector.layer_groups == group) for group in range(detector.layer_groups[-1] + 1)]
@@ -137,7 +144,7 @@ def transport(particles: Columns, detector: Detector, rng: np.random.Generator) 
     half_length = np.abs(detector.centres[:, 2]).max() + detector.modules["module_hv"].max()
     barrel, radius, z = np.append(barrel, tubes["radius"] > 0), np.append(radius, tubes["radius"]), np.append(z, tubes["radius"])
     flight, ahead = Flight(particles, detector, rng), np.ones((len(particles["q"]), len(barrel)), bool)
-    found = [Crossings(np.empty(0, int), np.empty(0, int), np.empty((0, 3)), np.empty((0, 3)))]
+    found = [Crossings(np.empty(0, int), np.empty(0, int), np.empty((0, 3)), np.empty((0, 3)), np.empty(0))]
     with np.errstate(invalid="ignore", divide="ignore"):  # NaN stands for a surface that is never reached
         while len(who := np.flatnonzero(flight.alive)):
             per_z = np.hypot(*flight.momentum[who, :2].T) / flight.momentum[who, 2]
@@ -159,4 +166,4 @@ def transport(particles: Columns, detector: Detector, rng: np.random.Generator) 
                     found += flight.cross_layer(who[rows], arc[rows], layers[layer], trees[layer])
                 else:
                     flight.cross_tube(who[rows], arc[rows], radius[layer], tubes["material"][layer - len(layers)])
-    return Crossings(*map(np.concatenate, zip(*found, strict=True)))
+    return Crossings(*map(np.concatenate, zip(*found, strict=True))), flight

@@ -95,12 +95,13 @@ class Framed(TpcEvent):
         super().__init__({**tables, Frame: {"bins": [bins]}}, detector.but(gives=self.gives), **labels)
         self.bins = int(bins)
 
+    @property
+    def rows(self) -> int:
+        """How many digits, clusters or residuals it holds."""
+        return max(len(columns["sector"]) for columns in self.tables.values() if "sector" in columns)
+
     def __repr__(self) -> str:
-        rows, length = (
-            max(len(c["sector"]) for c in self.tables.values() if "sector" in c),
-            self.bins * self.detector.time_bin / 1e3,
-        )
-        about = f"{rows:,} {self.gives} in {self.bins:,} time bins ({length:,.0f} µs)"
+        about = f"{self.rows:,} {self.gives} in {self.bins:,} time bins ({self.bins * self.detector.time_bin / 1e3:,.0f} µs)"
         return f"<time frame {self.number} of {self.detector.name}: {about}{', with truth' * bool(self.truth)}>"
 
 

@@ -70,10 +70,10 @@ def accept_offer(i: int, offers: Offers, joins: Joins) -> None:
         joins.previous[i], joins.next[bidder(offers.best_bid[i])] = bidder(offers.best_bid[i]), i
 
 
-def weighted_square(gap: Local, covariance: Local) -> float:
-    """The chi-square of five differences, by Gauss's elimination, which uses both up."""
+def weighted_square(gap: Local, covariance: Local, first: int = 5) -> float:
+    """The chi-square of the `first` of five differences, by Gauss's elimination. The rest keep what those do not explain."""
     chi2 = 0.0
-    for k in range(5):
+    for k in range(first):
         chi2 += square(gap[k]) / abs(covariance[k, k])
         for row in range(k + 1, 5):
             factor = covariance[row, k] / covariance[k, k]

@@ -19,7 +19,7 @@ from reco.tracking.kalman import (
     hit_covariance,
     inverse_p_squared,
 )
-from reco.tracking.physics import arc_length, circle_curvature, curvature, scattering_strength, scattering_variance
+from reco.tracking.physics import PION_MASS, arc_length, circle_curvature, curvature, scattering_strength, scattering_variance
 from reco.tracking.propagation import SHORTEST_CHORD, FieldMap, Point, Tubes, field_at, path_through, point_of, travel
 
 FAILED = -1.0  # in place of a chi-square
@@ -94,16 +94,25 @@ def material_after(hits: Hits, listed: Column, k: int, last: int) -> float:
 
 
 def predict(
-    hits: Hits, listed: Column, k: int, last: int, way: int, field: FieldMap, tubes: Tubes, state: Local, covariance: Local
+    hits: Hits,
+    listed: Column,
+    k: int,
+    last: int,
+    way: int,
+    field: FieldMap,
+    tubes: Tubes,
+    state: Local,
+    covariance: Local,
+    mass: float = PION_MASS,
 ) -> None:
     """From the hit before to hit k. The inner one of the two scatters the track."""
     scatterer = min(k, k - way)
     for part in range(2):
         if (part == 0) == (way == OUTWARDS):
             path = path_through(hits, listed[scatterer], material_after(hits, listed, scatterer, last), state[PHI], state[COT])
-            cross_material(path, 0.0, way, state, covariance)
+            cross_material(path, 0.0, way, state, covariance, mass)
         else:
-            travel(point_of(hits, listed[k - way]), point_of(hits, listed[k]), way, field, tubes, state, covariance)
+            travel(point_of(hits, listed[k - way]), point_of(hits, listed[k]), way, field, tubes, state, covariance, mass)
 
 
 def filter_hits(
@@ -129,11 +138,13 @@ def is_sound(chi2: float, state: Local, covariance: Local) -> bool:
     return sound
 
 
-def travel_to_beam(hits: Hits, hit: int, field: FieldMap, tubes: Tubes, state: Local, covariance: Local) -> None:
+def travel_to_beam(
+    hits: Hits, hit: int, field: FieldMap, tubes: Tubes, state: Local, covariance: Local, mass: float = PION_MASS
+) -> None:
     """From a track's first hit to its closest approach, with z counted from the origin."""
     start = point_of(hits, hit)
     z = start.z - state[COT] * hypot(start.x, start.y)
-    travel(start, Point(0.0, 0.0, z, field_at(z, field)), INWARDS, field, tubes, state, covariance)
+    travel(start, Point(0.0, 0.0, z, field_at(z, field)), INWARDS, field, tubes, state, covariance, mass)
     state[Z] += z
 
 

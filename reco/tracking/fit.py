@@ -30,9 +30,7 @@ class CandidateFits(Table, cleared=False):
     ndf = column(int32, "Its degrees of freedom.")
 
 
-class Tracks(Table):
-    """Helices, described where they pass closest to the z axis. A failed fit leaves zeros, and ok = 0."""
-
+class Helices(Table):
     pt = column(float32, "The transverse momentum.", "GeV")
     eta = column(float32, "The pseudorapidity.")
     phi = column(float32, "The direction's azimuth.", "rad")
@@ -44,9 +42,6 @@ class Tracks(Table):
     covariance = column(float32, "Of d0, z0, phi, cot(theta) = sinh(eta) and q/pt.", shape=(5, 5))
     ok = column(int8, "0 if the fit failed, as it does when the hits define no helix.")
     vertex = column(int32, "A row of the vertices, or -1.", initial=-1)
-    first_hit = column(int32, "Its first row in the tracks' hits.")
-    n_hits = column(int32, "How many hits it has.")
-    hits = ListOf(TrackHits.hit, first_hit, n_hits)
 
     @classmethod
     def view(cls, records: Any) -> Any:
@@ -55,6 +50,14 @@ class Tracks(Table):
         from vector.backends.awkward import behavior
 
         return ak.with_name(records, "Momentum3D", behavior=behavior)
+
+
+class Tracks(Helices):
+    """Helices, described where they pass closest to the z axis. A failed fit leaves zeros, and ok = 0."""
+
+    first_hit = column(int32, "Its first row in the tracks' hits.")
+    n_hits = column(int32, "How many hits it has.")
+    hits = ListOf(TrackHits.hit, first_hit, n_hits)
 
 
 def fits_well(chi2: float, ndf: int, cuts: FitCuts) -> bool:
@@ -80,18 +83,21 @@ def fit_candidates(
     qualities.quality[i] = candidates.score[i] - cuts.chi2_weight * chi2 if fits_well(chi2, fits.ndf[i], cuts) else UNUSABLE
 
 
-def write_track(i: int, lists: Ranges, chi2: float, state: Local, covariance: Local, tracks: Out[Tracks]) -> None:
-    tracks.first_hit[i], tracks.n_hits[i] = lists.start[i], lists.count[i]
-    if chi2 == FAILED:
-        return
+def write_helix(i: int, chi2: float, ndf: int, state: Local, covariance: Local, tracks: Out[Helices]) -> None:
     tracks.pt[i] = min(STRAIGHT_PT, 1.0 / abs(state[Q_OVER_PT]))
     tracks.q[i] = -1 if state[Q_OVER_PT] < 0.0 else 1
     tracks.eta[i], tracks.phi[i] = asinh(state[COT]), wrap_angle(state[PHI])
     tracks.d0[i], tracks.z0[i] = state[D], state[Z]
-    tracks.chi2[i], tracks.ndf[i], tracks.ok[i] = chi2, 2 * lists.count[i] - 5, 1
+    tracks.chi2[i], tracks.ndf[i], tracks.ok[i] = chi2, ndf, 1
     for row in range(5):
         for other in range(5):
             tracks.covariance[i, row, other] = covariance[max(row, other), min(row, other)]
+
+
+def write_track(i: int, lists: Ranges, chi2: float, state: Local, covariance: Local, tracks: Out[Tracks]) -> None:
+    tracks.first_hit[i], tracks.n_hits[i] = lists.start[i], lists.count[i]
+    if chi2 != FAILED:
+        write_helix(i, chi2, 2 * lists.count[i] - 5, state, covariance, tracks)
 
 
 @kernel(over=TrackLists)

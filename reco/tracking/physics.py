@@ -5,6 +5,7 @@ from reco.parallel.maths import exp, log, square
 
 CURVATURE_PER_TESLA = 0.299792458e-3  # 1/mm, at a transverse momentum of 1 GeV
 PION_MASS, KAON_MASS, PROTON_MASS, MUON_MASS, ELECTRON_MASS = 0.13957, 0.49368, 0.93827, 0.10566, 0.000511  # GeV
+SPEED_OF_LIGHT = 299.792458  # mm/ns
 HIGHLAND = 0.0136  # GeV
 LOSS_PER_RADIATION_LENGTH = 0.036  # GeV: the mean for a fast particle in silicon
 MOST_GRAZING = 0.02  # the cosine of incidence below which a path through a sensor no longer grows

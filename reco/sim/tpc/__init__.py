@@ -14,12 +14,13 @@ from reco.engine.chain import Chain
 from reco.engine.errors import RecoError, unknown
 from reco.engine.event import Event
 from reco.engine.memory import check_need
+from reco.engine.run import Run
 from reco.engine.table import Columns, Table
 from reco.sim.collisions import muon_values
 from reco.sim.tpc.particles import GENERATION, LARGEST_ETA, Collisions, Keys, Particles
 from reco.sim.tpc.readout import READOUT, THRESHOLD, Electronics, LabelledDigits
 from reco.sim.tpc.signals import BINS, SIGNALS
-from reco.sim.tpc.transport import TRANSPORT
+from reco.sim.tpc.transport import TRANSPORT, Exits
 from reco.tpc.charge_map import FRAGMENT, Frame
 from reco.tpc.detector import MOST_BINS, Pads, Tpc
 from reco.tpc.event import FrameTruth, TimeFrame
@@ -57,25 +58,28 @@ def simulation_chain(detector: Tpc, from_collisions: bool = True) -> Chain:
         [GENERATION] * from_collisions + [TRANSPORT, SIGNALS, READOUT],
         inputs=[Collisions if from_collisions else Particles, Keys, Frame, Electronics],
         constants=detector.tables,
-        products=[Particles, LabelledDigits],
+        products=[Particles, LabelledDigits, Exits],
     )
 
 
-def simulate_frame(
+def simulation_input(
     detector: Tpc,
+    rng: np.random.Generator,
     collisions: int,
-    seed: int,
     muons: Mapping[str, Any] | None,
     noise: float,
     multiplicity: Any,
     rate: float,
     on: str,
-) -> TimeFrame:
-    rng, count = np.random.default_rng(seed), collisions if muons is None else 1
+    bunch_spacing: float = 0.0,
+) -> dict[type[Table], Any]:
+    """The collisions or the muons, and the read-out. A frame that would not fit in memory is refused."""
+    count = collisions if muons is None else 1
     keys = dict(zip(Keys.table_columns, rng.integers(0, 2**32, (len(Keys.table_columns), 1)), strict=True))
     # So many collisions at random times in the span that they take at that rate.
     duration = count * 1e6 / rate if detector.continuous else 0.0
     times = np.sort(duration * rng.random(count))
+    times = times // bunch_spacing * bunch_spacing if bunch_spacing else times
     length = (duration + detector.drift_length / detector.drift_velocity) / detector.time_bin + BINS
     if length > MOST_BINS - FRAGMENT:
         raise RecoError(f"{count:,} collisions at {rate:g} kHz take {length:,.0f} time bins, and the limit is {MOST_BINS:,}.")
@@ -91,7 +95,15 @@ def simulate_frame(
     readings = fragments * len(detector.tables[Pads]["pad_row"])
     need = BYTES_PER_PRIMARY * int(primaries.sum()) + readings * (BYTES_PER_READING + int(30 * FRAGMENT * passing))
     check_need("Simulating this frame", need, places.place(on).memory)
-    run = simulation_chain(detector, muons is None).run(Event(tables), on)
-    digits = run.columns(LabelledDigits)
-    truth = FrameTruth(run.columns(Particles), digits["particle"])
-    return TimeFrame(digits, detector, bins=fragments * FRAGMENT, number=int(seed), truth=truth)
+    return tables
+
+
+def frame_of(run: Run, particles: Columns, detector: Tpc, number: int) -> TimeFrame:
+    digits, bins = run.columns(LabelledDigits), int(run.event.table(Frame)["bins"][0])
+    return TimeFrame(digits, detector, bins=bins, number=int(number), truth=FrameTruth(particles, digits["particle"]))
+
+
+def simulate_frame(detector: Tpc, seed: int, on: str, **beam: Any) -> TimeFrame:
+    tables = simulation_input(detector, np.random.default_rng(seed), on=on, **beam)
+    run = simulation_chain(detector, Collisions in tables).run(Event(tables), on)
+    return frame_of(run, run.columns(Particles), detector, seed)

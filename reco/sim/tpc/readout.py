@@ -119,6 +119,16 @@ def count_readings(i: int, pads: Pads, rows: RowFragments, readings: Out[Reading
     readings.count[i] = len(pads) * rows.count[0]
 
 
+def is_silent(i: int, bucket: int, pad: int, sources: Sources) -> bool:
+    """Most pads have neither a signal nor noise above the threshold, and need not be read bin by bin."""
+    if -sources.electronics.quiet_bins[0] * log(uniforms(sources.keys.noise[0], i, FRAGMENT)[0]) < float(FRAGMENT):
+        return False
+    near = 0
+    for place in range(sources.buckets.start[bucket], sources.buckets.start[bucket] + sources.buckets.count[bucket]):
+        near += 0 <= pad - sources.bucketed.first_pad[place] < PADS
+    return near == 0
+
+
 def read_pad(i: int, bucket: int, pad: int, first_bin: int, sources: Sources, adc: Local, strongest: Local) -> None:
     """Each bin's charge, or 0; and its largest contribution above, and that particle below, bit 32."""
     signals, buckets, noise, key = sources.signals, sources.buckets, sources.electronics.noise[0], sources.keys.noise[0]
@@ -165,7 +175,10 @@ def count_digits(
     """Read a pad, only to count."""
     adc, strongest, fragment, pad = local(FRAGMENT, int32), local(FRAGMENT, int64), i // len(pads), i % len(pads)
     pad_row, sources = pads.pad_row[pad], Sources(steps, signals, buckets, bucketed, electronics, keys)
-    read_pad(i, rows.start[pad_row] + fragment, pad - pad_rows.first_pad[pad_row], fragment * FRAGMENT, sources, adc, strongest)
+    bucket, in_row = rows.start[pad_row] + fragment, pad - pad_rows.first_pad[pad_row]
+    if is_silent(i, bucket, in_row, sources):
+        return
+    read_pad(i, bucket, in_row, fragment * FRAGMENT, sources, adc, strongest)
     count = 0
     for k in range(FRAGMENT):
         count += adc[k] > 0

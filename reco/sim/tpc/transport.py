@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from numpy import float32, int16, int32
+from numpy import float32, int8, int16, int32
 
 from reco.engine.kernel import Scan, kernel
 from reco.engine.primitives import local, sqrt
@@ -21,12 +21,13 @@ from reco.tracking.physics import (
     MUON_MASS,
     PION_MASS,
     PROTON_MASS,
+    SPEED_OF_LIGHT,
     bethe_bloch,
     scattering_strength,
 )
 from reco.tracking.propagation import Tubes
 
-X, Y, Z, PHI, COT, MOMENTUM, PATH = range(7)
+X, Y, Z, PHI, COT, MOMENTUM, PATH, TIME, STATE_SIZE = range(9)
 LONGEST_STEP, LONGEST_RISE, SHORTEST_STEP = 18.0, 16.0, 0.2  # mm in x and y; in z; past a row's edge
 LARGEST_TURN = 0.5  # rad in one step
 LONGEST_PATH, MOST_STEPS = 15_000.0, 4000  # mm
@@ -38,6 +39,13 @@ WHOLE_GAS = 0.006  # radiation lengths: the path for which Highland's logarithm 
 
 class Trails(Ranges, rows=Particles):
     """Each particle's steps above pads."""
+
+
+class Exits(Table, rows=Particles, cleared=False):
+    """Where each particle leaves the chamber, or stops."""
+
+    state = column(float32, "x, y, z, phi, cot(theta), p, and the path and time since its start.", shape=(STATE_SIZE,))
+    outwards = column(int8, "1 if it leaves through the outer wall.")
 
 
 class Steps(Table, rows=Total(Trails), cleared=False):
@@ -69,12 +77,16 @@ def mass_of(code: int) -> float:
 
 def launch(i: int, particles: Particles, state: Local) -> None:
     state[X], state[Y], state[Z], state[PHI] = particles.vx[i], particles.vy[i], particles.vz[i], particles.phi[i]
-    state[COT], state[PATH] = sinh(particles.eta[i]), 0.0
+    state[COT], state[PATH], state[TIME] = sinh(particles.eta[i]), 0.0, 0.0
     state[MOMENTUM] = particles.pt[i] * sqrt(1.0 + square(state[COT]))
 
 
+def is_beyond_wall(chamber: Chamber, pad_rows: PadRows, state: Local) -> bool:
+    return hypot(state[X], state[Y]) >= pad_rows.x[chamber.rows[0] - 1] + OUTER_WALL
+
+
 def goes_on(i: int, step: int, particles: Particles, chamber: Chamber, pad_rows: PadRows, state: Local) -> bool:
-    inside = hypot(state[X], state[Y]) < pad_rows.x[chamber.rows[0] - 1] + OUTER_WALL and abs(state[Z]) < chamber.drift_length[0]
+    inside = not is_beyond_wall(chamber, pad_rows, state) and abs(state[Z]) < chamber.drift_length[0]
     return inside and state[MOMENTUM] > SLOWEST * mass_of(particles.code[i]) and state[PATH] < LONGEST_PATH and step < MOST_STEPS
 
 
@@ -119,20 +131,31 @@ def stride(
     state[PHI] = wrap_angle(state[PHI] + bend * arc + clamp(swerve * deflection * slope, -1.0, 1.0))
     state[COT] = clamp(state[COT] + tilt * deflection * square(slope), -100.0, 100.0)
     state[MOMENTUM], state[PATH] = p - loss * sqrt(slowness), state[PATH] + arc * slope
+    state[TIME] += arc * slope * sqrt(slowness) / SPEED_OF_LIGHT
     pad_row = (sector + chamber.sectors[0] * (z < 0.0)) * chamber.rows[0] + row
     return Stride(pad_row if row >= 0 else -1, y + 0.5 * dy, z, dy, dz, ionisation)
 
 
 @kernel(over=Particles)
 def count_steps(
-    i: int, particles: Particles, chamber: Chamber, pad_rows: PadRows, tubes: Tubes, keys: Keys, trails: Out[Trails]
+    i: int,
+    particles: Particles,
+    chamber: Chamber,
+    pad_rows: PadRows,
+    tubes: Tubes,
+    keys: Keys,
+    trails: Out[Trails],
+    exits: Out[Exits],
 ) -> None:
-    """Go the whole way once, only to count."""
-    state, step = local(7, float32), 0
+    """Go the whole way once, to count, and to see where it ends."""
+    state, step = local(STATE_SIZE, float32), 0
     launch(i, particles, state)
     while goes_on(i, step, particles, chamber, pad_rows, state):
         trails.count[i] += stride(i, step, particles, chamber, pad_rows, tubes, keys.scattering[0], state).pad_row >= 0
         step += 1
+    exits.outwards[i] = is_beyond_wall(chamber, pad_rows, state) and state[MOMENTUM] > 0.0
+    for k in range(STATE_SIZE):
+        exits.state[i, k] = state[k]
 
 
 @kernel(over=Particles)
@@ -140,7 +163,7 @@ def take_steps(
     i: int, particles: Particles, chamber: Chamber, pad_rows: PadRows, tubes: Tubes, keys: Keys, trails: Trails, steps: Out[Steps]
 ) -> None:
     """The same random numbers lead the same way again."""
-    state, step, k = local(7, float32), 0, trails.start[i]
+    state, step, k = local(STATE_SIZE, float32), 0, trails.start[i]
     launch(i, particles, state)
     while k < trails.start[i] + trails.count[i] and step < MOST_STEPS:
         taken, step = stride(i, step, particles, chamber, pad_rows, tubes, keys.scattering[0], state), step + 1

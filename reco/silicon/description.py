@@ -19,7 +19,12 @@ TOP_KEYS |= {"sensors": ("section", REQUIRED), "beam_pipe": ("section", {}), "su
 TOP_KEYS |= {"kind": ("name", "silicon"), "barrel": ("sections", []), "disks": ("sections", [])}
 SENSOR_KEYS: Keys = dict.fromkeys(("width", "length", "pitch_u", "pitch_v", "thickness"), ("length", REQUIRED))
 SENSOR_KEYS |= {"material": ("material", REQUIRED), "support": ("material", 0)}
-BARREL_KEYS: Keys = {"sensor": ("name", REQUIRED), "radius": ("length", REQUIRED), "tilt": ("angle", 0)}
+BARREL_KEYS: Keys = {
+    "sensor": ("name", REQUIRED),
+    "radius": ("length", REQUIRED),
+    "tilt": ("angle", 0),
+    "first_phi": ("angle", 0),
+}
 BARREL_KEYS |= dict.fromkeys(("staves", "rings"), ("count", REQUIRED))
 DISK_KEYS: Keys = {"sensor": ("name", REQUIRED), "modules": ("counts", REQUIRED)} | dict.fromkeys(
     ("z", "radii"), ("lengths", REQUIRED)
@@ -72,7 +77,7 @@ def _radial(phi: np.ndarray) -> np.ndarray:
 
 def _barrel(section: dict[str, Any], sensor: dict[str, Any]) -> Iterator[Placed]:
     stave, ring = (index.ravel() for index in np.indices((section["staves"], section["rings"])))
-    phi, along_z = 2 * np.pi * stave / section["staves"], np.array([0.0, 0.0, 1.0])
+    phi, along_z = section["first_phi"] + 2 * np.pi * stave / section["staves"], np.array([0.0, 0.0, 1.0])
     radius = section["radius"] + STAGGER * (ring % 2 - 0.5)
     z = (ring - (section["rings"] - 1) / 2) * (sensor["length"] - min(OVERLAP, sensor["length"] / 10))
     centres = radius[:, None] * _radial(phi) + z[:, None] * along_z

@@ -1,0 +1,47 @@
+"""Give each of the ITS's vertices a time: that of its best-timed track. Of equals the stiffer counts, then the lower row."""
+
+from numpy import float32, int64
+
+from reco.barrel.scopes import ItsVertices
+from reco.barrel.tracks import Tracks
+from reco.engine.kernel import kernel
+from reco.engine.primitives import atomic_max
+from reco.engine.steps import Processor
+from reco.engine.table import Out, Table, column
+from reco.tracking.association import NO_BID, bidder, rank
+from reco.tracking.vertices import VertexColumns
+
+
+class Timekeepers(Table, rows=ItsVertices):
+    """The best-timed track of each vertex."""
+
+    best_bid = column(int64, "Its negated time error, or its pT if that is 0; and its inverted row.", initial=NO_BID)
+
+
+class Vertices(VertexColumns, rows=ItsVertices):
+    """The collisions, by falling sum of pT²."""
+
+    t0 = column(float32, "The time.", "ns")
+    t0_error = column(float32, "Its error; 0 if the bunch crossing is known, and -1 if no track is attached.", "ns", initial=-1)
+
+
+@kernel(over=Tracks)
+def offer_times(i: int, tracks: Tracks, keepers: Out[Timekeepers]) -> None:
+    """Each track bids to time its vertex."""
+    if tracks.vertex[i] >= 0:
+        atomic_max(keepers.best_bid, tracks.vertex[i], rank(-tracks.t0_error[i] if tracks.t0_error[i] else tracks.pt[i], i))
+
+
+@kernel(over=ItsVertices)
+def time_vertices(i: int, found: ItsVertices, keepers: Timekeepers, tracks: Tracks, vertices: Out[Vertices]) -> None:
+    """Copy a vertex, and add the winner's time."""
+    vertices.z[i], vertices.z_error[i], vertices.chi2[i] = found.z[i], found.z_error[i], found.chi2[i]
+    vertices.n_tracks[i], vertices.sum_pt2[i] = found.n_tracks[i], found.sum_pt2[i]
+    if keepers.best_bid[i] != NO_BID:
+        vertices.t0[i], vertices.t0_error[i] = (
+            tracks.t0[bidder(keepers.best_bid[i])],
+            tracks.t0_error[bidder(keepers.best_bid[i])],
+        )
+
+
+COLLISIONS = Processor("collisions", [offer_times, time_vertices], __doc__)

@@ -1,0 +1,67 @@
+"""Build a barrel from a TOML description such as data/barrel.toml."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from reco.barrel.detector import TRD_LAYERS, Barrel
+from reco.engine.errors import RecoError, about
+from reco.engine.keys import REQUIRED, TUBE_KEYS, Keys, checked
+from reco.silicon.description import described_silicon
+from reco.silicon.detector import Detector
+from reco.silicon.hits import UNIFORM_ERROR
+from reco.tpc.description import described_tpc
+from reco.tracking.field import Field
+
+TOP_KEYS: Keys = {"version": ("count", REQUIRED), "kind": ("name", REQUIRED), "field": ("number", REQUIRED)}
+TOP_KEYS |= {"bunch_spacing": ("positive", REQUIRED), "bunches_per_slice": ("count", REQUIRED)}
+TOP_KEYS |= dict.fromkeys(("its", "tpc", "trd", "tof"), ("section", REQUIRED))
+SIZE_KEYS: Keys = dict.fromkeys(("length", "gap", "pad_length"), ("length", REQUIRED))
+TRD_KEYS: Keys = SIZE_KEYS | {"x": ("lengths", REQUIRED), "resolution": ("length", REQUIRED), "wall": ("section", REQUIRED)}
+TRD_KEYS |= {"slope_resolution": ("positive", REQUIRED), "material": ("material", REQUIRED)}
+TOF_KEYS: Keys = SIZE_KEYS | {"x": ("length", REQUIRED), "pad_width": ("length", REQUIRED)}
+TOF_KEYS |= {"time_resolution": ("positive", REQUIRED)}
+CHAMBER_DEPTH = 30.0  # mm; no result depends on it
+SHORTEST_SPACING = 20.0  # ns: a slow particle must reach the TOF before light from the next bunch does
+
+
+def _chambers(name: str, radii: list[float], sectors: int, pitch_u: float, values: dict[str, Any]) -> Detector:
+    """One flat module for each sector and layer."""
+    common = {"length": values["length"], "pitch_u": pitch_u, "pitch_v": values["pad_length"], "thickness": CHAMBER_DEPTH}
+    widths = {f"at {x:g}": 2 * x * math.tan(math.pi / sectors) - values["gap"] for x in radii}
+    if min(widths.values()) <= 0:
+        raise RecoError("the gap is wider than a sector.")
+    sensors = {key: common | {"width": width, "material": values.get("material", 0)} for key, width in widths.items()}
+    ring = {"staves": sectors, "rings": 1, "first_phi": math.pi / sectors}
+    layers = [ring | {"sensor": key, "radius": x} for key, x in zip(sensors, radii, strict=True)]
+    described = {"version": 1, "field": 1, "sensors": sensors, "barrel": layers, "beam_pipe": values.get("wall", {})}
+    return described_silicon(described, name).but(gives="points")
+
+
+def described_barrel(described: dict[str, Any], name: str) -> Barrel:
+    values = checked(described, TOP_KEYS)
+    with about("its"):
+        its = described_silicon(values["its"], "its")
+    with about("tpc"):
+        if not (tpc := described_tpc(values["tpc"], "tpc")).continuous:
+            raise RecoError("a barrel's TPC must be continuous.")
+    with about("[trd]"):
+        trd = checked(values["trd"], TRD_KEYS)
+        with about("wall"):
+            checked(trd["wall"], TUBE_KEYS)
+        if len(trd["x"]) > TRD_LAYERS or np.any(np.diff(trd["x"]) <= 0):
+            raise RecoError(f"x lists up to {TRD_LAYERS} layers, from the inside out.")
+        chambers = _chambers("trd", trd["x"], tpc.sectors, trd["resolution"] / UNIFORM_ERROR, trd)
+    with about("[tof]"):
+        tof = checked(values["tof"], TOF_KEYS)
+        pads = _chambers("tof", [tof["x"]], tpc.sectors, tof["pad_width"], tof)
+    radii = [np.hypot(*its.outline()[..., :2].T).max(), *tpc.rows["x"][[0, -1]], trd["wall"]["radius"], *trd["x"], tof["x"]]
+    if np.any(np.diff(radii) <= 0):
+        raise RecoError("the ITS, the TPC, the wall, the TRD and the TOF must lie around each other, in that order.")
+    if values["bunch_spacing"] < SHORTEST_SPACING:
+        raise RecoError(f"bunch_spacing must be {SHORTEST_SPACING:g} ns or more, or a time of flight would be ambiguous.")
+    timing = values["bunch_spacing"], values["bunches_per_slice"], trd["slope_resolution"], tof["time_resolution"]
+    return Barrel(its, tpc, chambers, pads, *timing, described, name).but(field=Field.checked(values["field"]))

@@ -1,0 +1,96 @@
+"""Four detectors around one beam. The ITS, the TRD and the TOF are all made of flat modules, as any silicon detector is."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy import float32, int32
+
+from reco.barrel.scopes import ITS, TOF, TPC, TRD
+from reco.engine.event import typed_columns
+from reco.engine.table import Columns, Table, column
+from reco.silicon.detector import Detector
+from reco.silicon.layers import PhiGrid
+from reco.tpc.detector import Tpc
+from reco.tracking.field import Field
+from reco.tracking.propagation import Tubes
+
+TRD_LAYERS = 6  # at most
+
+
+class Readouts(Table):
+    """What the barrel's own kernels need to know of the detectors, in one row."""
+
+    bunch_spacing = column(float32, "Collisions happen only at multiples of this time.", "ns")
+    bunches_per_slice = column(int32, "How many of those make a time slice.")
+    drift_velocity = column(float32, "In the TPC.", "mm/ns")
+    trd_material = column(float32, "Of each layer.", "radiation lengths")
+    slope_error = column(float32, "Of a tracklet.")
+    time_error = column(float32, "Of a hit in the TOF.", "ns")
+
+
+class InnerTubes(Tubes):
+    """The material without sensors between the beam and the TPC's gas."""
+
+
+def slice_length(readouts: Readouts) -> float:
+    return readouts.bunch_spacing[0] * float(readouts.bunches_per_slice[0])
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Barrel:
+    """data/barrel.toml explains the values. `description` is that file's content, with the ITS and the TPC written out."""
+
+    its: Detector
+    tpc: Tpc
+    trd: Detector
+    tof: Detector
+    bunch_spacing: float
+    bunches_per_slice: int
+    slope_resolution: float
+    time_resolution: float
+    description: dict[str, Any] = dataclasses.field(compare=False)
+    name: str = dataclasses.field(default="barrel", compare=False)
+    sources: tuple[Path, ...] = dataclasses.field(default=(), compare=False)
+
+    @property
+    def field(self) -> Field:
+        return self.tpc.field
+
+    @property
+    def gives(self) -> str:
+        """In which form its events hold the TPC's data."""
+        return self.tpc.gives
+
+    def but(self, *, field: Field | None = None, gives: str | None = None, sources: tuple[Path, ...] = ()) -> Barrel:
+        field = field or self.field
+        parts: dict[str, Any] = {name: getattr(self, name).but(field=field) for name in ("its", "trd", "tof")}
+        parts["tpc"] = self.tpc.but(field=field, gives=gives or self.gives)
+        described = self.description | {"field": field.bz}
+        return dataclasses.replace(self, **parts, description=described, sources=sources or self.sources)
+
+    @property
+    def walls(self) -> tuple[tuple[float, float], ...]:
+        """The TPC's tubes beyond the ITS. Its others only stand in for the ITS."""
+        return tuple(tube for tube in self.tpc.tubes if tube[0] > np.hypot(*self.its.centres[:, :2].T).max())
+
+    @functools.cached_property
+    def tables(self) -> dict[type[Table], Columns]:
+        """As kernels read it. The grids of time slices come with each frame."""
+        parts = {ITS: self.its.tables(False), TPC: self.tpc.tables, TRD: self.trd.tables(False), TOF: self.tof.tables(False)}
+        tables = {scope.table(table): own[table] for scope, own in parts.items() for table in own if table is not PhiGrid}
+        tubes = np.vstack([np.transpose(list(self.its.tubes.values())), np.reshape(self.walls, (-1, 2))])
+        values = self.bunch_spacing, self.bunches_per_slice, self.tpc.drift_velocity, self.trd.modules["material"][0]
+        row = np.array([*values, self.slope_resolution, self.time_resolution])[:, None]
+        own_tables: dict[type[Table], np.ndarray] = {Readouts: row, InnerTubes: tubes.T}
+        return tables | {t: typed_columns(t, dict(zip(t.table_columns, v, strict=True))) for t, v in own_tables.items()}
+
+    def __repr__(self) -> str:
+        its, trd = (part.layer_groups[-1] + 1 for part in (self.its, self.trd))
+        return (
+            f"<detector {self.name}: {its} pixel layers, a TPC of {self.tpc.n_rows} rows, {trd} TRD layers, TOF, {self.field!r}>"
+        )

@@ -1,0 +1,41 @@
+"""Each detector works in a scope of its own, on its own copies of the usual tables. These are their names from outside."""
+
+from typing import Any
+
+from reco.engine.scope import Scope
+from reco.silicon.slices import HitSlices, SliceGrid
+from reco.tpc import collecting, detector, fit, hits, outward_fit
+from reco.tracking import association, pairing, vertices
+from reco.tracking.fit import Tracks
+from reco.tracking.hits import Hits
+from reco.tracking.propagation import FieldMap
+
+ITS, TPC, MATCH, TRD, TOF = (
+    Scope(name, ("reco.silicon.", "reco.tpc.", "reco.tracking.")) for name in ("its", "tpc", "match", "trd", "tof")
+)
+DETECTOR_BITS = {"its": 1, "tpc": 2, "trd": 4, "tof": 8}
+IN_ITS, IN_TPC, IN_TRD, IN_TOF = DETECTOR_BITS.values()
+
+ItsField: Any = ITS.table(FieldMap)
+ItsGrid: Any = ITS.table(SliceGrid)
+ItsHits: Any = ITS.table(Hits)
+ItsHitSlices: Any = ITS.table(HitSlices)
+ItsTracks: Any = ITS.table(Tracks)
+ItsTrackHits: Any = ITS.table(association.TrackHits)
+ItsTrackSlices: Any = ITS.table(vertices.TrackSlices)
+ItsVertices: Any = ITS.table(vertices.Vertices)
+
+TpcChamber: Any = TPC.table(detector.Chamber)
+TpcHits: Any = TPC.table(hits.Hits)
+TpcMergedTracks: Any = TPC.table(collecting.MergedTracks)
+TpcMergedHits: Any = TPC.table(collecting.MergedHits)
+TpcInwardFits: Any = TPC.table(fit.InwardFits)
+TpcOutwardFits: Any = TPC.table(outward_fit.OutwardFits)
+TpcTracks: Any = TPC.table(fit.Tracks)
+
+MatchParties: Any = MATCH.table(pairing.Parties)
+MatchChoices: Any = MATCH.table(pairing.Choices)
+MatchSought: Any = MATCH.table(pairing.Sought)
+
+TrdHits: Any = TRD.table(Hits)
+TofHits: Any = TOF.table(Hits)
