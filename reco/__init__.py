@@ -18,6 +18,7 @@ from reco.engine.errors import RecoError, unknown
 from reco.engine.files import PathLike
 from reco.engine.places import Placement, device
 from reco.engine.run import Run
+from reco.io.barrel_file import compress
 from reco.io.checkpoints import open_checkpoint
 from reco.io.detectors import DetectorLike, read_detector
 from reco.io.events import read, read_all
@@ -41,6 +42,7 @@ __all__ = [
     "check",
     "cluster",
     "compare",
+    "compress",
     "device",
     "fit",
     "load",

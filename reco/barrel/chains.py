@@ -20,7 +20,7 @@ from reco.engine.table import Table
 from reco.silicon.binning import BINNING
 from reco.silicon.layers import PhiGrid
 from reco.silicon.points import POINTS, Points
-from reco.silicon.slices import HitSlices, Sheets, SliceGrid, sliced
+from reco.silicon.slices import HitSlices, Sheets, grids, sliced
 from reco.tpc.chains import memory_need
 from reco.tpc.fit import Assignments
 
@@ -53,13 +53,13 @@ def barrel_chain(detector: Barrel, its: Chain, tpc: Chain, **options: Any) -> Ch
         COLLISIONS,
     ]
     binned: list[type[Table]] = [Points, HitSlices, Sheets, PhiGrid]
-    inputs = [*map(ITS.table, [*its.inputs, Sheets, PhiGrid, SliceGrid]), *map(TPC.table, tpc.inputs)]
+    inputs = [*map(ITS.table, [*its.inputs, *grids(0, 0)]), *map(TPC.table, tpc.inputs)]
     return Chain(
         processors,
         inputs=[*inputs, *map(TRD.table, binned), Tracklets, *map(TOF.table, binned), TofTimes],
         constants=detector.tables,
         products=[Tracks, Vertices, *map(ITS.table, its.products), *map(TPC.table, tpc.products)],
-        extras=[*map(ITS.table, its.extras), *map(TPC.table, tpc.extras)],
+        extras=[*map(ITS.table, its.extras), ITS.table(HitSlices), *map(TPC.table, tpc.extras)],
         labels=TPC.table(Assignments).track,
         detector=detector.but(gives=tpc.detector.gives),  # type: ignore[attr-defined]
         need=_memory_need if tpc.need else None,

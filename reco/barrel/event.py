@@ -124,7 +124,8 @@ class BarrelFrame(Event):
                 raise unknown("detector", name, DETECTOR_BITS)
         parts: dict[str, Any] = {"its": self.its, "tpc": self.tpc, "trd": self.readings("trd"), "tof": self.readings("tof")}
         kept = {name: part for name, part in parts.items() if name not in detectors}
-        truth = self.truth and self.truth._replace(**{name: np.empty(0, int) for name in READINGS if name in detectors})
+        unlabelled: dict[str, Any] = {name: np.empty(0, int) for name in READINGS if name in detectors}
+        truth = self.truth and self.truth._replace(**unlabelled)
         return BarrelFrame(self.detector, **kept, number=self.number, truth=truth, sources=self.sources)
 
     def saved(self) -> tuple[dict[str, Any], dict[str, Mapping[str, Any]]]:
@@ -137,7 +138,7 @@ class BarrelFrame(Event):
         groups: dict[str, Mapping[str, Any]] = {name: self.readings(name) for name in READINGS}
         for name, part in (("its", self.its), ("tpc", self.tpc)):
             facts[name], own = part.saved()
-            groups |= {f"{name}/{group}": columns for group, columns in own.items() if group != "modules"}
+            groups |= {f"{name}/{group}": columns for group, columns in own.items()}
         if self.truth:
             groups |= {"true_particles": self.truth.particles, "true_labels": {"trd": self.truth.trd, "tof": self.truth.tof}}
         return facts, groups

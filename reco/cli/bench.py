@@ -79,8 +79,8 @@ def bench_command(options: argparse.Namespace) -> int:
     print(f"Alone, from input on the host to products on the host: median {times.median():.2f} ms ({spread})")
     print(f"The tables share {chain.pool.bytes / 1e6:,.0f} MB")
     clusters = 0.0
-    if isinstance(events[0], TpcEvent) and "hits" in run:
-        clusters = float(np.mean([len(chain.run(event, options.on).columns("hits")["z"]) for event in events]))
+    if (hits := "hits" if isinstance(events[0], TpcEvent) else "tpc_hits") in run:
+        clusters = float(np.mean([len(chain.run(event, options.on).columns(hits)["z"]) for event in events]))
         print(f"{clusters:,.0f} clusters, {clusters / times.mean() / 1e3:.3g} million a second")
     streams = options.lanes or options.batch > 1 or options.ladder or not (options.pool and options.graph)
     return int(bool(streams) and not _time_the_stream(chain, events, options, clusters))

@@ -13,17 +13,18 @@ import sys
 from pathlib import Path
 
 import reco
+from reco.barrel.event import BarrelFrame
 from reco.cli.options import chain_for, how_to_read, one_event
 from reco.engine import places
 from reco.engine.backends import cache
 from reco.engine.errors import RecoError, about
 from reco.engine.files import refuse_inputs, whole_file
+from reco.io.barrel_file import ENDING, write_barrel_frame
 from reco.io.events import COMPRESSED
 from reco.io.resources import PACKAGE, shipped
 from reco.io.simulated import write_event
 from reco.io.tpc_tables import write_clusters, write_frame
-from reco.tpc.detector import Tpc
-from reco.tpc.event import TimeFrame
+from reco.silicon.event import SiliconEvent
 
 PACKAGES = ("numpy", "numba", "awkward", "hist", "jupyterlab", "ipywidgets", "numba-cuda", "cupy", "cupy-cuda12x", "cupy-cuda13x")
 TOUR = "01-tour.ipynb"
@@ -42,26 +43,33 @@ def simulate_command(options: argparse.Namespace) -> int:
     for seed in range(options.seed, options.seed + options.events):
         given = {name: getattr(options, name) for name in ("collisions", "multiplicity", "rate", "field")}
         event = reco.simulate(options.detector, seed=seed, **given)
-        if isinstance(event, TimeFrame):
-            if options.raw:
-                raise RecoError("--raw is for silicon detectors.")
-            print(f"{write_frame(event, options.out)}: {len(event.digits):,} digits")
-        else:
+        if isinstance(event, SiliconEvent):
             print(f"{write_event(event, options.out, raw=options.raw)}: {len(event.cell_hits):,} cells")
+        elif options.raw:
+            raise RecoError("--raw is for silicon detectors.")
+        elif isinstance(event, BarrelFrame):
+            print(f"{write_barrel_frame(event, options.out)}: {len(event.its.cell_hits):,} cells, {event.tpc.rows:,} digits")
+        else:
+            print(f"{write_frame(event, options.out)}: {event.rows:,} digits")
     return 0
 
 
 def compress_command(options: argparse.Namespace) -> int:
-    if options.out.suffix.lower() != COMPRESSED:
-        raise RecoError(f"A compressed frame's name ends in {COMPRESSED}, and {options.out.name} does not.")
+    ending = ENDING if options.input.lower().endswith(ENDING) else COMPRESSED
+    if options.out.suffix.lower() != ending:
+        raise RecoError(f"This compressed frame's name must end in {ending}, and {options.out.name} does not.")
     event = reco.read(options.input, event=options.event, **how_to_read(options))
+    if isinstance(event, BarrelFrame) != (ending == ENDING):
+        raise RecoError(f"To compress a barrel's frame, name its {ENDING} file itself.")
     refuse_inputs(options.out, event.sources)
-    run = chain_for(event, options, workflow="synchronous" if isinstance(event.detector, Tpc) else "tracking").run(
-        event, options.on
-    )
-    data = reco.tpc.compress(run, rounding=options.rounding, drop_loopers=options.drop_loopers)
+    chain = chain_for(event, options, workflow="tracking" if isinstance(event, SiliconEvent) else "synchronous")
+    run = chain.run(event, options.on)
+    data = reco.compress(run, rounding=options.rounding, drop_loopers=options.drop_loopers)
     with whole_file(options.out) as partial:
         partial.write_bytes(data)
+    if isinstance(event, BarrelFrame):
+        print(f"{options.out}: all four detectors in {len(data):,} bytes")
+        return 0
     clusters = len(run.columns("clusters")["row"])
     print(
         f"{options.out}: {clusters:,} clusters in {len(data):,} bytes, {12 * clusters / len(data):.2f} times smaller than packed"

@@ -11,7 +11,7 @@ from reco.engine import places
 from reco.engine.chain import Chain
 from reco.engine.places import Placement
 from reco.io.detectors import read_detector
-from reco.tpc.detector import Tpc
+from reco.silicon.detector import Detector
 
 
 def placement(text: str) -> Placement:
@@ -63,7 +63,7 @@ def chain_for(event: Any, options: argparse.Namespace, workflow: str = "tracking
 def one_event(options: argparse.Namespace, seed: int = 1) -> Any:
     if options.input is None:
         detector = read_detector(options.detector or "silicon", options.field)
-        usual = None if isinstance(detector, Tpc) else options.silicon_collisions
+        usual = options.silicon_collisions if isinstance(detector, Detector) else None
         collisions = usual if options.collisions is None else options.collisions
         return reco.simulate(detector, collisions=collisions, multiplicity=options.multiplicity, seed=seed)
     return reco.read(options.input, event=options.event, **how_to_read(options))

@@ -81,22 +81,22 @@ def parser() -> Parser:
     for sub, collisions in ((compare, 50), (bench, 200)):
         sub.add_argument("input", nargs="?", help="an event; by default a simulated one")
         sub.add_argument("--event", type=int, metavar="NUMBER", help="which one, if the input holds several")
-        sub.add_argument("--collisions", type=int, help=f"in that simulated event (default: {collisions}; in a TPC, 3)")
+        sub.add_argument("--collisions", type=int, help=f"in that simulated event (default: {collisions}; in a time frame, 3)")
         sub.set_defaults(silicon_collisions=collisions)
-    simulate = command(actions.simulate_command, "simulate", "Write simulated events in TrackML's format, or a TPC's digits.")
+    simulate = command(actions.simulate_command, "simulate", "Write simulated events in TrackML's format, or time frames.")
     simulate.add_argument("detector", nargs="?", default="silicon", help="a file or a built-in name (default: silicon)")
-    simulate.add_argument("--collisions", type=int, help="default: 50; in a TPC, 3")
+    simulate.add_argument("--collisions", type=int, help="default: 50; in a time frame, 3")
     for sub in (compare, bench, simulate):
-        about_tracks = "of a TPC's simulated collisions: primaries for each unit of eta, or pp, Pb-Pb or central"
+        about_tracks = "of a time frame's simulated collisions: primaries for each unit of eta, or pp, Pb-Pb or central"
         sub.add_argument("--multiplicity", type=multiplicity, help=about_tracks)
-    simulate.add_argument("--rate", type=float, metavar="KHZ", help="of a TPC's collisions (default: 50)")
+    simulate.add_argument("--rate", type=float, metavar="KHZ", help="of a time frame's collisions (default: 50)")
     simulate.add_argument("--seed", type=int, default=1, help="of the first event, and its number")
     simulate.add_argument("--events", type=positive, default=1)
     simulate.add_argument("--field", type=float, metavar="TESLA")
     simulate.add_argument("--raw", action="store_true", help="write raw words in place of cells")
     simulate.add_argument("--out", type=Path, required=True, metavar="FOLDER")
-    compress = command(actions.compress_command, "compress", "Reconstruct a TPC's time frame, and store its clusters.", "auto")
-    compress.add_argument("input", help="a table of digits, with --detector")
+    compress = command(actions.compress_command, "compress", "Reconstruct a time frame, and store its TPC's clusters.", "auto")
+    compress.add_argument("input", help="a table of digits, with --detector; or a .barrel file")
     compress.add_argument("--event", type=int, metavar="NUMBER", help="which frame, if the input holds several")
     compress.add_argument("--rounding", action="store_true", help="keep four significant bits of charges, and three of widths")
     compress.add_argument("--drop-loopers", action="store_true", help="leave out very soft tracks and loopers' later legs")
@@ -104,7 +104,7 @@ def parser() -> Parser:
     decompress.add_argument("input", type=Path, help=f"a {COMPRESSED} file. `reco run` takes one too.")
     decompress.add_argument("--on", default="auto", metavar="PLACE")
     decompress.add_argument("--lanes", type=positive, default=4, help="chunks in flight (default: %(default)s)")
-    for sub, ending in ((compress, COMPRESSED), (decompress, ".parquet")):
+    for sub, ending in ((compress, f"{COMPRESSED}, or .barrel for a barrel"), (decompress, ".parquet")):
         sub.add_argument("--out", type=Path, required=True, metavar="FILE", help=ending)
     command(actions.doctor_command, "doctor", "Say what works on this machine, and test it.")
     mark = command(actions.mark_command, "mark", "Mark a folder of students' notebooks. It runs their code with your rights.")

@@ -1,26 +1,23 @@
-"""A run in a file: a zip archive of one JSON manifest and NumPy arrays. Nothing in it is code."""
+"""A run in a file: an archive with its event, its chain's fingerprints and all the tables that it holds."""
 
 from __future__ import annotations
 
 import copy
-import hashlib
-import io
-import json
-import zipfile
+import itertools
 from collections.abc import Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
-import numpy as np
-
 from reco.engine import provenance
+from reco.engine.archive import write_archive
 from reco.engine.backends.place import Place
 from reco.engine.errors import RecoError, unknown
-from reco.engine.event import on_gpu, typed_columns
+from reco.engine.event import typed_columns
 from reco.engine.files import PathLike, as_path, refuse_inputs, whole_file
 from reco.engine.kernel import Kernel
-from reco.engine.memory import HOST, MAX_ROWS
+from reco.engine.memory import MAX_ROWS
 from reco.engine.places import PLACE_NAME
+from reco.engine.steps import Version
+from reco.engine.store import Store
 from reco.engine.table import Columns, ListOf, Table, column
 from reco.engine.views import as_awkward
 
@@ -29,8 +26,6 @@ if TYPE_CHECKING:
     from reco.engine.run import Run
 
 FORMAT_VERSION = 1
-MANIFEST = "manifest.json"
-LARGEST_MANIFEST = 10**7  # bytes
 
 
 def _declared(table: type[Table]) -> dict[str, Any]:
@@ -42,10 +37,10 @@ def _declared(table: type[Table]) -> dict[str, Any]:
     }
 
 
-def _checksum(manifest: Mapping[str, Any], archive: zipfile.ZipFile) -> str:
-    """Zip guards each member alone. This also shows one that was edited, swapped or dropped."""
-    members = sorted((member.filename, member.CRC) for member in archive.infolist() if member.filename.endswith(".npy"))
-    return hashlib.sha256(json.dumps([manifest, members]).encode()).hexdigest()
+def _columns(store: Store, version: Version) -> Columns:
+    """Not through the store's own copying, which would count a transfer."""
+    memory, buffer = next(iter(store.copies[version].items()))
+    return {name: memory.to_host(values) for name, values in buffer.live().items()}
 
 
 def save(run: Run, path: PathLike) -> None:
@@ -68,42 +63,9 @@ def save(run: Run, path: PathLike) -> None:
         "sizes": [store.sizes.get(size) for size in plan.sizes],
         "tables": {folder: {"name": v.name, "writer": v.writer, **_declared(v.table)} for folder, v in held.items()},
     }
-    with whole_file(path) as partial, zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-
-        def add(folder: str, columns: Mapping[str, Any]) -> None:
-            for name, values in columns.items():
-                with archive.open(f"{folder}/{name}.npy", "w", force_zip64=True) as member:
-                    np.lib.format.write_array(member, values.get() if on_gpu(values) else np.asarray(values), allow_pickle=False)
-
-        for group, columns in groups.items():
-            add(f"event/{group}", columns)
-        for folder, version in held.items():
-            memory, buffer = next(iter(store.copies[version].items()))  # not through the store, which would count a transfer
-            add(folder, {name: memory.to_host(values) for name, values in buffer.live().items()})
-        archive.writestr(MANIFEST, json.dumps(manifest | {"checksum": _checksum(manifest, archive)}))
-
-
-def read(path: Path) -> tuple[dict[str, Any], dict[str, Columns]]:
-    """The manifest, and the columns in each folder. The archive's checksums are tested on the way."""
-    folders: dict[str, Columns] = {}
-    with zipfile.ZipFile(path) as archive:
-        if (size := sum(member.file_size for member in archive.infolist())) > HOST.available():
-            raise RecoError(f"it unpacks to {size:,} bytes, and only {HOST.available():,} are free.")
-        if MANIFEST not in archive.namelist():
-            raise RecoError("it is a zip file, but no checkpoint.")
-        with archive.open(MANIFEST) as file:
-            manifest = json.loads(file.read(LARGEST_MANIFEST))
-        if (version := manifest["reco_checkpoint"]) != FORMAT_VERSION:
-            raise RecoError(f"it has the format version {version}, and this release of reco reads {FORMAT_VERSION}.")
-        if manifest.pop("checksum") != _checksum(manifest, archive):
-            raise RecoError("it is damaged, or was edited: its checksum is wrong.")
-        for member in archive.infolist():
-            folder, _, name = member.filename.removesuffix(".npy").rpartition("/")
-            if member.filename.endswith(".npy"):
-                with archive.open(member) as file:
-                    values = np.lib.format.read_array(io.BytesIO(file.read(member.file_size)), allow_pickle=False)
-                folders.setdefault(folder, {})[name] = values.astype(values.dtype.newbyteorder("="), copy=False)
-    return manifest, folders
+    folders = ((f"event/{group}", columns) for group, columns in groups.items())
+    with whole_file(path) as partial:
+        write_archive(partial, manifest, itertools.chain(folders, ((f, _columns(store, v)) for f, v in held.items())))
 
 
 def difference(manifest: Mapping[str, Any], chain: Chain) -> str | None:

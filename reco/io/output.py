@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from reco.barrel.event import BarrelFrame
 from reco.engine.errors import RecoError, within_memory
 from reco.engine.files import PathLike, as_path, refuse_inputs, whole_file
 from reco.engine.run import Run
@@ -74,7 +75,7 @@ class Output:
         self._numbers, self._tables = set[int](), list[str]()
 
     def record(self, run: Run) -> Record:
-        if not (isinstance(run, Run) and isinstance(run.event, SiliconEvent | TpcEvent)):
+        if not (isinstance(run, Run) and isinstance(run.event, SiliconEvent | TpcEvent | BarrelFrame)):
             raise RecoError(f"Only runs can be written, such as chain.run(event), and not a {type(run).__name__}.")
         if not run.done:
             raise RecoError("The run must finish() before it is written. To keep it as it stands, use run.save(path).")

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from reco.barrel.detector import Barrel
 from reco.engine.errors import RecoError
 from reco.io import placing
 from reco.io.request import NAMES, Request
@@ -22,6 +23,10 @@ from reco.silicon.survey import numbered
 from reco.tpc.detector import Tpc
 
 KNOWN = [name for ours, others in NAMES.items() for name in (ours, *others)]
+BARREL_INPUT = (
+    "A barrel's frame is a .barrel file, or a dict with a table or a file for some of its, tpc, trd and tof. "
+    "Those must have our names for their columns."
+)
 Pending = tuple[int, Callable[[], Any]]  # an event's number, and how to make it
 Maker = Callable[..., Any]
 
@@ -103,10 +108,12 @@ def _points(table: Sheet, detector: Detector | None, field: Any) -> Maker:
     return event
 
 
-def _maker(table: Sheet, detector: Detector | Tpc | None, request: Request, default_field: Any) -> Maker:
+def _maker(table: Sheet, detector: Detector | Tpc | Barrel | None, request: Request, default_field: Any) -> Maker:
     def field() -> Any:
         return default_field if default_field and request.field is None else placing.uniform_field(table.name, request.field)
 
+    if isinstance(detector, Barrel):
+        raise RecoError(BARREL_INPUT)
     _with_names(table, request)
     if missing := [name for name, label in request.renamed.items() if label and table.position(name) is None]:
         if not (missing == ["module"] and table.has("module_id")):

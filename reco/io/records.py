@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from reco.barrel.event import BarrelFrame
 from reco.engine import provenance
 from reco.engine.errors import RecoError
 from reco.engine.run import Run
@@ -44,7 +45,8 @@ def _submission(run: Run) -> Any:
 def _table_names(run: Run) -> list[str]:
     """The tracks hold their hits as lists."""
     names = [table.table_name for table in run.chain.products]
-    return [name for name in names if name != "track_hits" or "tracks" not in names] + ["word_counts"] * ("word_counts" in run)
+    listed = {name.removesuffix("tracks") + "track_hits" for name in names if name.endswith("tracks")}
+    return [name for name in names if name not in listed] + ["word_counts"] * ("word_counts" in run)
 
 
 def _hit_ids_on_tracks(run: Run, clusters: np.ndarray) -> Any:
@@ -67,9 +69,11 @@ def _tables(run: Run) -> dict[str, Any]:
     if hasattr(event, "hit_ids") and event.link in run:
         tables["input"] = ak.zip({"hit_id": event.hit_ids.astype(np.int64), "cluster": (clusters := event.hit_clusters(run))})
         track_ids = {"hit_ids": _hit_ids_on_tracks(run, clusters)} if "tracks" in tables else {}
-    if "tracks" in tables:
-        fields = {name: tables["tracks"][name] for name in tables["tracks"].fields if name != "first_hit"}
-        tables["tracks"] = ak.zip(fields | track_ids, 1, with_name="Momentum3D")
+    for name in tables.keys() & {"tracks", "its_tracks", "tpc_tracks"}:
+        fields = {key: tables[name][key] for key in tables[name].fields if key != "first_hit"}
+        tables[name] = ak.zip(fields | track_ids, 1, with_name="Momentum3D")
+    if isinstance(event, BarrelFrame) and "tracks" in tables:  # which refer to these rows
+        tables |= {"trd": event.trd, "tof": event.tof}
     return tables
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import ipywidgets as widgets
 import traitlets
 
+from reco.barrel.event import BarrelFrame
 from reco.engine.chain import Chain
 from reco.engine.errors import RecoError, unknown
 from reco.engine.event import Event
@@ -42,7 +43,7 @@ class Lab(widgets.VBox):
         self.why, self.thread = Why(run, active=False), Microscope(run, active=False)
         self.differences = Differences(run, own_display=False, active=False)
         self.speed, self.compression = Speed(run, active=False), Compression(run, active=False)
-        shown = self._shown = FOR_FRAMES if isinstance(event, Framed) else TABS
+        shown = self._shown = FOR_FRAMES if isinstance(event, Framed | BarrelFrame) else TABS
         tabs = widgets.Tab([getattr(self, name) for name in shown], titles=[name.capitalize() for name in shown])
         tabs.add_class("reco-tabs")
         tabs.layout.flex, tabs.layout.height, tabs.layout.min_width = "11 1 400px", "430px", "0"

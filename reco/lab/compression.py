@@ -23,10 +23,11 @@ class Compression(RunPanel):
             self.content.value = markup.paragraph("Run all first: the encoder needs the tracks.", "muted")
             return
         self.content.value = markup.paragraph("Compressing. The first time, its kernels compile.", "muted")
-        decoded = tpc.decompress(tpc.compress(self.run), places.device())
+        run = self.run.part("tpc") if "tpc_clusters" in self.run else self.run
+        decoded = tpc.decompress(tpc.compress(run), places.device())
         self.content.value = (
             markup.heading("Bits for each cluster, as one trick is added to another")
-            + plot.bits(self.run, (5.2, 2.8)).svg()
+            + plot.bits(run, (5.2, 2.8)).svg()
             + markup.heading("The decoder's lanes")
             + plot.lanes(decoded, (5.2, 2)).svg()
         )

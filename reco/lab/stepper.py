@@ -6,6 +6,7 @@ import itertools
 
 import ipywidgets as widgets
 
+from reco.barrel.detector import Barrel
 from reco.engine import places
 from reco.engine.backends.place import Place
 from reco.engine.run import Run
@@ -28,7 +29,8 @@ class Stepper(RunPanel):
         super().__init__(run)
         self.need_history()
         self.device = next((place.name for place in run.places if place.memory.name != "host"), None) or places.device()
-        is_tpc = isinstance(run.event.detector, Tpc)
+        is_tpc = isinstance(run.event.detector, Tpc | Barrel)
+        self._claiming = "tpc_claim_hits" if isinstance(run.event.detector, Barrel) else "claim_hits"
         self._rule = (selection if is_tpc else association).claim_hits
         self._bug = (selection if is_tpc else first_comer).claim_hits_first_comer
         self.buttons = {
@@ -58,7 +60,7 @@ class Stepper(RunPanel):
 
     def plant_classic_bug(self, planted: bool = True) -> None:
         """Swap association's rule for the one that depends on thread order, or back."""
-        self.run.switch(self.run.chain.replace("claim_hits", self._bug if planted else self._rule))
+        self.run.switch(self.run.chain.replace(self._claiming, self._bug if planted else self._rule))
 
     def _clicked(self, what: str, index: int) -> None:
         processors = self.run.chain.processors
@@ -81,6 +83,11 @@ class Stepper(RunPanel):
         name = f'<button id="act-{action}" title="Switch between host and device">{markup.text(label)} ⇄</button>'
         return f'<div class="reco-processor">{name}<div class="reco-kernels">{cells}</div></div>'
 
+    @staticmethod
+    def _short(name: str, stage: str) -> str:
+        """Without the words that its stage's label has already."""
+        return "_".join(itertools.dropwhile(stage.split().__contains__, name.split("_"))) or name
+
     def _strip(self, placed: list[Place]) -> str:
         """Only the pass nearest to the cursor shows its kernels. The others have a cell for each processor."""
         chain, parts = self.run.chain, []
@@ -93,7 +100,7 @@ class Stepper(RunPanel):
                 parts.append(self._group(f"stage-{numbered[0][0]}", stage, ends, placed))
                 continue
             for index, name in numbered:
-                label = f"{stage}: " * bool(stage and index == numbered[0][0]) + name.removeprefix(f"{stage.split(' ')[0]}_")
+                label = f"{stage}: " * bool(stage and index == numbered[0][0]) + self._short(name, stage)
                 parts.append(self._group(f"processor-{index}", label, [(step.name, step) for step in steps[name]], placed))
         return f'<div class="reco-strip">{"".join(parts)}</div>'
 

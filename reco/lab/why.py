@@ -9,9 +9,11 @@ import pandas as pd
 import traitlets
 
 from reco import plot, qa
+from reco.barrel.event import BarrelFrame
 from reco.engine.run import Run
 from reco.lab import markup
 from reco.lab.panel import RunPanel, dropdown, row
+from reco.qa.barrel_matching import MATCHES
 from reco.qa.matching import SOFT_PT
 from reco.qa.questions import detective
 from reco.silicon.event import SiliconEvent
@@ -56,7 +58,7 @@ class Why(RunPanel):
             need = "This event has no truth" if self.run.done else "Run all first"
             self.verdict.value = markup.paragraph(f"{need}, to see which cut lost a particle.", "muted")
             return
-        lost = found.matches.findable(SOFT_PT).query("track < 0")
+        lost = found.matches.findable(SOFT_PT).query("not its_tpc" if isinstance(self.run.event, BarrelFrame) else "track < 0")
         options = {
             f"pT {p.pt:.2f} GeV, η {p.eta:.2f}, {p.hits} hits (id {p.Index})": str(p.Index)
             for p in lost.nlargest(MOST_LOST, "pt").itertuples()
@@ -85,6 +87,15 @@ class Why(RunPanel):
         body = (markup.frame(known[[*TRUTH_COLUMNS, "here"]]) if len(known) else "") + noise
         return markup.heading("Truth") + (body or markup.paragraph("Truth has no label for this.", "muted"))
 
+    def _matches(self, track: int) -> str:
+        """The truth of a barrel's track."""
+        particles, own = self.detective.matches.particles, self.detective.matches.tracks.loc[track]
+        if own.particle < 0:
+            return markup.heading("Truth") + markup.paragraph("Truth has no label for this.", "muted")
+        outcomes = {name: ["wrong" if own[f"{name}_wrong"] else "right" if own[name] else "none"] for name in MATCHES}
+        true = particles.loc[[own.particle]].reset_index()[[*TRUTH_COLUMNS, "code", "t0"]]
+        return markup.heading("Truth") + markup.frame(true) + markup.heading("Its matches") + markup.frame(pd.DataFrame(outcomes))
+
     def _hit(self, hit: int) -> str:
         parts = [markup.heading(f"Cluster and hit {hit}")]
         parts += [markup.table_rows(self.run, name, range(hit, hit + 1)) for name in ("clusters", "hits") if name in self.run]
@@ -101,7 +112,7 @@ class Why(RunPanel):
     def _track(self, track: int) -> str:
         parts = [markup.heading(f"Track {track}"), markup.table_rows(self.run, "tracks", range(track, track + 1))]
         if self.detective:
-            parts.append(self._truth("track", track))
+            parts.append(self._matches(track) if isinstance(self.run.event, BarrelFrame) else self._truth("track", track))
         if not isinstance(self.run.event, SiliconEvent):
             return "".join(parts)
         residuals = markup.frame(qa.filter_steps(self.run, track).round(4))

@@ -7,13 +7,16 @@ from typing import Any
 import numpy as np
 from matplotlib.collections import PolyCollection
 
+from reco.barrel.detector import Barrel
 from reco.engine.errors import unknown
 from reco.engine.run import Run
-from reco.plot.marks import Scene
+from reco.plot.barrel_scene import barrel_scene, busiest_collision, global_lines
+from reco.plot.marks import Mark, Scene, helices, hit_mark
 from reco.plot.module_scene import module_scene
 from reco.plot.pad_scene import pad_scene
 from reco.plot.scene import scene
-from reco.plot.style import Picture, picture
+from reco.plot.style import GREEN, INK, Picture, picture
+from reco.plot.tpc_marks import busiest_time
 from reco.plot.tpc_scene import tpc_scene
 from reco.tpc.detector import Tpc
 
@@ -58,20 +61,51 @@ def draw(axes: Any, shown: Scene, view: str) -> None:
 
 
 def views_of(run: Run) -> tuple[str, ...]:
+    if isinstance(run.event.detector, Barrel):
+        return VIEWS
     return (*VIEWS[:3], "pads" if isinstance(run.event.detector, Tpc) else "module")
+
+
+def subject_of(run: Run, view: str) -> Run:
+    """Of a barrel, the detector that has such a view; or the one whose kernel ran last, if the run stands in its midst."""
+    if not isinstance(run.event.detector, Barrel):
+        return run
+    scope = {"module": "its", "pads": "tpc"}.get(view) or (run.chain.steps[run.position - 1].scope if run.position else "")
+    return run.part(scope) if scope in ("its", "tpc") else run
+
+
+def usual_time(run: Run) -> float:
+    return busiest_collision(run) if isinstance(run.event.detector, Barrel) else busiest_time(run)
+
+
+def selection_marks(run: Run, kind: str, row: int, t0: float) -> list[Mark]:
+    """A "hit" or a "track", picked out."""
+    if isinstance(run.event.detector, Barrel):
+        return [global_lines(run, np.array([row]), f"track {row}", GREEN, 4)]
+    if kind == "hit":
+        return [hit_mark(run, np.array([row]), f"hit {row}", GREEN, 11, t0)] if "hits" in run else []
+    if "assignments" not in run:
+        return []
+    hits, size = np.flatnonzero(run.columns("assignments")["track"] == row), 3 if isinstance(run.event.detector, Tpc) else 6
+    return [helices(run, np.array([row]), f"track {row}", GREEN, 4, t0), hit_mark(run, hits, "", INK, size, t0)]
 
 
 def scene_of(run: Run, view: str, min_pt: float, number: int | None, t0: float | None) -> Scene:
     """number: of a module or a pad row."""
     if view not in views_of(run):
         raise unknown("view", view, views_of(run))
+    if (part := subject_of(run, view)) is not run:  # a click would name that part's rows, which mean others in the whole
+        shown = scene_of(part, view, min_pt, number, t0)
+        return shown._replace(marks=[mark._replace(picks=None) for mark in shown.marks])
+    if isinstance(run.event.detector, Barrel):
+        return barrel_scene(run, view, min_pt, t0)
     if view in IMAGES:
         return (pad_scene if view == "pads" else module_scene)(run, number)
     return tpc_scene(run, view, min_pt, t0) if isinstance(run.event.detector, Tpc) else scene(run, view, min_pt)
 
 
 def usual_min_pt(run: Run) -> float:
-    return 0.0 if isinstance(run.event.detector, Tpc) else 1.0
+    return {Tpc: 0.0, Barrel: 0.4}.get(type(run.event.detector), 1.0)
 
 
 def event(
@@ -85,8 +119,9 @@ def event(
 ) -> Picture:
     """The event as the run has it now. `view` is "xy", "rz", "3d", "module" for a module's cells, or "pads" for a TPC's row.
 
-    min_pt: by default 1 GeV in silicon and 0 in a TPC. pad_row: sector * rows + row.
+    min_pt: by default 1 GeV in silicon, 0 in a TPC and 0.4 in a barrel. pad_row: sector * rows + row.
     t0: a time frame is drawn as the gas held it after a collision at this time in ns; by default when it was fullest.
+    A barrel shows the time slice at t0. While its run is in the ITS or the TPC, it shows just that detector.
     """
     shown = scene_of(run, view, usual_min_pt(run) if min_pt is None else min_pt, pad_row if view == "pads" else module, t0)
     with picture(*SIZES[view], subplot_kw={"projection": "3d"} if view == "3d" else {}) as (figure, axes):

@@ -1,4 +1,4 @@
-"""How well a chain reconstructs, on one page; and what its dE/dx tells apart."""
+"""How well a chain reconstructs, on one page."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ import numpy as np
 from matplotlib.ticker import FormatStrFormatter
 
 from reco import qa
-from reco.engine.errors import RecoError
 from reco.engine.run import Run
-from reco.plot.style import BLUE, CYCLE, INK, ORANGE, Picture, picture
+from reco.plot.style import BLUE, CYCLE, GREEN, ORANGE, Picture, picture
+from reco.qa.barrel_performance import BarrelPerformance
 from reco.qa.performance import Performance, Rate
 from reco.qa.pulls import PARAMETERS
-from reco.qa.tpc_performance import TpcPerformance, expected_dedx
+from reco.qa.tpc_performance import TpcPerformance
 
 
 def _points(axes: Any, histogram: Any, values: np.ndarray, errors: Any, **style: Any) -> None:
@@ -37,7 +37,7 @@ def _resolutions(panels: Any, found: Performance) -> None:
     for axes, against in zip(panels, ("pt", "eta"), strict=False):
         widths = found.resolution("pt", against)
         _points(axes, widths, 100 * widths.values(), False, color=BLUE)
-        axes.set(ylabel="σ(pT) / pT [%]", ylim=(0, None))
+        axes.set(ylabel="σ(pT) / pT [%]", ylim=(0, 1.1 * axes.get_ylim()[1]))
     for name, colour in (("d0", BLUE), ("z0", ORANGE)):
         widths = found.resolution(name)
         _points(panels[2], widths, widths.values(), False, color=colour, label=name)
@@ -55,9 +55,40 @@ def _pulls(axes: Any, found: Performance) -> None:
     axes.legend(title="mean, width, share outside", fontsize=7.5, title_fontsize=7.5, loc="upper left", labelspacing=0.2)
 
 
+def _figures(axes: Any, found: Performance) -> None:
+    axes.axis("off")
+    text = f"{found.events} event{'s' * (found.events > 1)}\n{found}"
+    axes.text(0, 1, text, family="monospace", va="top", linespacing=1.5, transform=axes.transAxes)
+
+
+def _barrel_page(found: BarrelPerformance) -> Picture:
+    with picture(9.5, 9.5, 4, 3) as (figure, panels):
+        for right, wrong, against in zip(*panels[:2], ("pt", "eta", "phi"), strict=True):
+            for name, label, colour in (("its_tpc", "ITS–TPC", BLUE), ("trd", "TRD", ORANGE), ("tof", "TOF", GREEN)):
+                _rate(right, found.rate(f"{name}_efficiency", against), color=colour, label=label)
+                _rate(wrong, found.rate(f"{name}_wrong", against), color=colour)
+            right.set(ylabel="matched rightly" + "\nabove 0.5 GeV" * (against != "pt"), ylim=(0.5, 1.01))
+            wrong.set(ylabel="wrong share of matches", ylim=(0, 0.1))
+        panels[0, 1].legend(loc="lower center")
+        _resolutions(panels[2], found)
+        _pulls(panels[3, 0], found)
+        for axes in (*panels[:2, 1], panels[2, 1]):
+            axes.set_xlim(-1, 1)
+        widths = found.resolution("pt_tpc")
+        _points(panels[2, 0], widths, 100 * widths.values(), False, color=ORANGE, label="the TPC alone")
+        panels[2, 0].autoscale(axis="y")
+        panels[2, 0].set_ylim(bottom=0)
+        panels[2, 0].legend(loc="upper left")
+        _figures(panels[3, 1], found)
+        panels[3, 2].axis("off")
+    return figure
+
+
 def performance(runs: Performance | Run | Iterable[Run]) -> Picture:
-    """Efficiency, fakes and duplicates with 68% intervals, resolutions, pulls, and vertices or dE/dx."""
+    """Efficiency, fakes and duplicates with 68% intervals, resolutions, pulls, and vertices or dE/dx; or a barrel's matches."""
     found = runs if isinstance(runs, Performance) else qa.performance(runs)
+    if isinstance(found, BarrelPerformance):
+        return _barrel_page(found)
     is_tpc = isinstance(found, TpcPerformance)
     twin = "clone" if is_tpc else "duplicate"
     with picture(9.5, 9.5, 4, 3) as (figure, panels):
@@ -80,27 +111,5 @@ def performance(runs: Performance | Run | Iterable[Run]) -> Picture:
         else:
             _rate(panels[3, 1], found.vertex_efficiency(), color=BLUE)
             panels[3, 1].set(ylabel="isolated collisions found", xlabel="matched tracks of the collision", ylim=(0, 1.03))
-        panels[3, 2].axis("off")
-        text = f"{found.events} event{'s' * (found.events > 1)}\n{found}"
-        panels[3, 2].text(0, 1, text, family="monospace", va="top", linespacing=1.5, transform=panels[3, 2].transAxes)
-    return figure
-
-
-def dedx(runs: Run | Iterable[Run], min_clusters: int = 60) -> Picture:
-    """A TPC's ionisation against momentum, with the Bethe-Bloch curves."""
-    chosen = []
-    for run in runs if isinstance(runs, Iterable) else [runs]:
-        if "dedx" not in (tracks := run.columns("tracks")):
-            raise RecoError("Only a TPC's tracks have a dE/dx.")
-        chosen.append(np.stack([tracks["pt"] * np.cosh(tracks["eta"]), tracks["dedx"]])[:, tracks["n_dedx"] >= min_clusters])
-    (momentum, ionisation), p = np.hstack([np.empty((2, 0)), *chosen]), np.geomspace(0.1, 10, 200)
-    with picture(6.4, 4.2) as (figure, axes):
-        few = len(momentum) < 3000
-        axes.plot(momentum, ionisation, ".", color=BLUE, markersize=4 if few else 1.5, markeredgewidth=0, rasterized=True)
-        for name, code, at in (("π", 211, 0.11), ("K", 321, 0.24), ("p", 2212, 0.45), ("e", 11, 0.11)):
-            axes.plot(p, expected_dedx(p, code), color=ORANGE, linewidth=0.8)
-            axes.annotate(name, (at, float(expected_dedx(at, code))), (7, 5), textcoords="offset points", color=INK, fontsize=11)
-        axes.set(xscale="log", xlim=p[[0, -1]], ylim=(0.5, 5), xlabel="p [GeV]", ylabel="dE/dx, relative to its minimum")
-        axes.xaxis.set_major_formatter(FormatStrFormatter("%g"))
-        axes.set_title(f"{len(momentum):,} tracks with {min_clusters} clusters or more", loc="left")
+        _figures(panels[3, 2], found)
     return figure

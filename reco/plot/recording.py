@@ -89,9 +89,8 @@ def _finding(finding: Finding) -> dict[str, Any]:
     }
 
 
-def _differing(comparison: Comparison) -> tuple[list[Mark], str]:
+def _differing(left: Run, right: Run) -> tuple[list[Mark], str]:
     """The tracks whose clusters differ; or, if there are none, those whose numbers do."""
-    left, right = comparison.left, comparison.right
     labels = [run.columns("assignments")["track"] for run in (left, right)]
     if (moved := regrouped(*labels)).any():
         rows = [np.setdiff1d(side[moved[: len(side)]], -1) for side in labels]
@@ -122,18 +121,21 @@ def _tracks(run: Run) -> dict[str, list[float]]:
 def record(comparison: Comparison | Recording) -> Recording:
     if isinstance(comparison, Recording):
         return comparison
-    left, marks, note, size, tracks = comparison.left, list[Mark](), "", (1.0, 1.0), []
+    left, right, marks, note, size, tracks = comparison.left, comparison.right, list[Mark](), "", (1.0, 1.0), []
+    if in_barrel := "tpc_assignments" in left:
+        left, right = left.part("tpc"), right.part("tpc")
     if "tracks" in left and "assignments" in left and left.event.detector:
-        lit, note = _differing(comparison)
+        lit, note = _differing(left, right)
+        note = "in the TPC, " * in_barrel + note
         hits = hit_mark(left, thinned(np.arange(len(left.columns("hits")["z"])), MOST_POINTS // 4), "some hits", GREY, 2)
         marks, size = [outline(left, "xy"), hits, *lit], extent(left)
-        tracks = [_tracks(left), _tracks(comparison.right)]
+        tracks = [_tracks(left), _tracks(right)]
     return Recording(
-        repr(left.event).strip("<>"),
+        repr(comparison.left.event).strip("<>"),
         list(comparison.sides),
         comparison.summary
         + [f"Kernels that differ on identical input: {', '.join(comparison.causes)}."] * bool(comparison.causes),
-        len(left.chain.steps),
+        len(comparison.left.chain.steps),
         [_finding(finding) for finding in comparison.findings if finding.kind],
         tracks,
         [{"name": m.name, "shape": m.shape, "xyz": _plain(m.xyz, 2), "colour": m.colour, "size": m.size} for m in marks],

@@ -17,7 +17,7 @@ from reco.qa.histograms import drawn_edges
 
 
 def label_processors(axes: Any, run: Run) -> None:
-    names = pd.Series([processor.stage or processor.name for processor in run.chain.processors for _ in processor.kernels])
+    names = pd.Series([p.scope.name or p.stage or p.name for p in run.chain.processors for _ in p.kernels])
     stretches = names.groupby(names, sort=False).groups
     axes.set_xticks(
         [np.mean(steps) for steps in stretches.values()], list(stretches), rotation=45, ha="right", rotation_mode="anchor"

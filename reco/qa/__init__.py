@@ -5,10 +5,12 @@ from reco.qa.filter_steps import filter_steps
 from reco.qa.histograms import histogram
 from reco.qa.questions import match, performance, pulls, why_assigned, why_lost
 from reco.qa.timing import event_rate, ladder
+from reco.qa.velocity import beta
 from reco.qa.warps import warp
 
 __all__ = [
     "amdahl",
+    "beta",
     "event_rate",
     "filter_steps",
     "histogram",

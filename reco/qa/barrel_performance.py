@@ -29,7 +29,7 @@ def _tables(run: Run) -> list[pd.DataFrame]:
     true, gaps, errors = combined_residuals(run, matches.findable(0.0))
     pulls = gaps / errors
     gaps["pt"] = fitted["pt"][true.index] / true.pt - 1
-    true["tpc_gap"] = run.columns("tpc_tracks")["pt"][true.index] / true.pt - 1
+    gaps["pt_tpc"] = run.columns("tpc_tracks")["pt"][true.index] / true.pt - 1
     true["species"], true["has_tof"] = fitted["species"][true.index], fitted["tof_hit"][true.index] >= 0
     return [table.reset_index(drop=True) for table in (particles, tracks, true, gaps, pulls)]
 
@@ -52,7 +52,7 @@ class BarrelPerformance(Performance):
         self.figures |= {
             "d0_resolution": half_width(self._gaps.d0[near]),
             "pt_resolution": half_width(self._gaps.pt[near]),
-            "pt_resolution_tpc": half_width(self._true.tpc_gap[near]),
+            "pt_resolution_tpc": half_width(self._gaps.pt_tpc[near]),
             "right_species": float((timed.species == timed.code).mean()),
         }
 

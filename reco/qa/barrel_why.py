@@ -26,7 +26,7 @@ def _in_scope(scope: str, verdict: Verdict) -> Verdict:
 class BarrelDetective:
     def __init__(self, run: Run) -> None:
         self.run, self.matches = run, match_barrel(run)
-        self._part = functools.cache(lambda name: {"its": Detective, "tpc": TpcDetective}[name](run.part(name)))
+        self._part: Any = functools.cache(lambda name: {"its": Detective, "tpc": TpcDetective}[name](run.part(name)))
 
     def why_lost(self, particle: int) -> Verdict:
         particles, event = self.matches.particles, self.run.event

@@ -144,8 +144,10 @@ def amdahl(chain: Chain, event: Event, placements: Mapping[str, Placement], repe
 
 
 def usual_placements(run: Run) -> dict[str, Placement]:
-    """Nothing on the device, everything there, and the run's own placement if it is another."""
+    """Nothing on the device, a barrel's TPC, everything, and the run's own placement if it is a mixed one."""
     names = {step.label: place.name for step, place in zip(run.chain.steps, run.places, strict=True)}
     device = next((place.name for place in run.places if place.memory is not HOST), places.device())
     own: dict[str, Placement] = {"as placed now": names} if len(set(names.values())) > 1 else {}
+    if any(step.scope == "tpc" for step in run.chain.steps):
+        own[f"the TPC on {device}"] = {"*": "cpu", "tpc": device}
     return {"all on cpu": "cpu", **own, f"all on {device}": device}

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from reco.barrel.event import BarrelFrame
 from reco.engine.backends.python import in_python
 from reco.engine.cuts import Inquiry
 from reco.engine.errors import RecoError
@@ -28,6 +29,8 @@ def filter_steps(run: Run, track: int) -> pd.DataFrame:
     tracks = run.columns("tracks")
     if not 0 <= track < len(tracks["pt"]):
         raise RecoError(f"There is no track {track}: the event has {len(tracks['pt']):,}, numbered from 0.")
+    if isinstance(run.event, BarrelFrame):
+        raise RecoError('The steps are those of a silicon fit: ask about run.part("its").')
     if isinstance(run.event, TpcEvent):
         raise RecoError("The filter is replayed only for silicon. A TPC's residuals are in the table forecasts.")
     hits, listed, field, tubes = (Inquiry.view(run, run.version(name)) for name in ("hits", "track_hits", "field_map", "tubes"))

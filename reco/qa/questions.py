@@ -50,7 +50,7 @@ def _judge(run: object) -> Judge:
 def match(run: Run) -> Any:
     """Tracks against true particles. In silicon they match if their common hits are more than half of each.
 
-    In a TPC a track needs 90% of its clusters from one particle, as in ALICE. A barrel's track is that of its TPC track's particle.
+    In a TPC a track needs 90% of its clusters from one particle, as in ALICE. A barrel's track has its TPC track's particle.
     """
     return _judge(run).match(run)
 

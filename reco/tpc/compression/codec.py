@@ -36,7 +36,7 @@ DECODER_INPUTS: list[type[Table]] = [TrailHeads, RowStrays, Residuals, Frame]
 def encoded(run: Run, rounding: bool, drop_loopers: bool, on: str | None) -> Run:
     """A run that holds the encoder's tables."""
     if not (isinstance(run, Run) and isinstance(run.event, TpcEvent) and run.done and "clusters" in run and "tracks" in run):
-        raise RecoError("Only a finished run of a TPC's digits or clusters can be compressed, such as chain.run(frame).")
+        raise RecoError("Only a finished run of a TPC's digits or clusters can be compressed. For a barrel's, use reco.compress.")
     if "fates" in run and not (rounding or drop_loopers):
         return run
     inputs: list[type[Table]] = [Clusters, Tracks, TrackHits, Assignments]

@@ -1,0 +1,69 @@
+"""A barrel's time frame in one file, with the TPC's digits or with its compressed clusters. It holds no truth."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from reco.barrel.event import BarrelFrame
+from reco.engine.archive import read_archive, write_archive
+from reco.engine.errors import RecoError
+from reco.engine.files import refuse_inputs, whole_file
+from reco.engine.run import Run
+from reco.io.detectors import from_description
+from reco.io.unpack import reading
+from reco.silicon.sorting import Cells
+from reco.tpc.charge_map import Digits
+from reco.tpc.compression import codec
+from reco.tpc.event import TimeFrame
+
+FORMAT_VERSION = 1
+ENDING = ".barrel"
+
+
+def _write(file: Any, frame: BarrelFrame, tpc: Mapping[str, Any]) -> None:
+    manifest = {"reco_frame": FORMAT_VERSION, "number": frame.number, "bins": frame.tpc.bins}
+    about = {"detector": frame.detector.name, "description": frame.detector.description}
+    folders = {"its": frame.its.tables[Cells], "tpc": tpc, "trd": frame.readings("trd"), "tof": frame.readings("tof")}
+    write_archive(file, manifest | about, folders.items())
+
+
+def write_barrel_frame(frame: BarrelFrame, folder: Path) -> Path:
+    refuse_inputs(path := folder / f"frame{frame.number:09d}{ENDING}", frame.sources)
+    with whole_file(path) as partial:
+        _write(partial, frame, frame.tpc.table(Digits))
+    return path
+
+
+def compress(run: Run, *, rounding: bool = False, drop_loopers: bool = False, on: str | None = None) -> bytes:
+    """A finished run's time frame as bytes: a TPC's for a .tpcz file, and a barrel's for a .barrel file.
+
+    Only the TPC's clusters are coded against the tracks, as in `reco.tpc.compress`. The other detectors' data stay whole.
+    """
+    options: dict[str, Any] = {"rounding": rounding, "drop_loopers": drop_loopers, "on": on}
+    if not (isinstance(run, Run) and isinstance(run.event, BarrelFrame)):
+        return codec.compress(run, **options)
+    _write(file := io.BytesIO(), run.event, {"compressed": np.frombuffer(codec.compress(run.part("tpc"), **options), np.uint8)})
+    return file.getvalue()
+
+
+def open_barrel_frame(file: Path | bytes, sources: Iterable[Path] = ()) -> BarrelFrame:
+    """A compressed TPC is only entropy-decoded. The asynchronous chain decodes the rest itself."""
+    with reading("the barrel's frame"):
+        manifest, folders = read_archive(file if isinstance(file, Path) else io.BytesIO(file), "frame", FORMAT_VERSION)
+        detector: Any = from_description({**manifest["description"], "kind": "barrel"}, str(manifest["detector"]))
+        number, stored = int(manifest["number"]), folders["tpc"]
+        if missing := {"its", "trd", "tof"} - folders.keys():
+            raise RecoError(f"it lacks the {missing.pop().upper()}'s tables.")
+        tpc: Any = (
+            codec.open_compressed(stored["compressed"].tobytes())
+            if "compressed" in stored
+            else TimeFrame(stored, detector.tpc, bins=int(manifest["bins"]), number=number)
+        )
+        return BarrelFrame(
+            detector, its=folders["its"], tpc=tpc, trd=folders["trd"], tof=folders["tof"], number=number, sources=sources
+        )
