@@ -112,6 +112,8 @@ def chain(
         raise RecoError(f"charge_bits is 16 or 32, not {charge_bits!r}.")
     in_tpc["charge_bits"] = int(charge_bits)
     if isinstance(described, Barrel):
+        if seeding == "truth":
+            raise RecoError(f"Truth seeding is for a silicon detector alone, and {described.name} is a whole barrel.")
         common["options"] |= silicon | in_tpc
         its = silicon_chain(described.its, first_comer=first_comer, **silicon)
         built = barrel_chain(described, its, tpc_chain(described.tpc, first_comer=first_comer, **in_tpc), **common)

@@ -87,6 +87,17 @@ def tpc_run(tpc_chain, frame):
 
 
 @pytest.fixture(scope="session")
+def barrel_chain():
+    return reco.chain("barrel")
+
+
+@pytest.fixture(scope="session")
+def barrel_run(barrel_chain):
+    """Shared, so only for looking at."""
+    return barrel_chain.start(reco.simulate("barrel", collisions=2, multiplicity=20, noise=0, seed=1, on="cpu"), "cpu").finish()
+
+
+@pytest.fixture(scope="session")
 def data():
     def find(name):
         path = Path(os.environ.get("RECO_DATA", "no-data")) / name

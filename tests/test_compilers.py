@@ -24,6 +24,7 @@ CHAINS = [
     reco.chain("tpc", workflow="synchronous"),
     reco.chain("tpc", workflow="asynchronous"),
     reco.chain("tpc", association="first-comer", charge_bits=16),
+    reco.chain("barrel"),
     simulation_chain(reco.chain("tpc").detector),
 ]
 KERNELS = list(dict.fromkeys(kernel for chain in CHAINS for kernel in chain.kernels if kernel.compiled))

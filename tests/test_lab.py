@@ -18,6 +18,7 @@ from reco.lab.speed import Speed
 from reco.plot.marks import helices, positions
 from reco.plot.module_scene import module_scene
 from reco.qa import costs
+from reco.qa.costs import usual_placements
 from reco.silicon.event import RawEvent, SiliconEvent
 from reco.silicon.readout import BareModules
 
@@ -327,3 +328,33 @@ def test_the_speed_panel_predicts_from_the_transfers_that_really_happen(pixel_ch
     assert "<svg" in panel.content.value
     run.move("cpu")
     assert "<svg" not in panel.content.value
+
+
+def test_the_lab_follows_a_barrel_from_detector_to_detector(barrel_chain, barrel_run):
+    lab = Lab(barrel_chain, barrel_run.event, on="cpu")
+    stops = {
+        "its_clustering": ("module", "cluster centres"),
+        "its_doublets": ("xy", "doublets"),
+        "tpc_ordering": ("pads", "peaks"),
+        "tpc_linking": ("xy", "links"),
+        "match_tracks": ("xy", "TRD tracklets"),
+        "tof": ("xy", "all four"),
+    }
+    for stop, (view, mark) in stops.items():
+        lab.run.until(stop)
+        assert (lab.display.view, lab.display.error, lab.kernel.error) == (view, False, False), lab.display.message.value
+        assert mark in [trace["name"] for trace in lab.display.canvas.value["data"]]
+    lab.run.finish()
+    for view in ("rz", "3d", "module", "pads", "xy"):
+        lab.display.view = view
+        assert not lab.display.error, lab.display.message.value
+    lab.display.select(track=int(np.argmax(lab.run["tracks"].detectors == 15)))
+    assert lab.tab == "why" and lab.why.selection.value.count("<td>right") == 3
+    for tab in ("tables", "memory", "thread"):
+        lab.tab = tab
+        assert not getattr(lab, tab).error, getattr(lab, tab).message.value
+    lab.run.go_to(0)
+    lab.stepper.plant_classic_bug()
+    assert [step.name for step in lab.chain.steps if "first_comer" in step.name] == ["tpc_claim_hits_first_comer"]
+    assert list(usual_placements(lab.run))[1] == f"the TPC on {reco.device()}"
+    assert all(figure.axes for figure in (reco.plot.performance(barrel_run), reco.plot.beta(barrel_run)))

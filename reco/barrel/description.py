@@ -32,8 +32,8 @@ def _chambers(name: str, radii: list[float], sectors: int, pitch_u: float, value
     """One flat module for each sector and layer."""
     common = {"length": values["length"], "pitch_u": pitch_u, "pitch_v": values["pad_length"], "thickness": CHAMBER_DEPTH}
     widths = {f"at {x:g}": 2 * x * math.tan(math.pi / sectors) - values["gap"] for x in radii}
-    if min(widths.values()) <= 0:
-        raise RecoError("the gap is wider than a sector.")
+    if min(widths.values()) < pitch_u or values["length"] < values["pad_length"]:
+        raise RecoError("a chamber, less the gap, has no room for even one pad. Lengths are in mm.")
     sensors = {key: common | {"width": width, "material": values.get("material", 0)} for key, width in widths.items()}
     ring = {"staves": sectors, "rings": 1, "first_phi": math.pi / sectors}
     layers = [ring | {"sensor": key, "radius": x} for key, x in zip(sensors, radii, strict=True)]

@@ -29,6 +29,8 @@ class Readouts(Table):
     bunches_per_slice = column(int32, "How many of those make a time slice.")
     drift_velocity = column(float32, "In the TPC.", "mm/ns")
     trd_material = column(float32, "Of each layer.", "radiation lengths")
+    trd_pitch = column(float32, "How far around the beam a tracklet may lie from its track.", "mm")
+    tof_pitch = column(float32, "The width of a pad of the TOF.", "mm")
     slope_error = column(float32, "Of a tracklet.")
     time_error = column(float32, "Of a hit in the TOF.", "ns")
 
@@ -85,7 +87,9 @@ class Barrel:
         tables = {scope.table(table): own[table] for scope, own in parts.items() for table in own if table is not PhiGrid}
         tubes = np.vstack([np.transpose(list(self.its.tubes.values())), np.reshape(self.walls, (-1, 2))])
         values = self.bunch_spacing, self.bunches_per_slice, self.tpc.drift_velocity, self.trd.modules["material"][0]
-        row = np.array([*values, self.slope_resolution, self.time_resolution])[:, None]
+        row = np.array([*values, self.trd.pitch[0, 0], self.tof.pitch[0, 0], self.slope_resolution, self.time_resolution])[
+            :, None
+        ]
         own_tables: dict[type[Table], np.ndarray] = {Readouts: row, InnerTubes: tubes.T}
         return tables | {t: typed_columns(t, dict(zip(t.table_columns, v, strict=True))) for t, v in own_tables.items()}
 

@@ -39,6 +39,12 @@ def _empty(table: type[Table]) -> Columns:
     return {name: np.empty(0, column.dtype) for name, column in table.table_columns.items()}
 
 
+def _of_kind(given: Any, kind: type[Event]) -> Any:
+    if isinstance(given, Event) and not isinstance(given, kind):
+        raise RecoError(f"{given!r} is not this detector's data.")
+    return given
+
+
 class BarrelFrame(Event):
     """A detector that delivered nothing may be left out.
 
@@ -62,10 +68,10 @@ class BarrelFrame(Event):
         sources: Iterable[Path] = (),
     ) -> None:
         with about("its"):
-            its = _empty(Cells) if its is None else its
+            its = _empty(Cells) if its is None else _of_kind(its, SiliconEvent)
             self.its = its if isinstance(its, SiliconEvent) else SiliconEvent(its, detector.its, number=number)
         with about("tpc"):
-            tpc = _empty(Digits) if tpc is None else tpc
+            tpc = _empty(Digits) if tpc is None else _of_kind(tpc, Framed)
             self.tpc = tpc if isinstance(tpc, Framed) else TimeFrame(tpc, detector.tpc, number=number)
         self.detector = detector.but(gives=self.tpc.gives)
         if (self.its.detector, self.tpc.detector) != (self.detector.its, self.detector.tpc):

@@ -62,7 +62,7 @@ def shortlist_tof_hits(
     store_flight(flight, state, covariance, i, flights)
     helix = helix_at(flight.pivot, state)
     for first_sheet in first_sheets(flight, bins, layers, readouts, cuts):
-        for stretch in search_window(first_sheet, 0, helix, covariance, bins, layers, cuts):
+        for stretch in search_window(first_sheet, 0, helix, covariance, readouts.tof_pitch[0], bins, layers, cuts):
             for row in stretch:
                 t0 = collision_time(binned.hit[row], flight, times, readouts)
                 chi2 = misfit_at(t0, row, flight, helix, covariance, hits, binned, cuts)

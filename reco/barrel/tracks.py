@@ -42,5 +42,5 @@ class Tracks(Helices, Ionisation, rows=Total(TrackRows)):
     @classmethod
     def view(cls, records: Any) -> Any:
         for name, bit in DETECTOR_BITS.items():
-            records[f"has_{name}"] = records.detectors & bit != 0
+            records[f"has_{name}"] = (records.detectors.to_numpy() & bit) != 0
         return super().view(records)

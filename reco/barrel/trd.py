@@ -23,7 +23,7 @@ from reco.silicon.layers import Layers
 from reco.silicon.windows import offset_of, search_window
 from reco.tracking.association import ACCEPTED, ROUNDS, UNUSABLE, Owners, Qualities, Standings, bidding, rows_of
 from reco.tracking.hits import CandidateHits, CandidateRoom, Candidates, Hits
-from reco.tracking.kalman import COT, OUTWARDS, PHI, Q_OVER_PT, STATE_SIZE, Local, add_hit, cross_material
+from reco.tracking.kalman import COT, OUTWARDS, PHI, Q_OVER_PT, STATE_SIZE, Local, add_measurement, cross_material, hit_covariance
 from reco.tracking.physics import MOST_GRAZING
 from reco.tracking.propagation import FieldMap, Helix, Tubes, helix_at, point_of
 
@@ -63,7 +63,7 @@ def best_tracklet(
 ) -> tuple[int, float]:
     helix, best, lowest = helix_at(flight.pivot, state), NONE, cuts.max_hit_chi2
     for first_sheet in first_sheets(flight, bins, layers, readouts, cuts):
-        for stretch in search_window(first_sheet, layer, helix, covariance, bins, layers, cuts):
+        for stretch in search_window(first_sheet, layer, helix, covariance, readouts.trd_pitch[0], bins, layers, cuts):
             for row in stretch:
                 hit = binned.hit[row]
                 chi2 = misfit_at(trigger_time(hit, tracklets, readouts), row, flight, helix, covariance, hits, binned, cuts)
@@ -89,8 +89,11 @@ def cross_layer(
     if hit != NONE:
         flight = at_time(trigger_time(hit, tracklets, readouts), 0.0, flight)
         flight = fly_to(point_of(hits, hit), flight, field, tubes, state, covariance)
-        add_hit(hits, hit, state, covariance)
     (sin, cos), pivot = sin_cos(state[PHI]), flight.pivot
+    if hit != NONE:
+        across, mixed, along_z = hit_covariance(hits, hit, sin, cos, state[COT])
+        # A stiff track may lie at the same end of its row of pads in every layer, so all layers together count as one in z.
+        add_measurement((across, mixed, along_z * float(TRD_LAYERS)), state, covariance)
     incidence = (pivot.x * cos + pivot.y * sin) / (hypot(pivot.x, pivot.y) * sqrt(1.0 + square(state[COT])))
     cross_material(readouts.trd_material[0] / max(incidence, MOST_GRAZING), 0.0, OUTWARDS, state, covariance, flight.mass)
     return flight

@@ -52,6 +52,7 @@ NONE = -1
 TAIL = 5.0  # the degrees of freedom of Student's t, as in the triplets' scores
 LONGEST_TURN = 2.0  # rad, from one layer to the next
 LEAST_ARC = 1e-2  # mm
+WINDOW_MARGIN = 0.5  # mm
 
 
 class FollowingCuts(WindowCuts):
@@ -184,7 +185,7 @@ def best_hit(
 ) -> tuple[int, float]:
     """Its row and score. A module on which the track has `found` a hit already has no more."""
     best, highest = NONE, cuts.min_overlap_score if count else cuts.min_hit_score
-    for stretch in search_window(first_sheet, layer, helix, covariance, bins, layers, cuts):
+    for stretch in search_window(first_sheet, layer, helix, covariance, WINDOW_MARGIN, bins, layers, cuts):
         for first in range(stretch.start, stretch.stop, AT_ONCE):
             level = 0  # a bit for each hit, so that a warp first searches together and then scores together
             for k in range(min(AT_ONCE, stretch.stop - first)):

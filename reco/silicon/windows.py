@@ -9,8 +9,6 @@ from reco.tracking.hits import Hits
 from reco.tracking.kalman import COT, PHI, D, Local, Z, hit_covariance
 from reco.tracking.propagation import Helix
 
-WINDOW_MARGIN = 0.5  # mm
-
 
 class WindowCuts(Settings):
     max_hit_chi2 = setting(40.0, "How far from the prediction a hit may lie.", limits=(0, 1e4))
@@ -18,13 +16,13 @@ class WindowCuts(Settings):
 
 
 def search_window(
-    first_sheet: int, layer: int, helix: Helix, covariance: Local, bins: PhiBins, layers: Layers, cuts: WindowCuts
+    first_sheet: int, layer: int, helix: Helix, covariance: Local, margin: float, bins: PhiBins, layers: Layers, cuts: WindowCuts
 ) -> tuple[range, range]:
-    """The hits within reach of the prediction's error, while the track crosses the layer's depth."""
+    """The hits within the prediction's error and the hits' own `margin`, while the track crosses the layer's depth."""
     r = hypot(helix.x, helix.y)
     outwards, sideways = (helix.x * helix.cos + helix.y * helix.sin) / r, (helix.x * helix.sin - helix.y * helix.cos) / r
     run = 2.0 * layers.half_depth[layer] / max(abs(outwards if layers.barrel[layer] else helix.cot), 0.1)
-    error = sqrt(cuts.max_hit_chi2 * covariance[D, D]) + WINDOW_MARGIN
+    error = sqrt(cuts.max_hit_chi2 * covariance[D, D]) + margin
     reach = (error / max(abs(outwards), 0.2) + run * abs(sideways)) / r
     return phi_window(first_sheet + layer, atan2(helix.y, helix.x), min(reach, cuts.max_window), bins)
 
