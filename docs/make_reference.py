@@ -2,6 +2,7 @@
 
 import inspect
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import reco
@@ -60,10 +61,13 @@ def silicon_settings(chains):
     return [about, markdown_table(["Setting", "Default", "Soft", "Displaced", "Pixels only", "Unit", "Meaning"], rows.values())]
 
 
-def tpc_settings(chains):
-    settings = {name: setting for chain in chains.values() for name, setting in chain.settings.items()}
+def settings_table(settings):
     rows = [(f"`{name}`", f"{value:g}", declared.unit, declared.meaning) for name, (value, declared, _) in settings.items()]
-    return [markdown_table(["Setting", "Default", "Unit", "Meaning"], rows)]
+    return markdown_table(["Setting", "Default", "Unit", "Meaning"], rows)
+
+
+def tpc_settings(chains):
+    return [settings_table({name: setting for chain in chains.values() for name, setting in chain.settings.items()})]
 
 
 def table_section(table):
@@ -87,10 +91,40 @@ def detector_sections(title, variants, settings):
     return parts + [part for table in tables if not issubclass(table, Settings) for part in table_section(table)]
 
 
+def barrel_sections(parts):
+    """Only what the barrel adds to its parts' chains."""
+    chain, seen = reco.chain("barrel"), {kernel for part in parts for kernel in part.kernels}
+    known = {parameter.table for kernel in seen for parameter in kernel.parameters}
+    sections = [
+        "## Barrel kernels",
+        "In the chain, kernels and borrowed tables have a [scope's name](barrel.md#the-chain) in front.",
+    ]
+    for processor in chain.processors:
+        if kernels := [kernel for kernel in dict.fromkeys(processor.kernels) if kernel.compiled and kernel not in seen]:
+            is_borrowed = processor.name in ("its_clustering", "its_binning", "its_vertices")
+            sections += processor_section(
+                "", replace(processor, description="For time slices.") if is_borrowed else processor, kernels, chain
+            )
+            seen.update(kernels)
+    inherited = {
+        f"{part}_{name}": setting.value for part in ("its", "tpc") for name, setting in reco.chain(part).settings.items()
+    }
+    own = {name: setting for name, setting in chain.settings.items() if inherited.get(name) != setting.value}
+    sections += [
+        "## Barrel settings",
+        "The ITS's and the TPC's are listed only where they differ from those above.",
+        settings_table(own),
+    ]
+    tables = dict.fromkeys((p.table.table_origin or (None, p.table))[1] for kernel in chain.kernels for p in kernel.parameters)
+    new = [table for table in tables if table not in known and not issubclass(table, Settings)]
+    return [*sections, "## Barrel tables", *(part for table in new for part in table_section(table))]
+
+
 def reference():
     parts = ["# Reference", "Generated from the code by `docs/make_reference.py`. The scans between kernels are left out."]
-    parts += detector_sections("Silicon", silicon_variants(), silicon_settings)
-    parts += detector_sections("TPC", tpc_variants(), tpc_settings)
+    silicon, tpc = dict(silicon_variants()), dict(tpc_variants())
+    parts += detector_sections("Silicon", silicon, silicon_settings) + detector_sections("TPC", tpc, tpc_settings)
+    parts += barrel_sections([*silicon.values(), *tpc.values()])
     return "\n\n".join(parts) + "\n"
 
 

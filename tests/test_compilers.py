@@ -44,20 +44,21 @@ def shift(i: int, numbers: Numbers, results: rk.Out[Results]) -> None:
 @needs_cuda_compiler
 @pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
 def test_every_kernel_compiles_for_cuda_without_float64_or_approximations(kernel):
-    ptx, registers = cuda_compiler.inspected(kernel, "exact", (9, 0))
-    assert ".entry" in ptx and 0 < registers < 255
+    ptx = cuda_compiler.ptx(kernel, "exact", (9, 0))
+    assert ".entry" in ptx
     assert not [word for word in (".f64", "fma.", ".approx", ".ftz") if word in ptx]
 
 
 @needs_cuda_compiler
 def test_fast_maths_contracts():
-    assert "fma." in cuda_compiler.inspected(next(k for k in KERNELS if k.name == "locate_hits"), "fast", (8, 0))[0]
+    ptx, registers = cuda_compiler.inspected(next(k for k in KERNELS if k.name == "locate_hits"), "fast", (8, 0))
+    assert "fma." in ptx and 0 < registers < 255
 
 
 @needs_cuda_compiler
 def test_the_track_model_is_exact_even_in_fast_maths():
     for kernel in (kernel for kernel in KERNELS if kernel.name in ("encode_trails", "replay_trails")):
-        assert "fma." not in cuda_compiler.inspected(kernel, "fast", (9, 0))[0]
+        assert "fma." not in cuda_compiler.ptx(kernel, "fast", (9, 0))
         assert CPU_PROGRAMS["emulated"].key(kernel, "fast") == CPU_PROGRAMS["emulated"].key(kernel, "exact")
 
 

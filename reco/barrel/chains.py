@@ -27,7 +27,7 @@ from reco.tpc.fit import Assignments
 # In place of the silicon chain's values, which suit many small collisions at once. The key is a processor of any pass.
 ITS_SETTINGS = {
     "binning": {"same_length_share": 1.0},
-    "vertices": {"min_distance": 1.0, "min_split_chi2": 1e9},
+    "vertices": {"max_z_error": 0.2, "min_distance": 1.0, "min_tracks": 3, "min_split_chi2": 1e9},
 }
 
 

@@ -20,6 +20,8 @@ LOSS_PER_RADIATION_LENGTH = 0.036  # GeV, on average, for a fast particle in sil
 ABSORPTION_PER_RADIATION_LENGTH = 0.2
 SLOWEST = 0.03  # GeV: below this momentum a particle stops
 NEARBY_MODULES = 16
+ON_PLANE = 1e-9  # mm
+TANGENT_MARGIN = 2.0  # mm
 FIELD_STEP = 10.0  # mm
 # Modules that overlap in one plane are equally far. Rounding, which NumPy does differently on different CPUs, must not
 # choose among them: one crossing more or less would shift all later random numbers.
@@ -95,27 +97,41 @@ class Flight:
         self.alive[who] &= ~self.stopped[who]
 
     def arc_to_modules(self, who: np.ndarray, modules: np.ndarray, guess: np.ndarray) -> np.ndarray:
-        """To each of some modules for each particle, by Newton's method; infinite where it misses."""
-        start = self.position[who, None], self.momentum[who, None], self.bend(who)[:, None]
-        centres, axes, arc = self.detector.centres[modules], self.detector.axes[modules], guess + 0.0 * modules
+        """From each particle to one module, by Newton's method; infinite where it misses."""
+        start = self.position[who], self.momentum[who], self.bend(who)
+        centres, axes, arc = self.detector.centres[modules], self.detector.axes[modules], guess
         for _ in range(4):
             position, momentum = advance(*start, arc)
             u, v, w = np.einsum("...ij,...j->i...", axes, position - centres)
             arc = arc - w * np.hypot(momentum[..., 0], momentum[..., 1]) / (axes[..., 2, :] * momentum).sum(axis=-1)
+            if not (np.abs(w) > ON_PLANE).any():
+                break
         narrow, wide, half_v = (self.detector.modules[f"module_{name}"][modules] for name in ("minhu", "maxhu", "hv"))
         inside = (np.abs(v) < half_v) & (np.abs(u) < narrow + (wide - narrow) * (v / half_v + 1) / 2)
         return np.where(inside & (np.abs(w) < 1e-3) & (arc > -SAME_PLACE), arc, np.inf)
 
+    def may_reach(self, who: np.ndarray, position: np.ndarray, momentum: np.ndarray, modules: np.ndarray) -> np.ndarray:
+        """Of some modules for each particle, those that its tangent meets, with a margin for its bending on the way."""
+        axes, direction = self.detector.axes[modules], momentum / np.hypot(*momentum[:, :2].T)[:, None]
+        offset = np.einsum("nmij,nmj->nmi", axes, position[:, None] - self.detector.centres[modules])
+        along = np.einsum("nmij,nj->nmi", axes, direction)
+        arc, slant = -offset[..., 2:] / along[..., 2:], np.linalg.norm(direction, axis=1)[:, None, None] / np.abs(along[..., 2:])
+        margin = TANGENT_MARGIN + 2 * np.abs(self.bend(who))[:, None, None] * arc**2 * slant
+        return ~(np.abs(offset + arc * along)[..., :2] > self.detector.half_size[modules] + margin).any(axis=2)
+
     def cross_layer(self, who: np.ndarray, guess: np.ndarray, members: np.ndarray, tree: Any) -> list[Crossings]:
-        near = advance(self.position[who], self.momentum[who], self.bend(who), guess)[0]
+        near, heading = advance(self.position[who], self.momentum[who], self.bend(who), guess)
         modules = members[tree.query(near, range(1, min(NEARBY_MODULES, len(members)) + 1))[1]]
-        arcs = self.arc_to_modules(who, modules, guess[:, None])
+        arcs, (rows, ranks) = np.full(modules.shape, np.inf), np.nonzero(self.may_reach(who, near, heading, modules))
+        if not len(rows):
+            return []
+        arcs[rows, ranks] = self.arc_to_modules(who[rows], modules[rows, ranks], guess[rows])
         order = np.argsort(np.round(arcs / SAME_PLACE), axis=1, kind="stable")
         arcs, modules = np.take_along_axis(arcs, order, 1), np.take_along_axis(modules, order, 1)
         found, flown = [], np.zeros(len(who))
         for turn in range(np.isfinite(arcs).sum(axis=1).max()):
             rows = np.flatnonzero(np.isfinite(arcs[:, turn]) & self.alive[who])
-            arc = self.arc_to_modules(who[rows], modules[rows, turn, None], (arcs[rows, turn] - flown[rows])[:, None])[:, 0]
+            arc = self.arc_to_modules(who[rows], modules[rows, turn], arcs[rows, turn] - flown[rows])
             rows, arc = rows[np.isfinite(arc)], arc[np.isfinite(arc)]
             movers, module = who[rows], modules[rows, turn]
             self.move(movers, arc)

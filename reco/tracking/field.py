@@ -50,6 +50,8 @@ class Field(NamedTuple):
 
     def bending(self, position: np.ndarray, direction: np.ndarray) -> np.ndarray:
         """The uniform field that would turn a track as fast around the beam."""
+        if not self.coil_length:
+            return np.full(len(position), self.bz)
         (bx, by, bz), (x, y, z) = self.at(position).T, direction.T
         return bz - z * (bx * x + by * y) / np.maximum(x * x + y * y, 1e-12)
 

@@ -270,6 +270,10 @@ def split_vertices(
 ) -> None:
     """Try two means in place of one. A vertex becomes two, stays one, or goes if it has too few tracks."""
     z, whole, numbers.time_slice[i] = fits.z[i], territory(i, fits, cuts), fits.time_slice[i]
+    numbers.count[i], numbers.z[i, 0] = fits.n_tracks[i] >= cuts.min_tracks, z
+    rows = rows_in(whole, bins)
+    if float(rows.stop - rows.start + 1) * cuts.max_track_chi2 < cuts.min_split_chi2:  # more than any split could gain
+        return
     left, right, fewest = z - 0.5 * cuts.min_distance, z + 0.5 * cuts.min_distance, 0
     for _ in range(SPLIT_ROUNDS):
         border = clamp(0.5 * (left + right), whole.low, whole.high)
@@ -279,8 +283,6 @@ def split_vertices(
     gain = misfit(z, z, whole, beam, bins, cuts) - misfit(left, right, whole, beam, bins, cuts)
     if fewest >= cuts.min_tracks and gain >= cuts.min_split_chi2:
         numbers.count[i], numbers.z[i, 0], numbers.z[i, 1] = 2, left, right
-    else:
-        numbers.count[i], numbers.z[i, 0] = fits.n_tracks[i] >= cuts.min_tracks, z
 
 
 @kernel(over=VertexFits)
