@@ -14,12 +14,12 @@ from reco.engine.steps import Processor
 from reco.engine.table import InOut, Out, Settings, column, setting
 from reco.parallel.maths import hypot, sin_cos, square, wrap_angle
 from reco.tpc.detector import sector_angle, side_of
-from reco.tpc.filtering import States, load_state, store_state
 from reco.tpc.outward_fit import SHIFT_ERROR, pivot_at
 from reco.tracking.filtering import half_turn_along, is_sound
 from reco.tracking.kalman import COT, OUTWARDS, PHI, Q_OVER_PT, STATE_SIZE, TRUSTED_Q_OVER_PT, Local
 from reco.tracking.physics import arc_length, curvature
 from reco.tracking.propagation import FieldMap, Point, Tubes, helix_at, travel
+from reco.tracking.states import States, load_state, store_state
 
 
 class Beam(Settings):

@@ -12,11 +12,14 @@ from reco.engine.primitives import sqrt
 from reco.engine.steps import Processor
 from reco.engine.table import InOut, Settings, setting
 from reco.parallel.maths import hypot, log, square
-from reco.silicon.triplets import log_likelihood
 from reco.tracking.kalman import COT, Q_OVER_PT
-from reco.tracking.physics import ELECTRON_MASS, KAON_MASS, PION_MASS, PROTON_MASS, SPEED_OF_LIGHT, bethe_bloch
+from reco.tracking.physics import (
+    MASSES,
+    SPEED_OF_LIGHT,
+    bethe_bloch,
+    log_likelihood,
+)
 
-MASSES = (ELECTRON_MASS, PION_MASS, KAON_MASS, PROTON_MASS)
 FULL_TRACK = 130.0  # clusters
 
 

@@ -14,13 +14,14 @@ from reco.barrel.scopes import ItsField, ItsGrid, ItsHits, ItsTrackHits, ItsTrac
 from reco.engine.kernel import Scan, kernel
 from reco.engine.primitives import atomic_add, local, sqrt
 from reco.engine.table import InOut, Out, Ranges, Settings, Table, Total, column, setting
+from reco.parallel.buckets import Tickets
 from reco.parallel.maths import PI, TWO_PI, atan2, clamp, square, wrap_angle
-from reco.tpc.merging import weighted_square
 from reco.tracking.filtering import FAILED, filter_hits
 from reco.tracking.kalman import COT, INWARDS, OUTWARDS, PHI, Q_OVER_PT, STATE_SIZE, D, Z, cross_material, move_pivot
 from reco.tracking.pairing import Choices, Shortlists, consider, paired
 from reco.tracking.physics import inverse_beta_squared
 from reco.tracking.propagation import NEVER, Point, arc_to_radius, helix_at, path_through, point_after, point_of, travel
+from reco.tracking.states import weighted_square
 from reco.tracking.vertices import Z_BINS
 
 SIDE = 64  # bins in azimuth, and as many in cot(theta), for each time slice
@@ -48,11 +49,8 @@ class ExitBins(Ranges, rows=ItsGrid):
     """The ITS tracks of one time slice, azimuth and slope."""
 
 
-class ExitTickets(Table, rows=ItsTracks, unordered=True):
+class ExitTickets(Tickets, rows=ItsTracks, unordered=True):
     """Each ITS track's place in its bin, in order of arrival."""
-
-    bin = column(int32, "Its bin, or -1.", initial=-1)
-    ticket = column(int32, "How many came before it.")
 
 
 class BinnedExits(Table, rows=Total(ExitBins), cleared=False, unordered=True):
@@ -103,15 +101,15 @@ def leave_its(
         travel(point_of(hits, hit), pivot, OUTWARDS, field, tubes, state, covariance)
         store_pivot(pivot, state, covariance, i, its_exits)
         if its_exits.ok[i]:
-            tickets.bin[i] = bin_near(4, slices.time_slice[i], pivot, state[COT])
-            tickets.ticket[i] = atomic_add(bins.count, tickets.bin[i], 1)
+            tickets.bucket[i] = bin_near(4, slices.time_slice[i], pivot, state[COT])
+            tickets.ticket[i] = atomic_add(bins.count, tickets.bucket[i], 1)
 
 
 @kernel(over=ItsTracks)
 def bin_exits(i: int, tickets: ExitTickets, bins: ExitBins, binned: Out[BinnedExits]) -> None:
     """Each takes the place on its ticket."""
-    if tickets.bin[i] >= 0:
-        binned.track[bins.start[tickets.bin[i]] + tickets.ticket[i]] = i
+    if tickets.bucket[i] >= 0:
+        binned.track[bins.start[tickets.bucket[i]] + tickets.ticket[i]] = i
 
 
 @kernel(over=TpcTracks)

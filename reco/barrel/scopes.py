@@ -3,7 +3,7 @@
 from typing import Any
 
 from reco.engine.scope import Scope
-from reco.silicon.slices import HitSlices, SliceGrid
+from reco.silicon.slices import SliceGrid
 from reco.tpc import collecting, detector, fit, hits, outward_fit
 from reco.tracking import association, pairing, vertices
 from reco.tracking.fit import Tracks
@@ -19,7 +19,6 @@ IN_ITS, IN_TPC, IN_TRD, IN_TOF = DETECTOR_BITS.values()
 ItsField: Any = ITS.table(FieldMap)
 ItsGrid: Any = ITS.table(SliceGrid)
 ItsHits: Any = ITS.table(Hits)
-ItsHitSlices: Any = ITS.table(HitSlices)
 ItsTracks: Any = ITS.table(Tracks)
 ItsTrackHits: Any = ITS.table(association.TrackHits)
 ItsTrackSlices: Any = ITS.table(vertices.TrackSlices)

@@ -20,7 +20,7 @@ from reco.engine.backends import cache
 from reco.engine.errors import RecoError, about
 from reco.engine.files import refuse_inputs, whole_file
 from reco.io.barrel_file import ENDING, write_barrel_frame
-from reco.io.events import COMPRESSED
+from reco.io.origins import COMPRESSED
 from reco.io.resources import PACKAGE, shipped
 from reco.io.simulated import write_event
 from reco.io.tpc_tables import write_clusters, write_frame

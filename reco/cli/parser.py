@@ -13,8 +13,9 @@ from reco.cli.options import multiplicity, names, placement, positive, setting, 
 from reco.cli.run import run_command
 from reco.engine.chain import MATH_MODES
 from reco.engine.errors import RecoError
-from reco.io.events import COMPRESSED
-from reco.silicon import FITS, SEEDINGS
+from reco.io.chains import ASSOCIATION_RULES
+from reco.io.origins import COMPRESSED
+from reco.silicon.chains import FITS, SEEDINGS
 
 
 class Parser(argparse.ArgumentParser):
@@ -43,7 +44,7 @@ def parser() -> Parser:
             sub.add_argument("--fit", choices=list(FITS), default="kalman", help="the final fit (default: %(default)s)")
             sub.add_argument("--math", choices=MATH_MODES, default="exact")
             about_rules = "first-comer is a teaching rule that depends on thread order"
-            sub.add_argument("--association", choices=reco.ASSOCIATION_RULES, default="total-order", help=about_rules)
+            sub.add_argument("--association", choices=ASSOCIATION_RULES, default="total-order", help=about_rules)
             sub.add_argument("--charge-bits", type=int, choices=(16, 32), default=32, help="of the charges in a TPC's dE/dx")
             sub.add_argument(
                 "--set", type=setting, action="append", default=[], metavar="NAME=VALUE", help="such as doublets.min_pt=0.5"

@@ -1,5 +1,4 @@
 """What the notebooks of the course use: exercises and their checker, pictures, and timings."""
-# ruff: noqa: F401
 
 from typing import Any, NamedTuple
 
@@ -16,6 +15,22 @@ from reco.course.rules import disagreements, quality_chain
 from reco.engine import places
 from reco.engine.errors import unknown
 from reco.engine.kernel import Kernel, source_of
+
+__all__ = [
+    "EXERCISES",
+    "buggy_chain",
+    "check",
+    "device",
+    "disagreements",
+    "pictures",
+    "quality_chain",
+    "source",
+    "specification",
+    "studies",
+    "tables",
+    "timings",
+    "try_out",
+]
 
 
 class Source(NamedTuple):

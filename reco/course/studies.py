@@ -13,7 +13,7 @@ from reco.engine.run import Run
 from reco.plot.style import BLUE, CYCLE, GREY, INK, ORANGE, Picture, picture
 from reco.qa.collisions import match_collisions
 from reco.qa.searches import searches
-from reco.silicon import SEEDINGS
+from reco.silicon.chains import SEEDINGS
 
 
 def seedings(event: Any, on: str) -> pd.DataFrame:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
-import time
+import timeit
 from collections.abc import Callable
 from typing import Any
 
@@ -88,12 +88,7 @@ def _crowded_event() -> Any:
 
 
 def _best_of_three(action: Callable[[], Any]) -> float:
-    times = []
-    for _ in range(3):
-        began = time.perf_counter()
-        action()
-        times.append(time.perf_counter() - began)
-    return min(times)
+    return min(timeit.repeat(action, repeat=3, number=1))
 
 
 def _launched(kernel: Any, tables: dict[Any, Any], output: Any, on: str) -> tuple[float, Any]:

@@ -12,6 +12,8 @@ import numpy as np
 from reco.engine.errors import RecoError
 from reco.engine.table import Table
 
+Fault = tuple[str, int, str]  # a column, a row, and what is wrong there
+
 
 class Event:
     """Columns are NumPy or CuPy arrays. Kernels are handed bare addresses, so types and lengths are settled here."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 from reco.engine import checkpoint
@@ -15,12 +14,17 @@ from reco.engine.event import Event
 from reco.engine.files import PathLike, as_path
 from reco.engine.places import Placement, completed
 from reco.engine.run import Run
+from reco.io import chains
 from reco.io.saved_events import EVENT_KINDS, within
 from reco.io.unpack import reading
 
 
-def open_checkpoint(path: PathLike, on: Placement, chain: Chain | None, build: Callable[..., Chain]) -> Run | Stranded:
-    """`build` makes a chain from a detector and the saved options."""
+def load(path: PathLike, on: Placement = "auto", *, chain: Chain | None = None) -> Run | Stranded:
+    """Open a checkpoint from `run.save`, as a run that goes on from where it stood. No code from the file is run.
+
+    chain: the run's chain, if it had kernels of your own. The saved settings apply to it.
+    If the chain has changed since, the event and the tables still open, and going on raises an error that says why.
+    """
     if not isinstance(chain, Chain | None):
         raise RecoError(f"chain is the chain that the checkpoint was saved with, not a {type(chain).__name__}.")
     path = as_path(path)
@@ -32,7 +36,7 @@ def open_checkpoint(path: PathLike, on: Placement, chain: Chain | None, build: C
         try:
             if chain is None and event is None:
                 raise RecoError("it is from a chain of your own")
-            chain = chain or build(event.detector, **saved["options"], limits=bool(saved["limits"]))
+            chain = chain or chains.chain(event.detector, **saved["options"], limits=bool(saved["limits"]))
             chain = chain.choosing(saved.get("alternatives", {})) if chain.alternatives else chain
             if not (reason := checkpoint.difference(manifest, chain)):
                 chain = chain.with_settings(saved["settings"], math=saved["math"])

@@ -14,7 +14,6 @@ from reco.barrel.description import described_barrel
 from reco.barrel.detector import Barrel
 from reco.engine.errors import RecoError, about, unknown
 from reco.engine.files import PathLike, as_path
-from reco.engine.keys import FARTHEST
 from reco.io.csv_table import CsvTable
 from reco.io.resources import shipped
 from reco.io.sheet import LENGTH, Kind, Sheet
@@ -32,6 +31,7 @@ from reco.silicon.detector import (
 from reco.tpc.description import described_tpc
 from reco.tpc.detector import Tpc
 from reco.tracking.field import COIL_COLUMNS, TRACKML_FIELD, Field
+from reco.tracking.keys import FARTHEST
 
 FORMAT_VERSION = 1  # of the columns that we add to TrackML's
 OWN_COLUMNS = (*OPTIONAL_COLUMNS, "bz", *COIL_COLUMNS, "reco_format")

@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import contextlib
 import shutil
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from reco.engine.chain import Chain
 from reco.engine.errors import RecoError
-from reco.engine.files import refuse_inputs, refuse_special
+from reco.engine.files import PathLike, refuse_inputs, refuse_special
 from reco.engine.places import Placement
 from reco.engine.remote.connection import dask_distributed
 from reco.engine.stream import progress_bar
-from reco.io.events import are_paths, files_of, find_origins
+from reco.io import chains
+from reco.io.detectors import DetectorLike
+from reco.io.origins import are_paths, files_of, find_origins
+from reco.io.output import Output
+from reco.io.request import ColumnNames, Request, Units
 from reco.jobs.cluster import results_from_workers
-from reco.jobs.job import Done, Job, Result
+from reco.jobs.job import Done, Failed, Job, Result
 from reco.jobs.parts import folder_for, read_record
 
 NOT_WORTH_RESUMING = 2  # events
@@ -75,3 +81,40 @@ def run_job(
         raise
     shutil.rmtree(folder, ignore_errors=True)
     return Report(digests, failed, resumed)
+
+
+def run_files(
+    inputs: PathLike | Sequence[PathLike],
+    out: PathLike,
+    chain: Chain | Callable[[Any], Chain] = chains.chain,
+    on: Placement = "auto",
+    *,
+    lanes: int | None = None,
+    batch: int = 1,
+    scheduler: Any = None,
+    workers: int | None = None,
+    progress: bool = True,
+    detector: DetectorLike | None = None,
+    field: float | None = None,
+    columns: ColumnNames | None = None,
+    units: Units | None = None,
+    cells: bool = True,
+) -> Report:
+    """What `reco run` does: reconstruct all events of the inputs into one file. If it was interrupted, it resumes.
+
+    An event that fails gives a warning and an entry in the report's `failed`, and the others are written.
+    chain: a chain, or a function from a detector to its chain.
+    lanes, batch: on each machine, as in `chain.stream`.
+    scheduler: a Dask scheduler's address, or a `Client`. Its workers must see the inputs and the output's folder.
+    workers: start that many on this machine instead, each with its own GPU or its share of the cores.
+    detector, field, columns, units, cells: as in `read`.
+    """
+
+    def tell(result: object) -> None:
+        if isinstance(result, Failed):
+            warnings.warn(f"{result.name} is left out: {result.message}", stacklevel=4)
+
+    if not (isinstance(chain, Chain) or callable(chain)):
+        raise RecoError(f"chain is a chain, or a function from a detector to one, and not a {type(chain).__name__}.")
+    job = Job(Output(out), Request.checked(detector, field, columns, units, cells), chain, None, lanes, batch)
+    return run_job(job, inputs, on, scheduler, workers, tell, progress)

@@ -18,7 +18,8 @@ from reco.engine.places import Placement
 from reco.engine.remote.connection import packed
 from reco.engine.run import Run
 from reco.engine.stream import Lanes, batches, checked_switches
-from reco.io.events import files_of, pending_in
+from reco.io.events import pending_in
+from reco.io.origins import files_of
 from reco.io.output import Output
 from reco.io.request import Request
 from reco.io.unpack import reading

@@ -10,7 +10,8 @@ from reco.engine.kernel import kernel
 from reco.engine.primitives import sqrt
 from reco.engine.steps import Processor
 from reco.engine.table import Out, Settings, Table, column, setting
-from reco.silicon.triplets import DoubletTriplets, Triplets, log_likelihood
+from reco.silicon.triplets import DoubletTriplets, Triplets
+from reco.tracking.physics import log_likelihood
 
 END = -1
 

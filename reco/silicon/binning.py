@@ -12,6 +12,7 @@ from reco.engine.kernel import Scan, kernel
 from reco.engine.primitives import atomic_add, sqrt
 from reco.engine.steps import Processor
 from reco.engine.table import InOut, Out, Ranges, Settings, Table, Total, column, setting
+from reco.parallel.buckets import Cursors
 from reco.parallel.maths import PI, TWO_PI, atan2, clamp, hypot, log, wrap_angle
 from reco.silicon.clustering import Clusters
 from reco.silicon.hits import Modules, U, V
@@ -53,10 +54,8 @@ class Occupancy(Table, rows=Layers):
     hits = column(int32, "How many lie in each of its equal zones.", shape=(ZONES,))
 
 
-class BinCursors(Table, rows=PhiBins):
+class BinCursors(Cursors, rows=PhiBins):
     """How far each bin is filled."""
-
-    filled = column(int32, "How many hits have taken their place in the bin.")
 
 
 class ArrivedHits(Table, rows=Total(PhiBins), cleared=False, unordered=True):

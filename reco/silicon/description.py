@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from reco.engine.errors import RecoError, about, unknown
-from reco.engine.keys import FARTHEST, REQUIRED, TUBE_KEYS, Keys, checked
 from reco.silicon.detector import AXIS_COLUMNS, MOST_CHANNELS, MOST_MODULES, Detector
 from reco.tracking.field import COIL_COLUMNS, Field
+from reco.tracking.keys import FARTHEST, REQUIRED, TUBE_KEYS, Keys, checked
 
 DECIMALS = 7  # so that the last bits of a platform's sine do not reach the module table
 TOP_KEYS: Keys = {"version": ("count", REQUIRED), "field": ("number", REQUIRED)} | dict.fromkeys(COIL_COLUMNS, ("number", 0))

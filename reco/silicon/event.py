@@ -10,8 +10,7 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 import numpy as np
 
 from reco.engine.errors import RecoError
-from reco.engine.event import Event
-from reco.engine.keys import FARTHEST
+from reco.engine.event import Event, Fault
 from reco.engine.run import Run
 from reco.engine.table import Columns, Table
 from reco.engine.views import as_awkward
@@ -24,9 +23,9 @@ from reco.silicon.sorting import Cells
 from reco.silicon.truth_seeding import TrueSeeds, true_seeds
 from reco.tracking.association import Assignments
 from reco.tracking.hits import Hits
+from reco.tracking.keys import FARTHEST
 
 LARGEST_CHARGE = 1e20  # so that a cluster's sums stay finite in float32
-Fault = tuple[str, int, str]  # a column, a row, and what is wrong there
 
 
 class Truth(NamedTuple):

@@ -11,6 +11,7 @@ from reco.engine.kernel import Scan, kernel
 from reco.engine.primitives import atomic_add, sqrt
 from reco.engine.steps import Processor
 from reco.engine.table import InOut, Out, Ranges, Settings, Table, Total, column, setting
+from reco.parallel.buckets import Cursors
 from reco.silicon.automaton import END, Paths
 from reco.silicon.binning import BinnedHits
 from reco.silicon.doublets import Doublets, HitDoublets
@@ -46,10 +47,8 @@ class InnerPartners(Ranges, rows=BinnedHits):
     most_pairs = HitDoublets.most_pairs
 
 
-class PartnerCursors(Table, rows=BinnedHits):
+class PartnerCursors(Cursors, rows=BinnedHits):
     """How far each hit's list is filled."""
-
-    filled = column(int32, "How many doublets have taken their place.")
 
 
 class InnerDoublets(Table, rows=Total(InnerPartners), cleared=False, unordered=True):

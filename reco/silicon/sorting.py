@@ -11,6 +11,7 @@ from reco.engine.kernel import Scan, kernel
 from reco.engine.primitives import atomic_add
 from reco.engine.steps import Processor
 from reco.engine.table import Out, Ranges, Table, Total, column
+from reco.parallel.buckets import Tickets
 
 
 class Cells(Table):
@@ -41,11 +42,8 @@ class Buckets(Ranges, rows=Total(ModuleCells)):
     most_pairs = 2e9
 
 
-class CellTickets(Table, cleared=False, unordered=True):
+class CellTickets(Tickets, cleared=False, unordered=True):
     """Each input cell's place in its bucket, in order of arrival."""
-
-    bucket = column(int32, "Its bucket, or -1 if it is dropped.")
-    ticket = column(int32, "How many cells came to that bucket before it.")
 
 
 class BucketedCells(Table, rows=Total(ModuleCells), cleared=False, unordered=True):

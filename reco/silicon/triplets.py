@@ -20,7 +20,15 @@ from reco.parallel.maths import hypot, log, square
 from reco.silicon.binning import BinnedHits
 from reco.silicon.doublets import Doublets, HitDoublets, beam_q_over_pt
 from reco.silicon.layers import Layers
-from reco.tracking.physics import MOST_GRAZING, arc_length, circle_curvature, curvature, scattering_strength, scattering_variance
+from reco.tracking.physics import (
+    MOST_GRAZING,
+    arc_length,
+    circle_curvature,
+    curvature,
+    log_likelihood,
+    scattering_strength,
+    scattering_variance,
+)
 
 SHORTEST_STEP = 25.0  # mm: no doublet is shorter, as far as the quick test of a kink is concerned
 STEP_PER_RADIUS = 0.15  # nor is one shorter than this share of its distance from the beam
@@ -97,12 +105,6 @@ class Bend(NamedTuple):
 def incidence(hit: int, cot: float, hits: BinnedHits, layers: Layers) -> float:
     """The cosine of the angle at which a track meets the hit's layer."""
     return max((1.0 if layers.barrel[hits.layer[hit]] else abs(cot)) / sqrt(1.0 + cot * cot), MOST_GRAZING)
-
-
-def log_likelihood(residual: float, variance: float) -> float:
-    """Student's t with five degrees of freedom, since scattering has longer tails than a Gaussian."""
-    tail = 1.0 + 0.2 * residual * residual / variance
-    return -0.97 - 0.5 * log(variance * square(tail * tail * tail))
 
 
 def kink_from_errors(inner: float, middle: float, outer: float, s1: float, s2: float) -> float:

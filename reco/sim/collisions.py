@@ -9,8 +9,9 @@ import numpy as np
 
 from reco.engine.errors import RecoError, unknown
 from reco.engine.table import Columns
+from reco.tracking.physics import ELECTRON_MASS, KAON_MASS, MUON_MASS, PION_MASS, PROTON_MASS
 
-MASSES = {11: 0.000511, 13: 0.10566, 211: 0.13957, 321: 0.49368, 2212: 0.93827}  # GeV, by particle code
+MASSES = {11: ELECTRON_MASS, 13: MUON_MASS, 211: PION_MASS, 321: KAON_MASS, 2212: PROTON_MASS}  # GeV, by particle code
 HADRON_SHARES = {211: 0.85, 321: 0.10, 2212: 0.05}
 MEAN_MULTIPLICITY = 42  # charged particles of one collision, within MAX_ETA
 MAX_ETA, MIN_PT = 4.0, 0.1

@@ -15,6 +15,7 @@ from reco.engine.kernel import Scan, kernel
 from reco.engine.primitives import atomic_add, atomic_max, atomic_or, count_bits
 from reco.engine.steps import Processor
 from reco.engine.table import InOut, Out, Ranges, Settings, Table, Total, column, setting
+from reco.parallel.maths import lowest_bit
 from reco.tpc.detector import Chamber, PadRows, Pads
 
 FRAGMENT, TILE_PADS = 60, 60  # time bins and pads; they fit a word, and stay clear of its sign
@@ -99,10 +100,6 @@ def digit_at(pad_row: int, pad: int, time: int, rows: RowTiles, tiles: Tiles, wo
     """A row of the charges, or -1 if there is no digit."""
     word = word_at(pad_row, pad, time, rows, tiles)
     return place_of_bit(time % FRAGMENT, words.bits[word], words.start[word]) if word >= 0 else -1
-
-
-def lowest_bit(bits: int) -> int:
-    return count_bits((bits & -bits) - 1)
 
 
 def pad_row_of(i: int, table: Any, chamber: Chamber) -> int:

@@ -21,9 +21,8 @@ from reco.tpc.hits import Hits
 from reco.tpc.outward_fit import Forecasts, OutwardFits
 from reco.tpc.packing import EDGE, SPLIT_IN_PAD, SPLIT_IN_TIME
 from reco.tracking.kalman import COT, Q_OVER_PT, Local
-from reco.tracking.physics import ELECTRON_MASS, KAON_MASS, PION_MASS, PROTON_MASS, bethe_bloch
+from reco.tracking.physics import KAON_MASS, MASSES, PION_MASS, PROTON_MASS, bethe_bloch
 
-MASSES = (PION_MASS, ELECTRON_MASS, KAON_MASS, PROTON_MASS)
 STEPS_16 = 512.0  # for a particle at minimum ionisation, in 16 bits
 
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from reco.engine.errors import RecoError, about
-from reco.engine.keys import REQUIRED, TUBE_KEYS, Keys, checked
 from reco.tpc.detector import ERRORS, MOST_PADS, MOST_ROWS, Region, Tpc
 from reco.tracking.field import Field
+from reco.tracking.keys import REQUIRED, TUBE_KEYS, Keys, checked
 
 TOP_KEYS: Keys = {"version": ("count", REQUIRED), "kind": ("name", REQUIRED), "field": ("number", REQUIRED)}
 TOP_KEYS |= {"sectors": ("count", REQUIRED), "continuous": ("switch", REQUIRED), "drift_length": ("length", REQUIRED)}

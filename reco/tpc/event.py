@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from reco.engine.errors import RecoError
-from reco.engine.event import Event, typed_columns
+from reco.engine.event import Event, Fault, typed_columns
 from reco.engine.run import Run
 from reco.engine.table import Columns, Table
 from reco.engine.timeline import Timeline
@@ -20,7 +20,6 @@ from reco.tpc.detector import MOST_BINS, Tpc
 from reco.tpc.hits import Hits
 from reco.tpc.packing import Clusters
 
-Fault = tuple[str, int, str]  # a column, a row, and what is wrong there
 FARTHEST_FROM_ROW = 15.0  # mm, as distortions may move a point
 FARTHEST_BEYOND_PADS = 100.0  # mm
 

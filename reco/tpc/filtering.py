@@ -6,15 +6,12 @@ covariance stays as it is, since the state describes the helix relative to its o
 
 from typing import NamedTuple
 
-from numpy import float32
-
 from reco.engine.primitives import sqrt
-from reco.engine.table import Table, column
 from reco.parallel.maths import TWO_PI, atan2, hypot, log, sin_cos, square, wrap_angle
 from reco.tpc.detector import Chamber, PadRows, sector_angle
 from reco.tpc.hits import Hits, hit_errors
 from reco.tracking.filtering import half_turn_along
-from reco.tracking.kalman import COT, PHI, Q_OVER_PT, STATE_SIZE, TRUSTED_Q_OVER_PT, D, Local, Z, cross_material, move_pivot
+from reco.tracking.kalman import COT, PHI, Q_OVER_PT, TRUSTED_Q_OVER_PT, D, Local, Z, cross_material, move_pivot
 from reco.tracking.physics import PION_MASS, arc_length, circle_curvature, curvature
 
 # How loosely a first guess counts.
@@ -34,27 +31,6 @@ class Pivot(NamedTuple):
     y: float
     z: float
     gas: float
-
-
-class States(Table):
-    state = column(float32, "The Kalman state, in the frame of its pivot's sector.", shape=(STATE_SIZE,))
-    covariance = column(float32, "Its covariance.", shape=(5, 5))
-
-
-def store_state(state: Local, covariance: Local, i: int, fits: States) -> None:
-    for row in range(STATE_SIZE):
-        fits.state[i, row] = state[row]
-    for row in range(5):
-        for other in range(5):
-            fits.covariance[i, row, other] = covariance[row, other]
-
-
-def load_state(i: int, fits: States, state: Local, covariance: Local) -> None:
-    for row in range(STATE_SIZE):
-        state[row] = fits.state[i, row]
-    for row in range(5):
-        for other in range(5):
-            covariance[row, other] = fits.covariance[i, row, other]
 
 
 def pivot_on(hit: int, hits: Hits) -> Pivot:

@@ -15,7 +15,7 @@ from reco.parallel.maths import clamp, square
 from reco.tpc.collecting import MergedHits, MergedTracks
 from reco.tpc.dedx import Ionisation
 from reco.tpc.detector import Chamber, PadRows, sector_angle, side_of
-from reco.tpc.filtering import States, errors_of, load_state, loosen, store_state
+from reco.tpc.filtering import errors_of, loosen
 from reco.tpc.hits import Hits
 from reco.tpc.outward_fit import Forecasts, OutwardFits, pivot_at, step_to
 from reco.tpc.selection import Claims
@@ -24,6 +24,7 @@ from reco.tracking.association import NO_BID, bidder, rank
 from reco.tracking.filtering import FAILED, is_sound
 from reco.tracking.kalman import INWARDS, PHI, Q_OVER_PT, STATE_SIZE, TRUSTED_Q_OVER_PT, D, Local, Z, add_measurement
 from reco.tracking.propagation import FieldMap, Point, Tubes, travel
+from reco.tracking.states import States, load_state, store_state
 
 FEWEST_FITTED = 5
 

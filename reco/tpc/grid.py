@@ -11,6 +11,7 @@ from reco.engine.kernel import Scan, kernel
 from reco.engine.primitives import atomic_add
 from reco.engine.steps import Processor
 from reco.engine.table import InOut, Out, Ranges, Table, Total, column
+from reco.parallel.buckets import Cursors
 from reco.tpc.detector import PadRows
 from reco.tpc.hits import Hits
 
@@ -33,10 +34,8 @@ class GridCells(Ranges, rows=Total(Grids)):
     most_pairs = 1e10
 
 
-class CellCursors(Table, rows=GridCells):
+class CellCursors(Cursors, rows=GridCells):
     """How far each cell is filled."""
-
-    filled = column(int32, "How many hits have taken their place in the cell.")
 
 
 class GridHits(Table, rows=Total(GridCells), cleared=False, unordered=True):

@@ -15,11 +15,12 @@ from reco.engine.steps import Processor
 from reco.engine.table import Out, Settings, Table, column, setting
 from reco.parallel.maths import square, wrap_angle
 from reco.tpc.detector import Chamber, side_of
-from reco.tpc.filtering import advance, load_state, pivot_on
+from reco.tpc.filtering import advance, pivot_on
 from reco.tpc.hits import Hits
 from reco.tpc.segments import BinnedSegments, SegmentBins, SegmentFits, Segments, bin_near
 from reco.tracking.association import NO_BID, bidder, rank
-from reco.tracking.kalman import COT, OUTWARDS, PHI, Q_OVER_PT, STATE_SIZE, Local, Z
+from reco.tracking.kalman import COT, OUTWARDS, PHI, Q_OVER_PT, STATE_SIZE, Z
+from reco.tracking.states import load_state, weighted_square
 
 NO_MATCH = 1e30
 # Added to each parameter's error, for slow heavy particles and stray hits: mm, mm, rad, 1, and a share of q/pT.
@@ -68,19 +69,6 @@ def make_offer(i: int, choice: Choice, offers: Offers) -> None:
 def accept_offer(i: int, offers: Offers, joins: Joins) -> None:
     if offers.best_bid[i] != NO_BID:
         joins.previous[i], joins.next[bidder(offers.best_bid[i])] = bidder(offers.best_bid[i]), i
-
-
-def weighted_square(gap: Local, covariance: Local, first: int = 5) -> float:
-    """The chi-square of the `first` of five differences, by Gauss's elimination. The rest keep what those do not explain."""
-    chi2 = 0.0
-    for k in range(first):
-        chi2 += square(gap[k]) / abs(covariance[k, k])
-        for row in range(k + 1, 5):
-            factor = covariance[row, k] / covariance[k, k]
-            gap[row] -= factor * gap[k]
-            for other in range(k + 1, 5):
-                covariance[row, other] -= factor * covariance[k, other]
-    return chi2
 
 
 def row_of(hit: int, hits: Hits, chamber: Chamber) -> int:

@@ -9,6 +9,7 @@ from reco.engine.kernel import Scan, kernel
 from reco.engine.primitives import atomic_add
 from reco.engine.steps import Processor
 from reco.engine.table import Out, Ranges, Table, Total, column
+from reco.parallel.buckets import Tickets
 from reco.tpc.charge_map import FRAGMENT, Frame, pad_row_of
 from reco.tpc.detector import Chamber, PadRows
 from reco.tpc.packing import POSITION_STEPS, TIME_BITS, TIME_MASK, Clusters, LooseClusters, copy_cluster
@@ -24,11 +25,8 @@ class TimeBuckets(Ranges, rows=Total(RowBuckets)):
     most_pairs = 1e11
 
 
-class Tickets(Table, rows=LooseClusters, cleared=False, unordered=True):
+class ClusterTickets(Tickets, rows=LooseClusters, cleared=False, unordered=True):
     """Each cluster's bucket, and its place in the order of arrival there."""
-
-    bucket = column(int32, "A row of the buckets.")
-    ticket = column(int32, "How many came before it.")
 
 
 class BucketedClusters(Table, rows=LooseClusters, cleared=False, unordered=True):
@@ -51,7 +49,7 @@ def draw_tickets(
     chamber: Chamber,
     rows: RowBuckets,
     buckets: Out[TimeBuckets],
-    tickets: Out[Tickets],
+    tickets: Out[ClusterTickets],
 ) -> None:
     """Count each bucket's clusters. Rounding may move a border between buckets, but never changes their order."""
     pad_row = pad_row_of(i, loose, chamber)
@@ -61,7 +59,7 @@ def draw_tickets(
 
 
 @kernel(over=LooseClusters)
-def bucket_clusters(i: int, tickets: Tickets, buckets: TimeBuckets, bucketed: Out[BucketedClusters]) -> None:
+def bucket_clusters(i: int, tickets: ClusterTickets, buckets: TimeBuckets, bucketed: Out[BucketedClusters]) -> None:
     """Each cluster takes the place on its ticket."""
     bucketed.cluster[buckets.start[tickets.bucket[i]] + tickets.ticket[i]] = i
 
@@ -76,7 +74,12 @@ def body_key(i: int, loose: LooseClusters) -> int:
 
 @kernel(over=LooseClusters)
 def sort_clusters(
-    i: int, loose: LooseClusters, tickets: Tickets, buckets: TimeBuckets, bucketed: BucketedClusters, clusters: Out[Clusters]
+    i: int,
+    loose: LooseClusters,
+    tickets: ClusterTickets,
+    buckets: TimeBuckets,
+    bucketed: BucketedClusters,
+    clusters: Out[Clusters],
 ) -> None:
     """Each cluster counts those in its bucket that come before it, and so knows its row. Arrival no longer matters."""
     first, position = buckets.start[tickets.bucket[i]], position_key(i, loose)

@@ -9,11 +9,12 @@ from reco.engine.table import Out, Settings, Table, column, setting
 from reco.parallel.maths import sin_cos, square
 from reco.tpc.collecting import MergedHits, MergedTracks
 from reco.tpc.detector import Chamber, PadRows, side_of
-from reco.tpc.filtering import Pivot, States, advance, chi_square, errors_of, load_state, loosen, store_state
+from reco.tpc.filtering import Pivot, advance, chi_square, errors_of, loosen
 from reco.tpc.hits import Hits
 from reco.tpc.segments import SegmentFits
 from reco.tracking.kalman import COT, OUTWARDS, PHI, STATE_SIZE, D, Local, Z, add_measurement
 from reco.tracking.physics import PION_MASS
+from reco.tracking.states import States, load_state, store_state
 
 SHIFT_ERROR = 3.0  # mm, by which the halves on either side of the central electrode may miss each other
 

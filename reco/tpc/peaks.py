@@ -12,7 +12,8 @@ from reco.engine.kernel import Scan, kernel
 from reco.engine.primitives import count_bits
 from reco.engine.steps import Processor
 from reco.engine.table import Out, Ranges, Settings, Table, Total, column, setting
-from reco.tpc.charge_map import FRAGMENT, Charges, PadWords, RowTiles, Tiles, digit_at, lowest_bit, word_at
+from reco.parallel.maths import lowest_bit
+from reco.tpc.charge_map import FRAGMENT, Charges, PadWords, RowTiles, Tiles, digit_at, word_at
 
 RIVAL_PADS, RIVAL_BINS = 2, 3  # how far off a higher peak may lie
 

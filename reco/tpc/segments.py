@@ -6,10 +6,10 @@ from reco.engine.kernel import Scan, kernel
 from reco.engine.primitives import atomic_add, local
 from reco.engine.steps import Processor
 from reco.engine.table import Out, Ranges, Settings, Table, Total, column, setting
+from reco.parallel.buckets import Cursors
 from reco.parallel.maths import PI, TWO_PI, wrap_angle
 from reco.tpc.detector import MOST_ROWS, Chamber, PadRows, sector_angle, side_of
 from reco.tpc.filtering import (
-    States,
     advance,
     chi_square,
     errors_of,
@@ -18,13 +18,13 @@ from reco.tpc.filtering import (
     likely_z,
     loosen,
     pivot_on,
-    store_state,
 )
 from reco.tpc.hits import Hits
 from reco.tpc.seeds import Tracklets
 from reco.tpc.selection import Pieces
 from reco.tracking.filtering import is_sound
 from reco.tracking.kalman import INWARDS, PHI, STATE_SIZE, D, Z, add_measurement, move_pivot
+from reco.tracking.states import States, store_state
 
 DIRECTIONS, SLICE = 18, 100.0  # the bins: so many in azimuth, and so many mm long
 
@@ -57,10 +57,8 @@ class SegmentBins(Ranges, rows=Segments):
     """The segments of one direction and height. Heights wrap round, so that a frame of any length has enough bins."""
 
 
-class SegmentCursors(Table, rows=SegmentBins):
+class SegmentCursors(Cursors, rows=SegmentBins):
     """How far each bin is filled."""
-
-    filled = column(int32, "How many segments have taken their place in the bin.")
 
 
 class BinnedSegments(Table, rows=Total(SegmentBins), cleared=False, unordered=True):

@@ -5,6 +5,7 @@ from reco.parallel.maths import exp, log, square
 
 CURVATURE_PER_TESLA = 0.299792458e-3  # 1/mm, at a transverse momentum of 1 GeV
 PION_MASS, KAON_MASS, PROTON_MASS, MUON_MASS, ELECTRON_MASS = 0.13957, 0.49368, 0.93827, 0.10566, 0.000511  # GeV
+MASSES = (ELECTRON_MASS, PION_MASS, KAON_MASS, PROTON_MASS)  # those that a detector tells apart
 SPEED_OF_LIGHT = 299.792458  # mm/ns
 HIGHLAND = 0.0136  # GeV
 LOSS_PER_RADIATION_LENGTH = 0.036  # GeV: the mean for a fast particle in silicon
@@ -30,6 +31,12 @@ def scattering_strength(thickness: float) -> float:
 def scattering_variance(strength: float, inverse_p_squared: float, mass: float = PION_MASS) -> float:
     """Of the deflection in one plane."""
     return strength * inverse_p_squared * inverse_beta_squared(inverse_p_squared, mass)
+
+
+def log_likelihood(residual: float, variance: float) -> float:
+    """Student's t with five degrees of freedom, since scattering has longer tails than a Gaussian."""
+    tail = 1.0 + 0.2 * residual * residual / variance
+    return -0.97 - 0.5 * log(variance * square(tail * tail * tail))
 
 
 def bethe_bloch(beta_gamma: float) -> float:

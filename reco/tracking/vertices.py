@@ -13,6 +13,7 @@ from reco.engine.kernel import Scan, kernel
 from reco.engine.primitives import atomic_add, sqrt
 from reco.engine.steps import Processor
 from reco.engine.table import InOut, Out, Ranges, Settings, Table, Total, column, setting
+from reco.parallel.buckets import Cursors
 from reco.parallel.maths import clamp, square
 from reco.tracking.fit import Tracks
 from reco.tracking.kalman import D, Z
@@ -46,10 +47,8 @@ class ZBins(Ranges, rows=Z_BINS):
     """Bins along the beam, and the precise tracks in each."""
 
 
-class ZCursors(Table, rows=ZBins):
+class ZCursors(Cursors, rows=ZBins):
     """How far each bin is filled."""
-
-    filled = column(int32, "How many tracks have taken their place in the bin.")
 
 
 class ArrivedTracks(Table, rows=Total(ZBins), cleared=False, unordered=True):

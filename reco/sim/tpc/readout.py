@@ -11,6 +11,7 @@ from reco.engine.kernel import Scan, kernel
 from reco.engine.primitives import atomic_add, local, sqrt
 from reco.engine.steps import Processor
 from reco.engine.table import Out, Ranges, Table, Total, column
+from reco.parallel.buckets import Cursors
 from reco.parallel.maths import log, square
 from reco.parallel.random import normals, uniforms
 from reco.sim.tpc.particles import Keys
@@ -40,10 +41,8 @@ class SignalBuckets(Ranges, rows=Total(RowFragments)):
     """The signals that reach a pad row in a time fragment."""
 
 
-class SignalCursors(Table, rows=SignalBuckets):
+class SignalCursors(Cursors, rows=SignalBuckets):
     """How far each bucket is filled."""
-
-    filled = column(int32, "How many signals have taken their place in the bucket.")
 
 
 class BucketedSignals(Table, rows=Total(SignalBuckets), cleared=False, unordered=True):

@@ -1,0 +1,83 @@
+"""The silicon chain. Each processor has its own file; here they are in running order."""
+
+from dataclasses import replace
+from typing import Any
+
+from reco.engine.chain import Chain
+from reco.engine.errors import RecoError
+from reco.engine.steps import Processor
+from reco.engine.table import Table
+from reco.silicon.automaton import automaton_for
+from reco.silicon.binning import BINNING
+from reco.silicon.candidates import CANDIDATES
+from reco.silicon.clustering import CLUSTERING, CellClusters, Clusters
+from reco.silicon.decoding import DECODING, WordCounts, Words
+from reco.silicon.detector import Detector
+from reco.silicon.doublets import DOUBLETS
+from reco.silicon.following import FOLLOWING
+from reco.silicon.hits import HITS
+from reco.silicon.middle_hit import MIDDLE_HIT
+from reco.silicon.passes import PASSES, in_pass
+from reco.silicon.points import POINTS, Points
+from reco.silicon.readout import BareModules
+from reco.silicon.sorting import SORTING, Cells
+from reco.silicon.triplets import TRIPLETS
+from reco.silicon.truth_seeding import TRUTH_SEEDING, TrueSeeds
+from reco.tracking.association import Assignments, TrackHits, association
+from reco.tracking.broken_line import BROKEN_LINE
+from reco.tracking.first_comer import claim_hits_first_comer
+from reco.tracking.fit import FIT, REFIT, Tracks
+from reco.tracking.hits import Hits
+from reco.tracking.merging import MERGING, PASS_ASSOCIATION
+from reco.tracking.smoothing import SMOOTHING
+from reco.tracking.vertices import VERTICES, Vertices
+
+SEEDINGS = ("automaton", "middle-hit", "truth")
+FITS = {"kalman": REFIT, "broken-line": BROKEN_LINE}
+# For what a detector gives: the input table, the tables that name the results, and the way to clusters.
+STARTS: dict[str, tuple[type[Table], list[type[Table]], list[Processor]]] = {
+    "words": (Words, [CellClusters, WordCounts], [DECODING, SORTING, CLUSTERING]),
+    "cells": (Cells, [CellClusters], [SORTING, CLUSTERING]),
+    "points": (Points, [], []),
+}
+
+
+def track_finding(detector: Detector, pixels_only: bool, seeding: str) -> list[Processor]:
+    seeds = {
+        "automaton": [BINNING, DOUBLETS, TRIPLETS, automaton_for(detector.pixel_layout.most_layers), CANDIDATES],
+        "middle-hit": [BINNING, DOUBLETS, MIDDLE_HIT, CANDIDATES],
+        "truth": [BINNING, TRUTH_SEEDING],
+    }[seeding]
+    if pixels_only:
+        return [*seeds, FOLLOWING, FIT, association()]
+    one_pass = [*seeds, FOLLOWING, FIT, PASS_ASSOCIATION]
+    passes = [one_pass] if seeding == "truth" else [in_pass(which, one_pass) for which in PASSES]
+    return [*(processor for one in passes for processor in one), MERGING, SMOOTHING]
+
+
+def _without_cluster_shapes(processor: Processor) -> Processor:
+    """A point has no length, so it suits every track."""
+    is_binning = processor.kernels == BINNING.kernels
+    return replace(processor, defaults={**processor.defaults, "same_length_share": 1.0}) if is_binning else processor
+
+
+def silicon_chain(
+    detector: Detector | BareModules, pixels_only: bool, seeding: str, fit: str, first_comer: bool, **options: Any
+) -> Chain:
+    first, extras, clustering = STARTS[detector.gives]
+    options |= {"detector": detector, "extras": extras}
+    if isinstance(detector, BareModules):
+        return Chain(clustering, inputs=[first], constants=detector.tables(), products=[Clusters], **options)
+    if seeding == "truth" and first is not Cells:
+        raise RecoError(f"Truth seeding needs an event of cells, not of {detector.gives}.")
+    finding = track_finding(detector, pixels_only, seeding)
+    to_tracks = [POINTS, *map(_without_cluster_shapes, finding)] if first is Points else [*clustering, HITS, *finding]
+    chain = Chain(
+        [*to_tracks, FITS[fit], VERTICES],
+        inputs=[first] + [TrueSeeds] * (seeding == "truth"),
+        constants=detector.tables(pixels_only),
+        products=[Clusters, Hits, Tracks, TrackHits, Assignments, Vertices],
+        labels=Assignments.track,
+        **options,
+    )
+    return chain.replace("claim_hits", claim_hits_first_comer) if first_comer else chain

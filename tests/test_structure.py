@@ -1,0 +1,55 @@
+"""Imports point one way, and the public names change only on purpose."""
+
+import ast
+from pathlib import Path
+
+import reco
+
+PACKAGE = Path(reco.__file__).parent
+# From the bottom up, as in docs/architecture.md. A part may import those of earlier levels only.
+LEVELS = [
+    ["engine"],
+    ["parallel"],
+    ["tracking", "kernels"],
+    ["silicon", "tpc"],
+    ["barrel", "alone", "tables"],
+    ["io"],
+    ["sim"],
+    ["qa"],
+    ["plot", "jobs"],
+    ["__init__"],
+    ["lab", "course"],
+    ["cli"],
+    ["__main__"],
+]
+LEVEL_OF = {part: level for level, parts in enumerate(LEVELS) for part in parts}
+
+
+def imported_parts(source):
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            names = [alias.name for alias in node.names]
+        else:
+            names = [f"{node.module}.{alias.name}" for alias in node.names] if isinstance(node, ast.ImportFrom) else []
+        for package, part, *_ in ([*name.split("."), "__init__"] for name in names):
+            if package == "reco":
+                yield part if part in LEVEL_OF else "__init__"
+
+
+def test_imports_point_downwards():
+    assert list(imported_parts("import reco\ndef f():\n from reco import qa, chain")) == ["__init__", "qa", "__init__"]
+    upwards = [
+        (str(path), other)
+        for path in PACKAGE.rglob("*.py")
+        for own in [Path(path.relative_to(PACKAGE).parts[0]).stem]
+        for other in imported_parts(path.read_text(encoding="utf-8"))
+        if other != own and LEVEL_OF[other] >= LEVEL_OF[own]
+    ]
+    assert upwards == []
+
+
+def test_the_public_names():
+    functions = "associate chain check cluster compare compress device fit load read read_all run_files simulate write"
+    parts = "barrel course kernels lab plot qa tables tpc"
+    assert dir(reco) == sorted(["RecoError", *functions.split(), *parts.split()])
+    assert all(getattr(reco, name).__doc__ for name in dir(reco))
