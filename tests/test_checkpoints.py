@@ -106,7 +106,7 @@ def test_loading_runs_no_code_from_the_file(half, tmp_path, monkeypatch):
     np.save(pickled := io.BytesIO(), np.array([Trap(tmp_path / "sprung")]))
     path = edited(half, tmp_path, lambda _: {"event/input/ch0.npy": pickled.getvalue()})
     monkeypatch.setattr(
-        "reco.engine.checkpoint._checksum", lambda *_: json.loads(zipfile.ZipFile(half).read("manifest.json"))["checksum"]
+        "reco.engine.archive._checksum", lambda *_: json.loads(zipfile.ZipFile(half).read("manifest.json"))["checksum"]
     )
     with pytest.raises(reco.RecoError, match="allow_pickle"):
         reco.load(path)

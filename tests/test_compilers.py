@@ -129,6 +129,17 @@ def test_the_disk_cache_is_used_never_stale_and_survives_damage(tmp_path):
     assert result("x + 2.0")[0] == "5.0"
 
 
+def test_a_cached_file_stays_as_it_is_when_another_process_stores_the_same_kernel(tmp_path, monkeypatch):
+    monkeypatch.setenv("RECO_CACHE", str(tmp_path))
+    assert cache.find("kernel") is None
+    cache.store("kernel", b"entry_v1")
+    being_loaded = cache.find("kernel")
+    cache.store("kernel", b"entry_v2")
+    assert being_loaded.read_bytes() == b"entry_v1"
+    being_loaded.write_bytes(b"entry_")
+    assert cache.find("kernel").read_bytes() == b"entry_v2"
+
+
 def test_without_cuda_packages_import_works_and_gpu_says_what_to_install():
     printed = python("""
         import sys

@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import reco
-from reco.engine import checkpoint
+from reco.engine import archive
 from reco.io.simulated import write_event
 from reco.silicon.event import RawEvent
 
@@ -177,7 +177,7 @@ def test_a_damaged_checkpoint_is_refused_or_unharmed(saved, hits, edits):
 def test_a_checkpoint_with_a_right_checksum_and_wrong_content(saved, path, value, member, change):
     def forged(content):
         with zipfile.ZipFile(io.BytesIO(content)) as old, zipfile.ZipFile(result := io.BytesIO(), "w") as new:
-            node = manifest = json.loads(old.read(checkpoint.MANIFEST))
+            node = manifest = json.loads(old.read(archive.MANIFEST))
             del manifest["checksum"]
             for index, name in enumerate(old.namelist()[:-1]):
                 values = np.load(io.BytesIO(old.read(name)))
@@ -192,7 +192,7 @@ def test_a_checkpoint_with_a_right_checksum_and_wrong_content(saved, path, value
                     node = parent[key]
             if node is not manifest:
                 parent[key] = value
-            new.writestr(checkpoint.MANIFEST, json.dumps(manifest | {"checksum": checkpoint._checksum(manifest, new)}))
+            new.writestr(archive.MANIFEST, json.dumps(manifest | {"checksum": archive._checksum(manifest, new)}))
         return result.getvalue()
 
     with damaged(saved, forged):

@@ -19,7 +19,7 @@ def test_last_bits_do_not_decide_which_modules_are_crossed(event, seed):
     """NumPy rounds differently on different CPUs, and a seed should give the same event on each."""
     particles = collide(30, np.random.default_rng(seed))
     nudged = particles | {name: np.nextafter(particles[name], np.inf) for name in ("px", "pz")}
-    one, other = (transport(given, event.detector, np.random.default_rng(seed)) for given in (particles, nudged))
+    one, other = (transport(given, event.detector, np.random.default_rng(seed))[0] for given in (particles, nudged))
     assert np.array_equal(one.module, other.module) and np.array_equal(one.particle, other.particle)
 
 

@@ -1,4 +1,4 @@
-"""Compiled kernels on disk. A file's name is a hash of all that went into it, so none is ever stale."""
+"""Compiled kernels on disk. A kernel's folder is named by a hash of all that went into it, so none is ever stale."""
 
 import functools
 import hashlib
@@ -13,7 +13,7 @@ import platformdirs
 
 from reco.engine.errors import RecoError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def directory() -> Path:
@@ -33,27 +33,27 @@ def key(*ingredients: object) -> str:
     return hashlib.sha256(repr((_toolchain(), ingredients)).encode()).hexdigest()[:32]
 
 
-def path(key: str) -> Path:
-    return directory() / key
+def _checksum(content: bytes) -> str:
+    return f"{zlib.crc32(content):08x}"
 
 
-def _checksum_path(key: str, content: bytes) -> Path:
-    return directory() / f"{key}.{zlib.crc32(content):08x}"
+def find(key: str) -> Path | None:
+    """A sound file for this key. A damaged one does not count, since loading that would crash."""
+    return next((file for file in (directory() / key).glob("*") if file.name == _checksum(file.read_bytes())), None)
 
 
-def holds(key: str) -> bool:
-    """False also for a file that was damaged, since loading that would crash."""
-    return path(key).is_file() and _checksum_path(key, path(key).read_bytes()).exists()
+def store(key: str, content: bytes) -> Path:
+    """Processes that compile one kernel together give its symbols other names, so each result has a file of its own.
 
-
-def store(key: str, content: bytes) -> None:
-    """Write the whole file or none of it, since other processes may be reading."""
+    A file thus never changes while another process loads it.
+    """
+    target = directory() / key / _checksum(content)
     try:
-        directory().mkdir(parents=True, exist_ok=True)
-        _checksum_path(key, content).touch()
+        target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=directory(), delete=False) as partial:
             partial.write(content)
-        os.replace(partial.name, path(key))
+        os.replace(partial.name, target)
     except OSError as error:
-        if not holds(key):  # on Windows another process that has the same file open makes the rename fail
+        if not find(key):  # on Windows another process that has the same file open makes the rename fail
             raise RecoError(f"Cannot write the kernel cache: {error}. Set RECO_CACHE to a writable folder.") from error
+    return target

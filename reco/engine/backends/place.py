@@ -132,7 +132,8 @@ class Programs:
                 self._load_all(wanted, math)
 
     def _load_all(self, wanted: dict[str, Kernel], math: str) -> None:
-        missing = [key for key in wanted if key not in self._loaded and not cache.holds(key)]
+        files = {key: cache.find(key) for key in wanted if key not in self._loaded}
+        missing = [key for key, file in files.items() if not file]
         if missing:
             # Processes that start together, such as workers, share the work by each taking it in another order.
             missing.sort(key=lambda key: hash((os.getpid(), key)) if wanted[key].built_in else -np.inf)
@@ -145,11 +146,9 @@ class Programs:
                 mininterval=1,
             ) as bar:
                 for key in bar:
-                    if not cache.holds(key):
-                        with explained_compile_errors(wanted[key]):
-                            cache.store(key, self.build(wanted[key], wanted[key].math_in(math), key))
-        for key in wanted.keys() - self._loaded.keys():
-            self._loaded[key] = self.load(cache.path(key))
+                    with explained_compile_errors(kernel := wanted[key]):
+                        files[key] = cache.find(key) or cache.store(key, self.build(kernel, kernel.math_in(math), key))
+        self._loaded |= {key: self.load(file) for key, file in files.items() if file}
 
     def get(self, kernel: Kernel, math: str) -> Any:
         if (key := self.key(kernel, math)) not in self._loaded:
