@@ -13,6 +13,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
 from reco.engine.backends import lowering
+from reco.engine.backends.signatures import remembered_signatures
 from reco.engine.backends.translate import Target, Translation
 from reco.engine.kernel import Kernel
 
@@ -33,7 +34,18 @@ class Expression(NamedTuple):
     argument_types: tuple[str, ...]
 
 
-class _InlinedLibrary(codegen.JITCodeLibrary):
+class _Library(codegen.JITCodeLibrary):
+    """Numba optimises twice, to prune reference counts in between. A kernel has none."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
+
+class _InlinedLibrary(_Library):
     """A helper only runs inlined in an entry function, so it needs no machine code of its own."""
 
     codegen = SimpleNamespace(set_env=lambda *_: None)  # Numba would patch that code for calls from Python
@@ -45,9 +57,6 @@ class _InlinedLibrary(codegen.JITCodeLibrary):
 class _UnoptimisedLibrary(_InlinedLibrary):
     """Optimised only once, as part of the entry function: quicker to compile, but perhaps slower to run."""
 
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
-
     def _optimize_final_module(self) -> None:
         pass
 
@@ -56,6 +65,7 @@ def _pipeline_into(library: type) -> type:
     class Pipeline(compiler.Compiler):
         def compile_extra(self, function: Any) -> Any:
             self.state.library = library(self.state.targetctx.codegen(), function.__qualname__)
+            self.state.library.enable_object_caching()
             return super().compile_extra(function)
 
     return Pipeline
@@ -107,8 +117,9 @@ def compile_kernel(kernel: Kernel, target: Target, key: str) -> tuple[Any, list[
             else:
                 thread(i, *tables)
 
-    compiled = _jit(entry, target, key)
-    compiled.compile(SIGNATURE)
+    compiled = _jit(entry, target, key, pipeline_class=_pipeline_into(_Library))
+    with remembered_signatures():
+        compiled.compile(SIGNATURE)
     return compiled.overloads[SIGNATURE.args], functions
 
 

@@ -45,6 +45,7 @@ def _intermediate_code(kernel: Kernel, math: str, capability: Capability) -> byt
         from numba import types
 
         from reco.engine.backends import lowering
+        from reco.engine.backends.signatures import remembered_signatures
 
         def wrap(function: Any, fingerprint: str) -> Any:
             if (key := (target, capability, fingerprint)) not in _helpers:
@@ -77,7 +78,8 @@ def _intermediate_code(kernel: Kernel, math: str, capability: Capability) -> byt
         entry.__qualname__ = f"reco_entry_{kernel.name}"
         signature = types.none(types.UniTuple(types.int64, word_count + in_batch))
         options = {"device": False, "abi": "numba", "output": "ltoir", "fastmath": fast, "cc": capability}
-        return cuda.compile(entry, signature, **options)[0]
+        with remembered_signatures():
+            return cuda.compile(entry, signature, **options)[0]
 
 
 def _link(code: bytes, math: str, capability: Capability, as_ptx: bool) -> tuple[bytes, str]:
