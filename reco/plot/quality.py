@@ -78,7 +78,8 @@ def _barrel_page(found: BarrelPerformance) -> Picture:
         _points(panels[2, 0], widths, 100 * widths.values(), False, color=ORANGE, label="the TPC alone")
         panels[2, 0].autoscale(axis="y")
         panels[2, 0].set_ylim(bottom=0)
-        panels[2, 0].legend(loc="upper left")
+        panels[2, 0].errorbar([], [], xerr=[], fmt=".", color=BLUE, label="combined")
+        panels[2, 0].legend(loc="upper center", frameon=True)
         _figures(panels[3, 1], found)
         panels[3, 2].axis("off")
     return figure
