@@ -51,10 +51,10 @@ def compress(run: Run, *, rounding: bool = False, drop_loopers: bool = False, on
     return file.getvalue()
 
 
-def open_barrel_frame(file: Path | bytes, sources: Iterable[Path] = ()) -> BarrelFrame:
+def open_barrel_frame(content: bytes, sources: Iterable[Path] = ()) -> BarrelFrame:
     """A compressed TPC is only entropy-decoded. The asynchronous chain decodes the rest itself."""
     with reading("the barrel's frame"):
-        manifest, folders = read_archive(file if isinstance(file, Path) else io.BytesIO(file), "frame", FORMAT_VERSION)
+        manifest, folders = read_archive(io.BytesIO(content), "frame", FORMAT_VERSION)
         detector: Any = from_description({**manifest["description"], "kind": "barrel"}, str(manifest["detector"]))
         number, stored = int(manifest["number"]), folders["tpc"]
         if missing := {"its", "trd", "tof"} - folders.keys():

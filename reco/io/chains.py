@@ -57,28 +57,24 @@ def chain(
         if not isinstance(value, str) or value not in known:
             raise unknown(what, value, known)
     described = detector if isinstance(detector, BareModules) else read_detector(detector)
-    silicon: dict[str, Any] = {"pixels_only": bool(pixels_only), "seeding": seeding, "fit": fit}
-    in_tpc: dict[str, Any] = {"charge_bits": charge_bits, "workflow": workflow}
-    common: dict[str, Any] = {"math": math, "settings": settings, "memory_limit": memory_limit, "limits": limits}
-    common |= {"specialise": specialise, "options": {"association": association}}
-    first_comer = association == "first-comer"
     if charge_bits not in list(BY_BITS):
         raise RecoError(f"charge_bits is 16 or 32, not {charge_bits!r}.")
-    in_tpc["charge_bits"] = int(charge_bits)
+    silicon: dict[str, Any] = {"pixels_only": bool(pixels_only), "seeding": seeding, "fit": fit}
+    in_tpc: dict[str, Any] = {"charge_bits": int(charge_bits), "workflow": workflow}
+    common: Any = {"math": math, "settings": settings, "memory_limit": memory_limit, "limits": limits, "specialise": specialise}
+    rule, first_comer = {"association": association}, association == "first-comer"
     if isinstance(described, Barrel):
         if seeding == "truth":
             raise RecoError(f"Truth seeding is for a silicon detector alone, and {described.name} is a whole barrel.")
-        common["options"] |= silicon | in_tpc
         its = silicon_chain(described.its, first_comer=first_comer, **silicon)
-        built = barrel_chain(described, its, tpc_chain(described.tpc, first_comer=first_comer, **in_tpc), **common)
+        tpc = tpc_chain(described.tpc, first_comer=first_comer, **in_tpc)
+        built = barrel_chain(described, its, tpc, options=rule | silicon | in_tpc, **common)
     elif isinstance(described, Tpc):
         if silicon != {"pixels_only": False, "seeding": "automaton", "fit": "kalman"}:
             raise RecoError(f"pixels_only, seeding and fit are for silicon detectors, and {described.name} is a TPC.")
-        common["options"] |= in_tpc
-        built = tpc_chain(described, first_comer=first_comer, **in_tpc, **common)
+        built = tpc_chain(described, first_comer=first_comer, options=rule | in_tpc, **in_tpc, **common)
     elif (charge_bits, workflow) != (32, "tracking"):
         raise RecoError(f"charge_bits and workflow are for a TPC, and {described.name} is a silicon detector.")
     else:
-        common["options"] = silicon | common["options"]
-        built = silicon_chain(described, first_comer=first_comer, **silicon, **common)
+        built = silicon_chain(described, first_comer=first_comer, options=silicon | rule, **silicon, **common)
     return built if products is None else built.only(*[products] if isinstance(products, str) else products)

@@ -105,17 +105,23 @@ def cubin(kernel: Kernel, math: str, capability: Capability) -> bytes:
     return _link(_intermediate_code(kernel, math, capability), math, capability, as_ptx=False)[0]
 
 
+def _ptx_of(code: bytes, math: str, capability: Capability) -> str:
+    return _link(code, math, capability, as_ptx=True)[0].decode().rstrip("\0")
+
+
 def ptx(kernel: Kernel, math: str, capability: Capability) -> str:
     math = kernel.math_in(math)
     with explained_compile_errors(kernel):
-        return _link(_intermediate_code(kernel, math, capability), math, capability, as_ptx=True)[0].decode().rstrip("\0")
+        return _ptx_of(_intermediate_code(kernel, math, capability), math, capability)
 
 
 def inspected(kernel: Kernel, math: str, capability: Capability) -> tuple[str, int]:
     """A kernel's PTX, and the registers that each of its threads takes."""
-    text, math = ptx(kernel, math, capability), kernel.math_in(math)
-    log = _link(_intermediate_code(kernel, math, capability), math, capability, as_ptx=False)[1]
-    return text, int(re.findall(r"[Uu]sed (\d+) registers", log)[0])
+    math = kernel.math_in(math)
+    with explained_compile_errors(kernel):
+        code = _intermediate_code(kernel, math, capability)
+    log = _link(code, math, capability, as_ptx=False)[1]
+    return _ptx_of(code, math, capability), int(re.findall(r"[Uu]sed (\d+) registers", log)[0])
 
 
 def entry_name(cubin: bytes) -> str:
