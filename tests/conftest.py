@@ -1,11 +1,8 @@
-import functools
-import io
 import os
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from tqdm import tqdm
 
 import reco
 
@@ -13,12 +10,6 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 GPU = pytest.param("gpu", marks=pytest.mark.skipif(reco.device() != "gpu", reason="this machine has no GPU"))
-
-
-@pytest.fixture(autouse=True)
-def hide_progress_bars(monkeypatch):
-    """Tests read stderr, and whether a bar appears there depends on the kernel cache and on the machine's speed."""
-    monkeypatch.setattr(tqdm, "__init__", functools.partialmethod(tqdm.__init__, file=io.StringIO()))
 
 
 @pytest.fixture(scope="session", params=["cpu", "emulated", GPU])

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from tqdm import tqdm
 
 from reco.course.checker import Result, check
 from reco.course.exercises import EXERCISES
 from reco.engine.errors import RecoError
 from reco.engine.files import whole_file
 from reco.engine.kernel import Kernel
+from reco.engine.progress import progress_bar
 
 FORMAT_VERSION = 1
 COLUMNS = ["notebook", "lesson", "exercise", "passed", "comment"]
@@ -74,7 +74,7 @@ def mark_notebook(path: Path, timeout: int) -> list[tuple]:
 def mark_folder(folder: Path, timeout: int = 300) -> pd.DataFrame:
     if not (paths := sorted(path for path in folder.rglob("*.ipynb") if ".ipynb_checkpoints" not in path.parts)):
         raise RecoError(f"There is no notebook in {folder}.")
-    progress = tqdm(paths, "Marking", unit="notebook", leave=False)
+    progress = progress_bar(paths, desc="Marking", unit="notebook")
     return pd.DataFrame(
         [(path.relative_to(folder).as_posix(), *row) for path in progress for row in mark_notebook(path, timeout)],
         columns=COLUMNS,

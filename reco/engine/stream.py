@@ -11,12 +11,11 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from tqdm import tqdm
-
 from reco.engine.errors import OutOfMemory, RecoError
 from reco.engine.event import Event
 from reco.engine.lane import Lane, Switches
 from reco.engine.places import Placement
+from reco.engine.progress import event_bar
 from reco.engine.run import Run
 from reco.engine.timeline import Timeline
 
@@ -50,11 +49,6 @@ def batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
         yield from filter(None, [batch])
         raise
     yield from filter(None, [batch])
-
-
-def progress_bar(items: object, shown: bool) -> tqdm:
-    total = len(items) if isinstance(items, Sized) else None
-    return tqdm(total=total, unit=" events", leave=False, delay=1, mininterval=0.5, disable=not shown)
 
 
 class Lanes:
@@ -168,7 +162,7 @@ def _runs(chain: Chain, events: Iterable[Event], on: Placement, lanes: Lanes, pr
 
     results = lanes.map(work, batches(events, lanes.switches.batch))
     try:
-        with progress_bar(events, progress) as bar:
+        with event_bar(len(events) if isinstance(events, Sized) else None, progress) as bar:
             for finished, error in results:
                 bar.update(len(finished))
                 yield from finished

@@ -13,8 +13,8 @@ from reco.engine.chain import Chain
 from reco.engine.errors import RecoError
 from reco.engine.files import PathLike, refuse_inputs, refuse_special
 from reco.engine.places import Placement
+from reco.engine.progress import event_bar
 from reco.engine.remote.connection import dask_distributed
-from reco.engine.stream import progress_bar
 from reco.io import chains
 from reco.io.detectors import DetectorLike
 from reco.io.origins import are_paths, files_of, find_origins
@@ -60,7 +60,7 @@ def run_job(
     parts, digests, failed, resumed = list[Path](), dict[int, str](), dict[str, str](), 0
     untold, folder = list[Result](), folder_for(output.path)
     try:
-        with contextlib.closing(results), progress_bar(origins if len(origins) > 1 else None, progress) as bar:
+        with contextlib.closing(results), event_bar(len(origins) if len(origins) > 1 else None, progress) as bar:
             for result in results:
                 if isinstance(result, Done):
                     about = output.admit(result.part.heading).event

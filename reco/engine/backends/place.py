@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from reco.engine import primitives
 from reco.engine.backends import cache
@@ -21,6 +20,7 @@ from reco.engine.backends.translate import Target, Translation
 from reco.engine.errors import RecoError
 from reco.engine.kernel import Kernel
 from reco.engine.memory import HOST, Buffer, Memory
+from reco.engine.progress import progress_bar
 from reco.engine.table import layout
 
 
@@ -137,14 +137,8 @@ class Programs:
         if missing:
             # Processes that start together, such as workers, share the work by each taking it in another order.
             missing.sort(key=lambda key: hash((os.getpid(), key)) if wanted[key].built_in else -np.inf)
-            with tqdm(
-                missing,
-                "Compiling for " + self.compiler.replace("checked", "cpu"),
-                unit="kernel",
-                leave=False,
-                delay=0.5,
-                mininterval=1,
-            ) as bar:
+            title = "Compiling for " + self.compiler.replace("checked", "cpu")
+            with progress_bar(missing, desc=title, unit="kernel", delay=0.5, mininterval=1) as bar:
                 for key in bar:
                     with explained_compile_errors(kernel := wanted[key]):
                         files[key] = cache.find(key) or cache.store(key, self.build(kernel, kernel.math_in(math), key))
