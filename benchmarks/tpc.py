@@ -11,8 +11,8 @@ import time
 import pandas as pd
 
 import reco
+from reco.debug.differences import regrouped
 from reco.engine import places
-from reco.engine.differences import regrouped
 from reco.plot.arena import layout_of
 from reco.qa.timing import event_times
 

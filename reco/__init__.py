@@ -5,8 +5,8 @@ from types import ModuleType
 
 from reco import barrel, tpc
 from reco.alone import associate, cluster, fit
-from reco.engine.check import check
-from reco.engine.compare import compare
+from reco.debug.check import check
+from reco.debug.compare import compare
 from reco.engine.errors import RecoError
 from reco.engine.places import device
 from reco.io.barrel_file import compress

@@ -7,9 +7,9 @@ import time
 
 import numpy as np
 
-from reco.engine.backends.cpu import CPU_PROGRAMS, Cpu
-from reco.engine.backends.lowering import per_event_words
+from reco.engine.compile.lowering import per_event_words
 from reco.engine.memory import Memory
+from reco.engine.places.cpu import CPU_PROGRAMS, Cpu
 
 
 def at(address, count=1, dtype=np.int64):

@@ -9,7 +9,7 @@ from toy import Numbers, Results, chain_of, numbers
 
 import reco
 from reco import kernels as rk
-from reco.engine.backends import cuda_compiler
+from reco.engine.compile import cuda_compiler
 
 EVENT = numbers(np.random.default_rng(1).integers(0, 8, 100))
 

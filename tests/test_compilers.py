@@ -10,9 +10,9 @@ from toy import Numbers, Results, chain_of, numbers
 
 import reco
 from reco import kernels as rk
-from reco.engine.backends import cache, cpu_compiler, cuda_compiler
-from reco.engine.backends.cpu import CPU_PROGRAMS
-from reco.engine.backends.translate import Target
+from reco.engine.compile import cache, cpu_compiler, cuda_compiler
+from reco.engine.places.cpu import CPU_PROGRAMS
+from reco.engine.translate import Target
 from reco.sim.tpc import simulation_chain
 
 RAW = reco.simulate(collisions=0, raw=True).detector

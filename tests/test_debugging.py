@@ -12,7 +12,7 @@ from toy import Numbers, Results, chain_of, numbers
 import reco
 from reco import kernels as rk
 from reco import tables
-from reco.engine.differences import regrouped, ulp_distance
+from reco.debug.differences import regrouped, ulp_distance
 
 EVENT = numbers(np.random.default_rng(1).uniform(1, 999, 8000))
 

@@ -9,8 +9,9 @@ PACKAGE = Path(reco.__file__).parent
 # From the bottom up, as in docs/architecture.md. A part may import those of earlier levels only.
 LEVELS = [
     ["engine"],
-    ["parallel"],
-    ["tracking", "kernels"],
+    ["debug", "parallel"],
+    ["kernels"],
+    ["tracking"],
     ["silicon", "tpc"],
     ["barrel", "alone", "tables"],
     ["io"],

@@ -16,7 +16,7 @@ import reco
 from reco.barrel.event import BarrelFrame
 from reco.cli.options import chain_for, how_to_read, one_event
 from reco.engine import places
-from reco.engine.backends import cache
+from reco.engine.compile import cache
 from reco.engine.errors import RecoError, about
 from reco.engine.files import refuse_inputs, whole_file
 from reco.io.barrel_file import ENDING, write_barrel_frame

@@ -16,6 +16,7 @@ from reco.engine import places
 from reco.engine.errors import unknown
 from reco.engine.kernel import Kernel, source_of
 
+KERNELS_ARE_EXAMPLES = True  # some have planted bugs, so they run with bounds checks, like a user's
 __all__ = [
     "EXERCISES",
     "buggy_chain",

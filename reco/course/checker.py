@@ -11,7 +11,7 @@ import pandas as pd
 import reco
 from reco import kernels as rk
 from reco.course.exercises import CASES, EXERCISES, Exercise, given, material
-from reco.engine.differences import same_bits
+from reco.debug.differences import same_bits
 from reco.engine.errors import RecoError, unknown
 from reco.engine.kernel import Kernel
 from reco.engine.run import Run

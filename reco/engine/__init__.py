@@ -1,0 +1,1 @@
+"""Tables, kernels, plans, runs, streams and checkpoints. The engine knows no physics."""

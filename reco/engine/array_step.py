@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from reco.engine.backends.diagnose import failure
+from reco.engine.compile.diagnose import failure
 from reco.engine.errors import RecoError
-from reco.engine.kernel import Kernel, Parameter
+from reco.engine.kernel import Kernel
 from reco.engine.memory import Buffer, Memory
+from reco.engine.parameters import Parameter
 from reco.engine.table import Access, Appended, Settings, Table
 
 
@@ -65,7 +66,8 @@ class ArrayStep(Kernel):
     def call(self, memory: Memory, buffers: Sequence[Buffer]) -> None:
         with memory.current():
             try:
-                returned = self.function(*(Arrays(*pair) for pair in zip(self.parameters, buffers, strict=True)))
+                tables = [Arrays(*pair) for pair in zip(self.parameters, buffers, strict=True)]
+                returned = self.function(*self.arguments(tables))
                 memory.wait()
             except MemoryError:
                 raise

@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from reco.engine.arena import Layout, aligned, column_bytes, with_headroom
-from reco.engine.backends.place import Place, launch_words
 from reco.engine.memory import HOST, Transfer
+from reco.engine.places.base import Place, launch_words
 from reco.engine.steps import Size, Step, Version
 from reco.engine.store import Store
 from reco.engine.table import row_bytes

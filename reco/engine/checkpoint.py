@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from reco.engine import provenance
 from reco.engine.archive import write_archive
-from reco.engine.backends.place import Place
 from reco.engine.errors import RecoError, unknown
 from reco.engine.event import typed_columns
 from reco.engine.files import PathLike, as_path, refuse_inputs, whole_file
 from reco.engine.kernel import Kernel
 from reco.engine.memory import MAX_ROWS
 from reco.engine.places import PLACE_NAME
+from reco.engine.places.base import Place
 from reco.engine.steps import Version
 from reco.engine.store import Store
 from reco.engine.table import Columns, ListOf, Table, column

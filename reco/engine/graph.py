@@ -18,8 +18,8 @@ from reco.engine.staging import stage, worth_staging
 from reco.engine.steps import Step, Version
 
 if TYPE_CHECKING:
-    from reco.engine.backends.gpu import Gpu
-    from reco.engine.backends.gpu_queue import Queue
+    from reco.engine.places.gpu import Gpu
+    from reco.engine.places.gpu_queue import Queue
 
 HALTED = 1
 Note = Callable[[str, str, str, float, float], None]  # a span's task, name, place, beginning and end

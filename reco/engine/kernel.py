@@ -4,20 +4,15 @@ from __future__ import annotations
 
 import copy
 import inspect
+import sys
 import textwrap
-import typing
-from collections.abc import Callable
-from typing import Annotated, Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
-from reco.engine.backends.translate import Target, Translation
 from reco.engine.errors import RecoError
-from reco.engine.table import Access, InOut, Ranges, Settings, Table
-
-
-class Parameter(NamedTuple):
-    name: str
-    table: type[Table]
-    access: Access
+from reco.engine.parameters import Parameter, Signature, is_table
+from reco.engine.table import Access, InOut, Ranges, Table
+from reco.engine.translate import Target, Translation
 
 
 class Frozen(NamedTuple):
@@ -37,13 +32,16 @@ class Kernel:
     per_event: tuple[bool, ...] = ()  # in a variant for batches: whether each event has its own table there
 
     def __init__(self, function: Callable[..., None], over: type[Table], always_exact: bool = False) -> None:
-        self.function, self.always_exact = function, always_exact
+        self.function = function
+        self.always_exact = always_exact
         self.over = over
         self.name = function.__name__
         self.__doc__ = inspect.getdoc(function) or ""
-        if not _is_table(over):
+        if not is_table(over):
             raise RecoError(f"The kernel {self.name} must run over a table class, not over {over!r}.")
-        self.parameters = _parameters(function, self.leading_arguments)
+        signature = Signature(function, self.leading_arguments)
+        self.parameters = tuple(signature.parameters)
+        self.bindings = tuple(signature.bindings)
         self._variants: dict[tuple, Kernel] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -74,6 +72,25 @@ class Kernel:
     def helpers(self) -> list[Callable[..., object]]:
         """The functions that it calls, directly or not."""
         return Translation(self.function, Target("python", "exact")).originals[1:] if self.compiled else []
+
+    def definitions(self) -> list[Any]:
+        """The functions and classes that another process needs to run it."""
+        return [self.function, *self.helpers(), *self.groups, self.over, *(parameter.table for parameter in self.parameters)]
+
+    def arguments(self, tables: Sequence[Any], make_group: Callable[[Any, list[Any]], Any] = tuple.__new__) -> list[Any]:
+        """From one value for each of `parameters` to the function's arguments, with the groups put together."""
+        return [binding.bind(tables, make_group) for binding in self.bindings]
+
+    @property
+    def groups(self) -> list[Any]:
+        """The classes of the groups that it takes, nested ones included."""
+        return [inner.group for binding in self.bindings for inner in binding.walk() if inner.group]
+
+    @property
+    def grouping(self) -> list[tuple[str, int, int]]:
+        """Which table each name stands for, as plain data for a hash. It is empty for a kernel without groups."""
+        bindings = [inner for binding in self.bindings for inner in binding.walk()]
+        return [(binding.name, binding.position, len(binding.members)) for binding in bindings] if self.groups else []
 
     def tables(self, *accesses: Access) -> list[type[Table]]:
         return [parameter.table for parameter in self.parameters if parameter.access in accesses]
@@ -123,7 +140,7 @@ class Scan(Kernel):
     compiled = False
 
     def __init__(self, ranges: type[Ranges]) -> None:
-        if not (_is_table(ranges) and issubclass(ranges, Ranges)):
+        if not (is_table(ranges) and issubclass(ranges, Ranges)):
             raise RecoError(f"Only a subclass of Ranges can be scanned, not {ranges!r}.")
         super().__init__(_scan, ranges)
         self.name = f"scan_{ranges.table_name}"
@@ -138,39 +155,10 @@ def source_of(function: Callable[..., object]) -> str:
 
 
 def is_built_in(definition: Callable[..., object]) -> bool:
-    return str(definition.__module__).startswith(
-        ("reco.engine.", "reco.silicon.", "reco.tpc.", "reco.barrel.", "reco.tracking.", "reco.sim.", "reco.qa.")
-    )
+    """Whether a function or a table is part of reco, and so is trusted to run without bounds checks.
 
-
-def _is_table(candidate: object) -> bool:
-    return isinstance(candidate, type) and issubclass(candidate, Table)
-
-
-def _parameters(function: Callable[..., None], leading: int) -> tuple[Parameter, ...]:
-    try:
-        hints = typing.get_type_hints(function, include_extras=True)
-    except NameError as error:
-        raise RecoError(f"The signature of {function.__name__} names a table that is not defined: {error}.") from error
-    if leading and _is_table(hints.get(next(iter(inspect.signature(function).parameters), ""))):
-        raise RecoError(f"The first argument of {function.__name__} must be the thread's row, as in (i: int, ...).")
-    parameters = []
-    for name in list(inspect.signature(function).parameters)[leading:]:
-        hint = hints.get(name)
-        table, access = typing.get_args(hint) if typing.get_origin(hint) is Annotated else (hint, Access.READ)
-        if not _is_table(table):
-            raise RecoError(
-                f"The argument {name} of {function.__name__} must be annotated with its table: "
-                "SomeTable, Out[SomeTable] or InOut[SomeTable]."
-            )
-        if issubclass(table, Settings) and access is not Access.READ:
-            raise RecoError(f"{function.__name__} cannot write to the settings {name}.")
-        parameters.append(Parameter(name, table, access))
-    for parameter in parameters:
-        accesses = sorted(other.access.name for other in parameters if other.table is parameter.table)
-        if len(accesses) > 1 and accesses != ["OUT", "READ"]:
-            raise RecoError(
-                f"{function.__name__} names {parameter.table.__name__} twice. "
-                "That is only possible as one table to read and one Out[...] to replace it."
-            )
-    return tuple(parameters)
+    A package of teaching examples sets KERNELS_ARE_EXAMPLES. Its kernels are then treated like a user's.
+    """
+    path = str(definition.__module__).split(".")
+    package = sys.modules.get(".".join(path[:2]))
+    return path[0] == "reco" and not getattr(package, "KERNELS_ARE_EXAMPLES", False)

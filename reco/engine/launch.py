@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reco.engine.array_step import ArrayStep
-from reco.engine.backends.place import Place
-from reco.engine.backends.python import TableView, run_threads
 from reco.engine.errors import RecoError, ThreadFailure
 from reco.engine.kernel import Kernel
 from reco.engine.memory import Buffer
+from reco.engine.places.base import Place
+from reco.engine.places.python import TableView, run_threads
 from reco.engine.steps import Argument, Step, Version
 from reco.engine.store import Store
 

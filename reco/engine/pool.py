@@ -6,10 +6,10 @@ import threading
 from typing import TYPE_CHECKING
 
 from reco.engine.arena import Arena
-from reco.engine.backends.place import Place
 from reco.engine.blueprint import Blueprint
 from reco.engine.graph import Graph, Shape
 from reco.engine.memory import MAX_ROWS
+from reco.engine.places.base import Place
 from reco.engine.steps import Size
 
 if TYPE_CHECKING:

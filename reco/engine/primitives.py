@@ -1,17 +1,17 @@
 """The few operations that a kernel cannot spell in Python.
 
 These bodies are what the `python` place runs, and they define the result.
-`backends/lowering.py` gives the same operations to the compilers.
+`compile/lowering.py` gives the same operations to the compilers.
 """
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Element = TypeVar("Element", bound=np.generic)
 INT_LIMIT = 2**62
 POISON_BYTE = 0xFF  # NaN as a float and -1 as an integer, so a stray use shows
 
@@ -26,11 +26,16 @@ def in_fast_math(library: Callable[..., Any]) -> Callable[[Function], Function]:
     return mark
 
 
-class Array:
-    """A column or local array as plain Python sees it: bounds are checked, and integers do not wrap."""
+class Array(Generic[Element]):
+    """A column or local array as plain Python sees it: bounds are checked, and integers do not wrap.
+
+    A helper that takes a local array annotates it as `Array[float32]`.
+    """
 
     def __init__(self, name: str, values: np.ndarray, writable: bool = True) -> None:
-        self.name, self.values, self.writable = name, values, writable
+        self.name = name
+        self.values = values
+        self.writable = writable
 
     def __getitem__(self, index: Any) -> Any:
         value = self.values[self._checked(index)]
@@ -48,24 +53,24 @@ class Array:
         return index
 
 
-def local(shape: int | tuple[int, ...], dtype: DTypeLike) -> Any:
+def local(shape: int | tuple[int, ...], dtype: type[Element]) -> Array[Element]:
     """An uninitialised array of constant shape, private to the thread. Pass it to helpers; never return it."""
     values = np.empty(shape, dtype)
     values.view(np.uint8).fill(POISON_BYTE)
     return Array("a local array", values)
 
 
-def checked_local(shape: int | tuple[int, ...], dtype: DTypeLike) -> Any:
+def checked_local(shape: int | tuple[int, ...], dtype: type[Element]) -> Any:
     """What `local` stands for on `emulated`: poisoned, and with bounds checks."""
     return local(shape, dtype)
 
 
-def shared(shape: int | tuple[int, ...], dtype: DTypeLike) -> Any:
+def shared(shape: int | tuple[int, ...], dtype: type[Element]) -> Array[Element]:
     """In a block kernel: an uninitialised array of constant shape that the block's threads have in common."""
     raise TypeError("shared memory belongs to a block, so only a @block_kernel has it")
 
 
-def checked_shared(shape: int | tuple[int, ...], dtype: DTypeLike) -> Any:
+def checked_shared(shape: int | tuple[int, ...], dtype: type[Element]) -> Any:
     """What `shared` stands for on `emulated`: poisoned, and with bounds checks."""
 
 
@@ -150,7 +155,8 @@ def sqrt(value: float) -> float:
 
 def fma(a: float, b: float, c: float) -> float:
     """a * b + c in float32 with a single rounding."""
-    product, addend = float(a) * float(b), float(c)
+    product = float(a) * float(b)
+    addend = float(c)
     total = np.float64(product + addend)
     # Rounding to float64 and then to float32 can go wrong at a tie, unless an inexact sum is made odd.
     if np.isfinite(total) and (lost := math.fsum((product, addend, -total))) and not total.view(np.int64) & 1:

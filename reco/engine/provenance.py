@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from reco.engine.backends.translate import Target, Translation
 from reco.engine.kernel import Kernel, source_of
 from reco.engine.table import layout
+from reco.engine.translate import Target, Translation
 
 if TYPE_CHECKING:
     from reco.engine.chain import Chain
@@ -59,7 +59,7 @@ def fingerprint(kernel: Kernel) -> str:
 def _fingerprint(kernel: Kernel) -> str:
     code = [(_statements(function), _constants(function)) for function in (kernel.function, *kernel.helpers())]
     tables = [(layout(parameter.table), parameter.access.name) for parameter in kernel.parameters]
-    return hashlib.sha256(repr((code, tables, kernel.over.table_name)).encode()).hexdigest()[:16]
+    return hashlib.sha256(repr((code, tables, kernel.over.table_name, *kernel.grouping)).encode()).hexdigest()[:16]
 
 
 def configuration(chain: Chain) -> dict[str, Any]:

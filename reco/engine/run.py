@@ -9,20 +9,19 @@ import hashlib
 import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from reco.engine import checkpoint, places
-from reco.engine.backends.place import Place
 from reco.engine.blueprint import Replay
 from reco.engine.errors import RecoError, unknown, within_memory
 from reco.engine.event import Event
 from reco.engine.files import PathLike
 from reco.engine.launch import check_pairs, launch
 from reco.engine.memory import HOST, Transfer, check_need
-from reco.engine.microscope import Trace, replay_thread
 from reco.engine.places import Placement
+from reco.engine.places.base import Place
 from reco.engine.steps import Step, Version
 from reco.engine.store import Store
 from reco.engine.table import Columns, Table, canonical_bits
@@ -42,6 +41,9 @@ class Launch(NamedTuple):
 
 
 class Run:
+    # `reco.debug` builds on the engine, so it sets this itself when it is imported.
+    replay_thread: ClassVar[Callable[[Any, Step, int, bool], Any]]
+
     def __init__(self, chain: Chain, event: Event, on: Placement, history: bool) -> None:
         if not isinstance(event, Event):
             raise RecoError(f"A chain runs on an event, from reco.read or reco.simulate, not on a {type(event).__name__}.")
@@ -217,12 +219,12 @@ class Run:
         )
         return self.go_to(position)
 
-    def replay(self, thread: int, kernel: str | None = None, *, debug: bool = False) -> Trace:
+    def replay(self, thread: int, kernel: str | None = None, *, debug: bool = False) -> Any:
         """Run one thread in plain Python on this run's data, and list its reads and writes. The run does not change.
 
         kernel: one that has run, or the next; by default the last that ran. debug: start it in pdb.
         """
-        return replay_thread(self.replayable(kernel), self.store, thread, debug)
+        return self.replay_thread(self.replayable(kernel), thread, debug)
 
     def as_of(self, position: int) -> Run:
         """For looking at the tables as they were after so many kernels. It shares them with this run, so do not step it."""

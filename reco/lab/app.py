@@ -8,11 +8,11 @@ import ipywidgets as widgets
 import traitlets
 
 from reco.barrel.event import BarrelFrame
+from reco.debug.replay import writer_of
 from reco.engine.chain import Chain
 from reco.engine.errors import RecoError, unknown
 from reco.engine.event import Event
 from reco.engine.kernel import Kernel
-from reco.engine.microscope import writer_of
 from reco.engine.places import Placement
 from reco.lab.compression import Compression
 from reco.lab.differences import Differences

@@ -11,9 +11,9 @@ import ipywidgets as widgets
 import traitlets
 
 from reco import plot
+from reco.debug.compare import Comparison, compare
 from reco.engine import places
 from reco.engine.chain import MATH_MODES
-from reco.engine.compare import Comparison, compare
 from reco.engine.errors import RecoError
 from reco.engine.places import Placement
 from reco.engine.run import Run

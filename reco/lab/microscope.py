@@ -5,7 +5,7 @@ from __future__ import annotations
 import ipywidgets as widgets
 import traitlets
 
-from reco.engine.check import Report, check
+from reco.debug.check import Report, check
 from reco.engine.run import Run
 from reco.lab import markup
 from reco.lab.panel import RunPanel, number, row

@@ -8,7 +8,7 @@ import ipywidgets as widgets
 
 from reco.barrel.detector import Barrel
 from reco.engine import places
-from reco.engine.backends.place import Place
+from reco.engine.places.base import Place
 from reco.engine.run import Run
 from reco.engine.steps import Step
 from reco.lab import markup

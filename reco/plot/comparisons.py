@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from matplotlib.lines import Line2D
 
-from reco.engine.compare import Comparison
-from reco.engine.differences import DECISION, MEANINGS, ORDER, ROUNDING
+from reco.debug.compare import Comparison
+from reco.debug.differences import DECISION, MEANINGS, ORDER, ROUNDING
 from reco.engine.errors import RecoError, unknown
 from reco.engine.files import whole_file
 from reco.plot.events import draw

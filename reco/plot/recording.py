@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from reco.engine.compare import Comparison, Finding
-from reco.engine.differences import regrouped
+from reco.debug.compare import Comparison, Finding
+from reco.debug.differences import regrouped
 from reco.engine.errors import RecoError
 from reco.engine.files import whole_file
 from reco.engine.run import Run

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from reco.barrel import matching
-from reco.engine.cuts import Inquiry
+from reco.debug.cuts import Inquiry
 from reco.engine.errors import RecoError
 from reco.engine.run import NO_HISTORY, Run
 from reco.qa.barrel_matching import its_particles, match_barrel

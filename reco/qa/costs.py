@@ -13,12 +13,12 @@ import pandas as pd
 
 from reco.engine import places
 from reco.engine.arena import column_bytes
-from reco.engine.backends.place import Place
 from reco.engine.chain import Chain
 from reco.engine.errors import RecoError
 from reco.engine.event import Event
 from reco.engine.memory import HOST, Memory
 from reco.engine.places import Placement
+from reco.engine.places.base import Place
 from reco.engine.run import Run
 from reco.engine.steps import Step, Version
 from reco.engine.table import row_bytes

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from reco.barrel.event import BarrelFrame
-from reco.engine.backends.python import in_python
-from reco.engine.cuts import Inquiry
+from reco.debug.cuts import Inquiry
 from reco.engine.errors import RecoError
+from reco.engine.places.python import in_python
 from reco.engine.primitives import local
 from reco.engine.run import Run
 from reco.tpc.event import TpcEvent

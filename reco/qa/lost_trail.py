@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from reco.engine.backends.python import in_python
-from reco.engine.cuts import Cut, Inquiry, Threshold
+from reco.debug.cuts import Cut, Inquiry, Threshold
+from reco.engine.places.python import in_python
 from reco.engine.steps import Step
 from reco.qa.lost_seed import named
 from reco.qa.searches import Search

@@ -6,7 +6,7 @@ import functools
 
 import numpy as np
 
-from reco.engine.cuts import Inquiry
+from reco.debug.cuts import Inquiry
 from reco.engine.errors import RecoError
 from reco.engine.run import NO_HISTORY, Run
 from reco.engine.steps import Step

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from reco.debug.replay import Touch, Watcher
 from reco.engine.errors import RecoError
-from reco.engine.microscope import Touch, Watcher
 from reco.engine.run import Run
 
 WARP, SECTOR_BYTES = 32, 32

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from reco.engine.cuts import Cut
+from reco.debug.cuts import Cut
 from reco.engine.run import Run
 from reco.engine.table import Access
 from reco.qa.searches import Search, holders, searches

@@ -11,9 +11,9 @@ import threading
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from reco.engine.backends.translate import Target, Translation
 from reco.engine.errors import RecoError
 from reco.engine.kernel import Kernel
+from reco.engine.translate import Target, Translation
 
 PATIENCE = 10  # s, for the scheduler to answer, and again for its first worker
 
@@ -61,9 +61,7 @@ def _by_value(modules: Iterable[str]) -> Iterator[Any]:
 
 def packed(thing: Any, kernels: Sequence[Kernel] = ()) -> bytes:
     """A worker has reco, but not your notebook or modules. So your kernels travel whole, and with their source lines."""
-    definitions: list[Any] = [
-        part for k in kernels for part in (k.function, *k.helpers(), k.over, *(parameter.table for parameter in k.parameters))
-    ]
+    definitions = [definition for kernel in kernels for definition in kernel.definitions()]
     own = [part for part in definitions if str(part.__module__).partition(".")[0] != "reco"]
     files = {part: part.__code__.co_filename for part in (*own, *(k.function for k in kernels)) if hasattr(part, "__code__")}
     with _by_value(part.__module__ for part in own) as cloudpickle:

@@ -16,11 +16,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reco.engine.backends.place import Place
 from reco.engine.errors import DeviceFault, OutOfMemory, RecoError
 from reco.engine.kernel import Kernel
 from reco.engine.launch import Outcome
 from reco.engine.memory import Buffer, Memory
+from reco.engine.places.base import Place
 from reco.engine.remote.connection import byte_code_hash, connect, dask_distributed, packed
 from reco.engine.remote.seat import LONGEST_WAIT, Seat
 from reco.engine.steps import Step

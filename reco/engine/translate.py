@@ -51,7 +51,9 @@ class Translation:
         wrap: Callable[[Any, str], Any] = lambda f, _: f,
         stand_ins: dict[Any, Any] | None = None,
     ) -> None:
-        self._target, self._wrap, self._stand_ins = target, wrap, stand_ins or {}
+        self._target = target
+        self._wrap = wrap
+        self._stand_ins = stand_ins or {}
         self._done: dict[Any, tuple[Any, str] | None] = {}
         self.looked_up: list[tuple[dict[str, Any], str, Any]] = []
         self.uses: set[Any] = set()  # the primitives and library functions that they call

@@ -12,12 +12,12 @@ from typing import Any
 import cupy
 import numpy as np
 
-from reco.engine.backends import cuda_compiler
-from reco.engine.backends.gpu_queue import Queue, wait
-from reco.engine.backends.place import Place, Programs, buffer_words
 from reco.engine.blueprint import SCAN_BLOCKS
+from reco.engine.compile import cuda_compiler
 from reco.engine.kernel import Kernel
 from reco.engine.memory import Buffer, Memory
+from reco.engine.places.base import Place, Programs, buffer_words
+from reco.engine.places.gpu_queue import Queue, wait
 
 BLOCK_THREADS = 128
 LARGEST_POOLED = 2**24  # bytes

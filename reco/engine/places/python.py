@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 
 from reco.engine import primitives
-from reco.engine.backends.block import Block
-from reco.engine.backends.diagnose import failure
-from reco.engine.backends.place import Place
-from reco.engine.backends.translate import Target, Translation
-from reco.engine.kernel import Kernel, Parameter
+from reco.engine.compile.diagnose import failure
+from reco.engine.kernel import Kernel
 from reco.engine.memory import Buffer
+from reco.engine.parameters import Parameter
+from reco.engine.places.base import Place
+from reco.engine.places.block import Block
 from reco.engine.primitives import POISON_BYTE, Array
 from reco.engine.table import Access, Appended, Settings
+from reco.engine.translate import Target, Translation
 
 
 class TableView:
@@ -45,10 +46,11 @@ def run_threads(kernel: Kernel, threads: Iterable[int], tables: Sequence[TableVi
     if kernel.block_threads:
         stand_ins |= {primitives.shared: block.shared, primitives.barrier: block.barrier}
     function = in_python(kernel.function, stand_ins)
+    arguments = kernel.arguments(tables)
     with np.errstate(all="ignore"):
         for thread in threads:
             try:
-                block.run(function, thread, kernel.block_threads, tables)
+                block.run(function, thread, kernel.block_threads, arguments)
             except bdb.BdbQuit:
                 raise
             except Exception as error:

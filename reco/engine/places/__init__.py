@@ -8,9 +8,9 @@ import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
-from reco.engine.backends.place import Place
 from reco.engine.errors import RecoError, unknown
 from reco.engine.kernel import is_built_in
+from reco.engine.places.base import Place
 
 if TYPE_CHECKING:
     from reco.engine.chain import Chain
@@ -34,7 +34,7 @@ def gpu_problem(device: int = 0) -> str | None:
     try:
         import cupy
 
-        from reco.engine.backends import cuda_compiler
+        from reco.engine.compile import cuda_compiler
 
         devices = cupy.cuda.runtime.getDeviceCount()
         cuda_compiler.versions()
@@ -114,18 +114,18 @@ def _suits(only_on: str | None, chosen: Place) -> bool:
 @functools.cache
 def _place(kind: str, number: int | None) -> Place:
     if kind == "python":
-        from reco.engine.backends.python import Python
+        from reco.engine.places.python import Python
 
         return Python()
     if kind == "gpu":
         if problem := gpu_problem(number or 0):
             raise RecoError(f"{problem} {WITHOUT_A_GPU}")
-        from reco.engine.backends.gpu import Gpu
+        from reco.engine.places.gpu import Gpu
 
         return Gpu(number or 0)
     if (kind, number) == ("cpu", 0):
         raise RecoError("cpu:0 would have no threads. Use 'cpu' for all cores, or 'cpu:1' for one.")
-    from reco.engine.backends.cpu import Cpu, Emulated
+    from reco.engine.places.cpu import Cpu, Emulated
 
     return Cpu(f"cpu:{number}" if number else "cpu", number) if kind == "cpu" else Emulated(number)
 

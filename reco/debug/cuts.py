@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reco.engine.backends.python import TableView, in_python
-from reco.engine.kernel import Parameter
 from reco.engine.memory import HOST
+from reco.engine.parameters import Parameter
+from reco.engine.places.python import TableView, in_python
 from reco.engine.run import Run
 from reco.engine.steps import Step, Version
 from reco.engine.table import Access, Settings
@@ -66,21 +66,30 @@ for _name in ("add", "sub", "mul", "truediv"):
 
 
 class Inquiry:
-    """The tables that one step read, as attributes with its arguments' names."""
+    """The tables that one step read, as attributes of `tables` with its arguments' names.
+
+    A group is there under its own name. So is each of its members, unless an argument has that name.
+    """
 
     def __init__(self, run: Run, step: Step) -> None:
-        self.step, self.seen = step, list[Cut]()
-        self.tables = SimpleNamespace()
+        self.step = step
+        self.seen: list[Cut] = []
         self._helpers: dict[Any, Any] = {}
         self._thresholds: list[Threshold] = []
-        for parameter, argument in zip(step.kernel.parameters, step.arguments, strict=True):
-            if argument.before:
-                view = self.view(run, argument.before)
-                for name, declared in parameter.table.table_columns.items() if issubclass(parameter.table, Settings) else ():
-                    cut = Cut(f"{step.processor}.{name}", np.nan, getattr(view, name), declared.unit)
-                    self._thresholds.append(Threshold(cut, self.seen))
-                    setattr(view, name, self._thresholds[-1])
-                setattr(self.tables, parameter.name, view)
+        views = [self._watched(run, argument.before) if argument.before else None for argument in step.arguments]
+        members = [inner for binding in step.kernel.bindings for inner in binding.walk()]
+        named = {binding.name: binding.bind(views, tuple.__new__) for binding in (*members, *step.kernel.bindings)}
+        self.tables = SimpleNamespace(**{name: view for name, view in named.items() if view is not None})
+
+    def _watched(self, run: Run, version: Version) -> Any:
+        """A view of a table, in which each setting is a `Threshold`."""
+        view = self.view(run, version)
+        if issubclass(version.table, Settings):
+            for name, declared in version.table.table_columns.items():
+                cut = Cut(f"{self.step.processor}.{name}", np.nan, getattr(view, name), declared.unit)
+                self._thresholds.append(Threshold(cut, self.seen))
+                setattr(view, name, self._thresholds[-1])
+        return view
 
     @staticmethod
     def view(run: Run, version: Version) -> Any:

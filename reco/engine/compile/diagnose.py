@@ -10,7 +10,7 @@ from pathlib import Path
 from reco.engine.errors import RecoError
 from reco.engine.kernel import Kernel
 
-ENGINE = str(Path(__file__).parents[1])
+ENGINE = tuple(str(Path(__file__).parents[2] / package) for package in ("engine", "debug"))
 COLOUR_CODES = re.compile(r"\x1b\[[0-9;]*m")
 # The most telling line of a Numba report, best pattern first.
 CAUSES = (

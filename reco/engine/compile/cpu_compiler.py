@@ -12,10 +12,10 @@ from numba.core import codegen, compiler, ir
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
-from reco.engine.backends import lowering
-from reco.engine.backends.signatures import remembered_signatures
-from reco.engine.backends.translate import Target, Translation
+from reco.engine.compile import lowering
+from reco.engine.compile.signatures import remembered_signatures
 from reco.engine.kernel import Kernel
+from reco.engine.translate import Target, Translation
 
 # words, thread order, first thread, end of the threads, where to note the running thread
 SIGNATURE = types.none(*[types.CPointer(types.int64)] * 2, types.int64, types.int64, types.CPointer(types.int64))
@@ -104,9 +104,10 @@ def compile_kernel(kernel: Kernel, target: Target, key: str) -> tuple[Any, list[
     cooperative = bool(kernel.block_threads)
     shuffled = target.compiler == "emulated"
     table_types = lowering.table_types(kernel, checked=target.compiler != "cpu")
+    argument_types = lowering.argument_types(kernel, table_types)
 
     def entry(words: Any, order: Any, begin: int, end: int, running: Any) -> None:
-        tables = lowering.unpack(words, table_types)[1]
+        tables = lowering.grouped(lowering.unpack(words, table_types)[1], argument_types)
         for position in range(begin, end):
             if lowering.halted(words):
                 return

@@ -17,11 +17,12 @@ import numpy as np
 import pandas as pd
 
 from reco.engine import places, primitives
-from reco.engine.backends.block import Block
-from reco.engine.backends.diagnose import is_engine_code
-from reco.engine.backends.python import TableView, in_python, run_threads
+from reco.engine.compile.diagnose import is_engine_code
 from reco.engine.errors import RecoError
 from reco.engine.launch import buffers_for
+from reco.engine.places.block import Block
+from reco.engine.places.python import TableView, in_python, run_threads
+from reco.engine.run import Run
 from reco.engine.steps import Step, Version
 from reco.engine.store import Store
 
@@ -131,7 +132,7 @@ def writer_of(step: Step, store: Store, table: str, row: int, seconds: float = 3
     writers, deadline, threads = list[int](), time.perf_counter() + seconds, store.rows(step.threads)
 
     def note(touch: Touch) -> None:
-        if touch.action != "read" and touch.column.partition(".")[0] in arguments and np.ravel(touch.index)[0] == row:
+        if touch.action != "read" and touch.column.rpartition(".")[0] in arguments and np.ravel(touch.index)[0] == row:
             writers.append(touch.thread)
 
     tried = itertools.chain([row] * (row < threads), range(threads))
@@ -139,8 +140,9 @@ def writer_of(step: Step, store: Store, table: str, row: int, seconds: float = 3
     return writers[0] if writers else None
 
 
-def replay_thread(step: Step, store: Store, thread: int, debug: bool) -> Trace:
+def replay_thread(run: Run, step: Step, thread: int, debug: bool) -> Trace:
     """The thread runs as if it were the first: it sees nothing that the launch's other threads write."""
+    store = run.store
     if not isinstance(thread, numbers.Integral) or not 0 <= thread < store.rows(step.threads):
         raise RecoError(f"{step.name} has {store.rows(step.threads):,} threads, numbered from 0, so there is no thread {thread}.")
     touches: list[Touch] = []
@@ -149,11 +151,14 @@ def replay_thread(step: Step, store: Store, thread: int, debug: bool) -> Trace:
         watcher.row, leading = int(thread), (int(thread), 0, 1)[: step.kernel.leading_arguments]  # pdb gets a block of one thread
         function = in_python(step.kernel.function, {primitives.shared: primitives.local, primitives.barrier: primitives.ignore})
         with np.errstate(all="ignore"):
-            debugger = pdb.Pdb(skip=["reco.engine.*"], nosigint=True)  # or it would keep Ctrl-C after "continue"
-            debugger.runcall(function, *leading, *watcher.tables)
+            debugger = pdb.Pdb(skip=["reco.engine.*", "reco.debug.*"], nosigint=True)  # or it would keep Ctrl-C after "continue"
+            debugger.runcall(function, *leading, *step.kernel.arguments(watcher.tables))
     else:
         try:
             watcher.run_rows([int(thread)])
         except RecoError as failure:
             error = str(failure)
     return Trace(step.name, int(thread), touches_table(touches, bool(step.kernel.block_threads)), error)
+
+
+Run.replay_thread = replay_thread

@@ -388,6 +388,27 @@ def _unpack(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return context.make_tuple(builder, signature.return_type, [threads, starts])
 
 
+def argument_types(kernel: Kernel, tables: Any) -> Any:
+    """From `table_types` to the types of the kernel's arguments, in which a group is a named tuple."""
+    return types.Tuple(kernel.arguments(list(tables), lambda group, members: types.BaseTuple.from_types(members, group)))
+
+
+def grouped(tables: Any, arguments: Any) -> Any:
+    """In compiled code: from the kernel's tables and `argument_types`, its arguments."""
+
+
+@primitive(grouped, lambda tables, arguments: arguments.instance_type(tables, arguments))
+def _grouped(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    tables = dict(zip(signature.args[0], cgutils.unpack_tuple(builder, arguments[0]), strict=True))
+
+    def value_of(wanted: Any) -> Any:
+        if isinstance(wanted, TableType):
+            return tables[wanted]
+        return context.make_tuple(builder, wanted, [value_of(member) for member in wanted])
+
+    return value_of(signature.return_type)
+
+
 def halted(words: Any) -> Any:
     """In compiled code: whether another thread has set the launch's halt flag by now."""
 

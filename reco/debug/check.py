@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from reco.debug.differences import differences
+from reco.debug.replay import Touch, Watcher
 from reco.engine import places
-from reco.engine.backends.diagnose import quoted_line
 from reco.engine.chain import Chain
-from reco.engine.differences import differences
+from reco.engine.compile.diagnose import quoted_line
 from reco.engine.errors import RecoError
 from reco.engine.event import Event
 from reco.engine.kernel import Kernel
 from reco.engine.launch import launch
-from reco.engine.microscope import Touch, Watcher
 from reco.engine.primitives import POISON_BYTE
 from reco.engine.run import Run
 from reco.engine.steps import Step, Version
@@ -69,8 +69,8 @@ class Tracer:
     def __call__(self, touch: Touch) -> None:
         if touch.unwritten:
             self.unwritten.setdefault((touch.file, touch.line), touch)
-        in_block = touch.column.startswith("shared")
-        if not in_block and touch.column.partition(".")[0] not in self.shared:
+        in_block = touch.column.startswith("shared") and "." not in touch.column
+        if not in_block and touch.column.rpartition(".")[0] not in self.shared:
             return
         earlier = self.earlier.setdefault((touch.column, touch.index, in_block and touch.thread), {})
         kind = touch.action.partition("_")[0]
@@ -100,7 +100,8 @@ def _where(touch: Touch | None) -> str:
 
 
 def arithmetic_problems(kernel: Kernel) -> Iterator[Problem]:
-    from reco.engine.backends import cpu, cpu_compiler
+    from reco.engine.compile import cpu_compiler
+    from reco.engine.places import cpu
 
     for found in cpu_compiler.expressions(kernel, cpu.CPU_PROGRAMS["emulated"].key(kernel, "exact")):
         where, name = quoted_line(found.file, found.line), getattr(found.called, "__name__", "")
@@ -134,7 +135,7 @@ class Checker:
 
     def left_unwritten(self, step: Step) -> Iterator[Problem]:
         """What still holds the poison, under two different poisons."""
-        from reco.engine.backends.cpu import Emulated
+        from reco.engine.places.cpu import Emulated
 
         place = Emulated(None)
         place.poison = OTHER_POISON

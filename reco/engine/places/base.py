@@ -14,14 +14,14 @@ from typing import Any
 import numpy as np
 
 from reco.engine import primitives
-from reco.engine.backends import cache
-from reco.engine.backends.diagnose import explained_compile_errors
-from reco.engine.backends.translate import Target, Translation
+from reco.engine.compile import cache
+from reco.engine.compile.diagnose import explained_compile_errors
 from reco.engine.errors import RecoError
 from reco.engine.kernel import Kernel
 from reco.engine.memory import HOST, Buffer, Memory
 from reco.engine.progress import progress_bar
 from reco.engine.table import layout
+from reco.engine.translate import Target, Translation
 
 
 class Place:
@@ -115,7 +115,7 @@ class Programs:
             if not kernel.block_threads and translation.uses & {primitives.shared, primitives.checked_shared, primitives.barrier}:
                 raise RecoError(f"{kernel.name} uses shared memory or a barrier, so it must be a @block_kernel.")
             tables = [(layout(parameter.table), parameter.access.name) for parameter in kernel.parameters]
-            form = kernel.block_threads, kernel.frozen, kernel.per_event
+            form = kernel.block_threads, kernel.frozen, kernel.per_event, kernel.grouping
             known[math] = translation, cache.key(translation.fingerprint, tables, form, target, self.hardware())
         return known[math][1]
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from reco.debug.differences import KINDS, ORDER, Difference, differences, regrouped, same_bits
 from reco.engine.chain import Chain
-from reco.engine.differences import KINDS, ORDER, Difference, differences, regrouped, same_bits
 from reco.engine.errors import RecoError
 from reco.engine.event import Event
 from reco.engine.launch import launch

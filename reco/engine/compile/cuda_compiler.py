@@ -11,9 +11,9 @@ from unittest import mock
 
 import numpy as np
 
-from reco.engine.backends.diagnose import explained_compile_errors
-from reco.engine.backends.translate import Target, Translation
+from reco.engine.compile.diagnose import explained_compile_errors
 from reco.engine.kernel import Kernel
+from reco.engine.translate import Target, Translation
 
 Capability = tuple[int, int]
 
@@ -44,8 +44,8 @@ def _intermediate_code(kernel: Kernel, math: str, capability: Capability) -> byt
     with _numba_cuda(capability) as cuda:
         from numba import types
 
-        from reco.engine.backends import lowering
-        from reco.engine.backends.signatures import remembered_signatures
+        from reco.engine.compile import lowering
+        from reco.engine.compile.signatures import remembered_signatures
 
         def wrap(function: Any, fingerprint: str) -> Any:
             if (key := (target, capability, fingerprint)) not in _helpers:
@@ -54,6 +54,7 @@ def _intermediate_code(kernel: Kernel, math: str, capability: Capability) -> byt
 
         thread = Translation(kernel.function, target, wrap).function
         table_types = lowering.table_types(kernel, checked=False)
+        argument_types = lowering.argument_types(kernel, table_types)
 
         word_count = lowering.word_offsets(table_types)[-1]
         in_batch, flags = bool(kernel.per_event), lowering.per_event_words(kernel) if kernel.per_event else (0,)
@@ -67,12 +68,13 @@ def _intermediate_code(kernel: Kernel, math: str, capability: Capability) -> byt
             threads, tables = lowering.unpack(own_words(words), table_types)
             i = cuda.grid(1)
             if i < threads:
-                thread(i, *tables)
+                thread(i, *lowering.grouped(tables, argument_types))
 
         def block_entry(words: Any) -> None:
             rows, tables = lowering.unpack(own_words(words), table_types)
             if cuda.blockIdx.x < rows:
-                thread(np.int64(cuda.blockIdx.x), np.int64(cuda.threadIdx.x), np.int64(cuda.blockDim.x), *tables)
+                arguments = lowering.grouped(tables, argument_types)
+                thread(np.int64(cuda.blockIdx.x), np.int64(cuda.threadIdx.x), np.int64(cuda.blockDim.x), *arguments)
 
         entry = block_entry if kernel.block_threads else thread_entry
         entry.__qualname__ = f"reco_entry_{kernel.name}"

@@ -17,13 +17,13 @@ from typing import Any
 import numba
 import numpy as np
 
-from reco.engine.backends import cpu_compiler
-from reco.engine.backends.place import Place, Programs, buffer_words
-from reco.engine.backends.translate import Target
+from reco.engine.compile import cpu_compiler
 from reco.engine.errors import ThreadFailure
 from reco.engine.kernel import Kernel
 from reco.engine.memory import EMULATED, Buffer
+from reco.engine.places.base import Place, Programs, buffer_words
 from reco.engine.primitives import POISON_BYTE
+from reco.engine.translate import Target
 
 CHUNKS_PER_CORE = 8  # several, since some rows take far longer than others
 SHORTEST_CHUNK = 5e-4  # s; less is not worth waking a thread for

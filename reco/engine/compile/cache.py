@@ -24,7 +24,7 @@ def directory() -> Path:
 @functools.cache
 def _toolchain() -> str:
     here = Path(__file__).parent
-    generators = ("translate.py", "lowering.py", "cpu_compiler.py", "cuda_compiler.py", "../primitives.py")
+    generators = ("../translate.py", "lowering.py", "cpu_compiler.py", "cuda_compiler.py", "../primitives.py")
     sources = hashlib.sha256(b"".join((here / name).read_bytes() for name in generators))
     return f"{sys.version} {version('numba')} {version('llvmlite')} {sources.hexdigest()}"
 

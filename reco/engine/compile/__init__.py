@@ -1,0 +1,1 @@
+"""Turn a kernel into machine code for a CPU or a GPU, and cache it."""
