@@ -1,5 +1,7 @@
 """Raw words: decoding, calibration, damage, and CMS's own event."""
 
+import gzip
+
 import awkward as ak
 import numpy as np
 import pytest
@@ -107,3 +109,45 @@ def test_the_cms_event(data, on, tmp_path):
     lab = Lab(chain, event, on)
     lab.run.finish()
     assert "clusters" in lab.display.note.value and not lab.display.error
+
+
+def cms_pixels(content):
+    """Module, ch0 and ch1 of each pixel in a dump, word by word, with the four placements of a chip that CMS's unpacker has."""
+    raw_ids, positions, modules = np.frombuffer(content, "<u4", 6 * 57_600).reshape(6, -1)[3:].tolist()
+    count = int.from_bytes(content[1_440_128:1_440_132], "little")
+    boards = content[1_440_132 + 4 * count :]
+    for index, bits in enumerate(np.frombuffer(content, "<u4", count, 1_440_132).tolist()):
+        if bits == 0 or bits >> 21 & 31 >= 25:
+            continue
+        chip = 384 * boards[index // 2] + 8 * ((bits >> 26) - 1) + (bits >> 21 & 31)
+        raw_id, k = raw_ids[chip], positions[chip]
+        layer = raw_id >> 20 & 15 if raw_id >> 25 & 7 == 1 else 0
+        if layer == 1:
+            row, column = bits >> 8 & 127, bits >> 15 & 63
+        else:
+            row, column = 80 - (bits >> 8 & 255) // 2, 2 * (bits >> 16 & 31) + (bits >> 8) % 2
+        if layer == 1 or (layer > 1 and raw_id >> 2 & 1023 >= 5):
+            place = (159 - row, 52 * k + column) if k < 8 else (row, 52 * (16 - k) - 1 - column)
+        else:
+            place = (row, 52 * (8 - k) - 1 - column) if k < 8 else (159 - row, 52 * (k - 8) + column)
+        yield modules[chip], *place
+
+
+def made_up_dump():
+    """One pixel on each chip of five modules: at both ends of the barrels 1 and 3, and on a disk."""
+    raw_ids = [1 << 25 | layer << 20 | ring << 2 for layer in (1, 3) for ring in (4, 5)] + [2 << 25 | 1 << 20 | 7 << 2]
+    chips = np.arange(80)
+    cabling = np.full((6, 57_600), 9999, "<u4")
+    cabling[3:, chips + 1] = np.repeat(raw_ids, 16), chips % 16, chips // 16
+    words = word(chips // 8 + 1, chips % 8 + 1, 3, 21).astype("<u4")
+    return cabling.tobytes().ljust(1_440_128, b"\0") + (80).to_bytes(4, "little") + words.tobytes() + bytes(40)
+
+
+@pytest.mark.parametrize("recorded", [False, True])
+def test_cms_modules_are_oriented_as_in_its_own_unpacker(data, tmp_path, recorded):
+    content = gzip.decompress(data("cms-raw/dump.bin.gz").read_bytes()) if recorded else made_up_dump()
+    (tmp_path / "dump.bin").write_bytes(content)
+    event = reco.read(tmp_path / "dump.bin")
+    cells, _ = decoded(reco.chain(event.detector), event, "cpu")
+    ours = np.stack([cells[name] for name in ADDRESS], axis=1)[cells["module"] >= 0]
+    assert len(ours) == (36_284 if recorded else 80) and list(map(tuple, ours.tolist())) == list(cms_pixels(content))
