@@ -10,6 +10,7 @@ from reco.engine.errors import RecoError, unknown
 from reco.io.detectors import DetectorLike, read_detector
 from reco.silicon.chains import FITS, SEEDINGS, silicon_chain
 from reco.silicon.readout import BareModules
+from reco.silicon.seeding_layers import require_seeding_layers
 from reco.tpc.chains import WORKFLOWS, tpc_chain
 from reco.tpc.dedx import BY_BITS
 from reco.tpc.detector import Tpc
@@ -77,4 +78,8 @@ def chain(
         raise RecoError(f"charge_bits and workflow are for a TPC, and {described.name} is a silicon detector.")
     else:
         built = silicon_chain(described, first_comer=first_comer, options=silicon | rule, **silicon, **common)
-    return built if products is None else built.only(*[products] if isinstance(products, str) else products)
+    if products is not None:
+        built = built.only(*[products] if isinstance(products, str) else products)
+    if not isinstance(described, Tpc | BareModules):
+        require_seeding_layers(described.its if isinstance(described, Barrel) else described, built, bool(pixels_only))
+    return built

@@ -72,7 +72,7 @@ def derive_layout(groups: np.ndarray, outline: np.ndarray, normals: np.ndarray, 
         module_layers[groups == number] = layer
     layers = {"barrel": 1 - disk, "strips": coarse, "across": across, "half_depth": half_depth, "low": low, "high": high}
 
-    crossed = _crossing_order(layers)
+    crossed = crossing_order(layers)
     direct, skipping = (_pairs(crossed, distance) for distance in (1, 2))
     inner, outer = np.array(sorted(direct | skipping), int).reshape(-1, 2).T
     pairs = {
@@ -86,7 +86,7 @@ def derive_layout(groups: np.ndarray, outline: np.ndarray, normals: np.ndarray, 
     return Layout(layers, pairs, route, module_layers, int((crossed >= 0).sum(axis=1).max(initial=0)))
 
 
-def _crossing_order(layers: Columns) -> np.ndarray:
+def crossing_order(layers: Columns) -> np.ndarray:
     """For a fan of straight lines from the beam, the layers that each crosses in turn, padded with -1."""
     fan = np.meshgrid(np.linspace(-BEAM_REACH, BEAM_REACH, 21), np.sinh(np.linspace(-ETA_REACH, ETA_REACH, 500)))
     z0, cot = (values.reshape(-1, 1) for values in fan)
