@@ -41,7 +41,7 @@ from reco.engine.table import (
     column,
     setting,
 )
-from reco.parallel.buckets import Cursors, Tickets
+from reco.parallel.buckets import Cursors, Tickets, group_by
 from reco.parallel.maths import (
     PI,
     TWO_PI,
@@ -60,4 +60,7 @@ from reco.parallel.maths import (
     wrap_angle,
 )
 from reco.parallel.random import normals, uniforms
+from reco.parallel.search import lower_bound
+from reco.parallel.selection import select
+from reco.parallel.sums import sum_ranges, sum_rows
 from reco.parallel.union_find import ROOT, find_root, roots, unite
