@@ -7,6 +7,7 @@ from reco import barrel, tpc
 from reco.alone import associate, cluster, fit
 from reco.debug.check import check
 from reco.debug.compare import compare
+from reco.distributed import run_files
 from reco.engine.errors import RecoError
 from reco.engine.places import device
 from reco.io.barrel_file import compress
@@ -14,7 +15,6 @@ from reco.io.chains import chain
 from reco.io.checkpoints import load
 from reco.io.events import read, read_all
 from reco.io.output import write
-from reco.jobs import run_files
 from reco.sim.simulate import simulate
 
 __version__ = "0.1.0"

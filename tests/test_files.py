@@ -205,10 +205,11 @@ def test_damaged_truth_is_named_when_it_is_needed(prefix, part, change, message)
 )
 def test_an_error_is_one_line_and_status_2_and_loses_no_file(prefix, tmp_path, capsys, arguments, message):
     out = tmp_path / "out.csv"
-    out.write_text("precious")
+    earlier = "event_id,hit_id,track_id\n1,1,0\n"
+    out.write_text(earlier)
     assert main([argument.format(prefix=prefix, out=out) for argument in arguments]) == 2
     (line,) = capsys.readouterr().err.splitlines()
-    assert message in line and out.read_text() == "precious"
+    assert message in line and out.read_text() == earlier
 
 
 def test_compare_bench_and_doctor(prefix, capsys):

@@ -12,6 +12,7 @@ import time
 
 import awkward as ak
 import numpy as np
+import pandas as pd
 import psutil
 import pytest
 import uproot
@@ -20,8 +21,8 @@ from scipy import ndimage
 import reco
 from reco import kernels as rk
 from reco.cli import main
+from reco.distributed.partial_results import find_partial_result
 from reco.engine.provenance import configuration_hash
-from reco.jobs import job
 from reco.tables import Clusters
 
 
@@ -67,6 +68,53 @@ def test_a_bad_entry_of_a_tree_does_not_hide_the_next(tmp_path):
     assert list(report.digests) == [0, 2] and len(report.failed) == 1
 
 
+@pytest.mark.parametrize("numbers", [None, [7, 9]])
+def test_events_whose_numbers_repeat_are_all_written_and_told_apart(tmp_path, event, numbers):
+    points = event.as_points().points
+    sizes = [40, 50, 60, 70]
+    for name, own_sizes in (("a.root", sizes[:2]), ("=b.root", sizes[2:])):
+        branches = {axis: ak.Array([points[axis][:size].tolist() for size in own_sizes]) for axis in "xyz"}
+        branches |= {"event": ak.Array(numbers)} if numbers else {}
+        with uproot.recreate(tmp_path / name) as file:
+            file.mktree("hits", {key: values.type.content for key, values in branches.items()}).extend(branches)
+    inputs = [tmp_path / "a.root", tmp_path / "=b.root"]
+    ids = [7, 9, 10, 11] if numbers else [0, 1, 2, 3]
+    sources = {"event_id": ids, "source": ["a.root"] * 2 + ["=b.root"] * 2, "source_event_id": ids[:2] * 2}
+    for name in ("out.parquet", "out.root", "out.csv.gz"):
+        with pytest.warns(UserWarning, match="Event numbers repeat"):
+            assert list(reco.run_files(inputs, tmp_path / name, on="cpu", detector="silicon").digests) == ids
+
+    events = ak.from_parquet(tmp_path / "out.parquet")
+    assert {name: events[name].tolist() for name in sources} == sources and ak.num(events.input).tolist() == sizes
+    file = uproot.open(tmp_path / "out.root")
+    assert {name: file["events"][name].array().tolist() for name in sources} == sources
+    assert file["input/event_id"].array().tolist() == np.repeat(ids, sizes).tolist()
+    rows = pd.read_csv(tmp_path / "out.csv.gz").groupby(list(sources)).size().reset_index(name="hits")
+    assert rows.to_dict("list") == sources | {"source": ["a.root"] * 2 + ["./=b.root"] * 2, "hits": sizes}
+
+
+def test_a_second_job_for_one_output_is_refused_and_disturbs_nothing(tmp_path):
+    folder, out = write_events(tmp_path / "in", range(3)), tmp_path / "out.parquet"
+    (tmp_path / "link.parquet").symlink_to(out)
+
+    def chain_while_others_try(detector):
+        for name in ("out.parquet", "link.parquet"):
+            with pytest.raises(reco.RecoError, match="Another job is writing"):
+                reco.run_files(folder / "pixels000.csv", tmp_path / name, on="cpu")
+        return reco.chain(detector)
+
+    reco.run_files(folder, out, chain_while_others_try, "cpu")
+    assert written(out) == ([0, 1, 2], cluster_counts(range(3)))
+    assert sorted(os.listdir(tmp_path)) == ["in", "link.parquet", "out.parquet"]
+
+
+def test_earlier_results_among_the_inputs_are_replaced_and_not_read(tmp_path):
+    folder = write_events(tmp_path, range(2))
+    for _ in range(2):
+        report = reco.run_files(folder, folder / "out.parquet", on="cpu")
+        assert list(report.digests) == [0, 1] and not report.failed
+
+
 def test_a_job_writes_what_write_does(tmp_path, chain):
     assert main(["simulate", "--collisions", "2", "--events", "3", "--out", str(tmp_path / "in")]) == 0
     runs = [reco.chain(event.detector).run(event, "cpu") for event in reco.read_all(tmp_path / "in")]
@@ -90,16 +138,17 @@ def test_what_no_event_is_to_blame_for_ends_the_job_at_once(tmp_path, capsys):
 
 def test_an_interrupted_job_resumes_unless_input_or_chain_have_changed(tmp_path, monkeypatch):
     folder, out = write_events(tmp_path / "in", range(12)), tmp_path / "out.parquet"
-    out.write_text("precious")
+    reco.run_files(folder / "pixels000.csv", out, on="cpu")
+    earlier = out.read_bytes()
     script = (
         f"import os, reco\nreco.io.output.Output.write = lambda *_: os._exit(9)\nreco.run_files({str(folder)!r}, {str(out)!r})"
     )
-    assert subprocess.run([sys.executable, "-c", script]).returncode == 9 and out.read_text() == "precious"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 9 and out.read_bytes() == earlier
     shutil.copytree(parts := tmp_path / ".out.parquet.parts", tmp_path / "kept")
     assert reco.run_files(folder, out, functools.partial(reco.chain, math="fast"), "cpu").resumed == 0
 
     shutil.copytree(tmp_path / "kept", parts)
-    damaged = next(path for path in parts.iterdir() if job.find_part(path).heading.event["event_id"] == 3)
+    damaged = next(path for path in parts.glob("*.npz") if find_partial_result(path).heading.event["event_id"] == 3)
     damaged.write_bytes(damaged.read_bytes()[:-200])
     (folder / "pixels007.csv").write_text("ch0,ch1\n1,1\n40,40\n")
     assert reco.run_files(folder, out, on="cpu").resumed == 10 and not parts.exists()
@@ -119,6 +168,7 @@ def test_a_killed_worker_loses_and_duplicates_nothing_and_local_workers_listen_o
     workers = [process for process in family[1:] if listening[process]]
     workers[0].send_signal(getattr(signal, "SIGKILL", signal.SIGTERM))
     assert len(list(tmp_path.glob(".*/*.npz"))) < 80 and len(workers) == 2
+    assert sorted(len(addresses) for addresses in listening.values() if addresses) == [1, 1, 3]  # none is for HTTP
     assert all(ipaddress.ip_address(address).is_loopback for addresses in listening.values() for address in addresses)
     assert running.wait(120) == 0 and written(out) == (numbers, cluster_counts(numbers))
 

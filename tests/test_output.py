@@ -37,7 +37,7 @@ def folder(tmp_path_factory):
 def test_parquet_and_root_hold_the_same_tables_for_every_event(folder, finished):
     events, file = ak.from_parquet(folder / "out.parquet"), uproot.open(folder / "out.root")
     assert events.event_id.tolist() == [3, 9, 4] and events.digest[0] == finished.digest()
-    assert file["events"].arrays().tolist() == events[["event_id", "digest", "provenance"]].tolist()
+    assert file["events"].arrays().tolist() == events[["event_id", "source", "source_event_id", "digest", "provenance"]].tolist()
     for name in ("clusters", "hits", "tracks", "assignments", "vertices", "input"):
         tree = file[name].arrays()
         assert [tree[tree.event_id == number][events[name].fields].tolist() for number in (3, 9, 4)] == events[name].tolist()
@@ -45,10 +45,18 @@ def test_parquet_and_root_hold_the_same_tables_for_every_event(folder, finished)
         assert name == "input" or events[name][0][shared].tolist() == finished[name][shared].tolist()
 
 
+def test_no_branch_has_a_type_that_pyroot_takes_for_characters(folder, finished):
+    file = uproot.open(folder / "out.root")
+    types = {name for tree in file.values(filter_classname="TTree") for name in tree.typenames().values()}
+    assert not [name for name in types if "int8" in name or "int16" in name]
+    assert np.asarray(finished["tracks"].q).dtype == np.int8 and file["tracks/q"].typename == "int32_t"
+    assert set(file["tracks/q"].array(library="np")) == {-1, 1}
+
+
 def test_units_and_provenance(folder):
     events = ak.from_parquet(folder / "out.parquet")
     assert events.attrs == json.loads(str(uproot.open(folder / "out.root")["reco"]))
-    assert events.attrs["reco_format"] == 1 and events.attrs["units"]["tracks"]["pt"] == "GeV"
+    assert events.attrs["reco_format"] == 2 and events.attrs["units"]["tracks"]["pt"] == "GeV"
     made = json.loads(events.provenance[0])
     assert made["versions"]["reco-lab"] == reco.__version__ and made["settings"]["doublets.min_pt"] == 0.5
     assert made["places"]["fit"][0].startswith("cpu") and made["field"]["bz"] == 2
@@ -78,8 +86,8 @@ def test_clusters_alone_can_be_written(tmp_path):
 @pytest.mark.parametrize("name", ["out.csv", "out.parquet", "out.root"])
 def test_a_failure_in_a_later_event_keeps_the_old_file(finished, tmp_path, name):
     (path := tmp_path / name).write_text("precious")
-    with pytest.raises(reco.RecoError, match="Two events have the number 3"):
-        reco.write([finished, finished], path)
+    with pytest.raises(reco.RecoError, match="Only runs can be written"):
+        reco.write([finished, "no run"], path, overwrite=True)
     assert path.read_text() == "precious" and os.listdir(tmp_path) == [name]
 
 
@@ -91,7 +99,7 @@ def test_a_full_disk_keeps_the_old_file(finished, tmp_path, name):
     resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, before[1]))
     try:
         with pytest.raises(reco.RecoError, match="Cannot write .*too large"):
-            finished.save(path) if name.endswith("reco") else reco.write(finished, path)
+            finished.save(path, overwrite=True) if name.endswith("reco") else reco.write(finished, path, overwrite=True)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
     assert path.read_text() == "precious" and os.listdir(tmp_path) == [name]
@@ -102,7 +110,9 @@ def test_a_kill_keeps_the_old_file(tmp_path):
     script = (
         "import os, sys, reco\ndef runs():\n yield reco.chain('silicon').run(reco.simulate(collisions=1), 'cpu')\n os._exit(9)\n"
     )
-    assert subprocess.run([sys.executable, "-c", f"{script}reco.write(runs(), sys.argv[1])", path]).returncode == 9
+    assert (
+        subprocess.run([sys.executable, "-c", f"{script}reco.write(runs(), sys.argv[1], overwrite=True)", path]).returncode == 9
+    )
     assert path.read_text() == "precious"
 
 
@@ -111,6 +121,6 @@ def test_no_output_replaces_an_input_under_any_name(tmp_path):
     os.link(path, link := tmp_path / "link.parquet")
     event = reco.read(path).with_cells([0])
     run = reco.chain(event.detector).run(event, "cpu")
-    for attempt in (lambda: reco.write(run, path), lambda: reco.write(run, link), lambda: run.save(path)):
+    for attempt in (lambda: reco.write(run, path), lambda: reco.write([run], link, overwrite=True), lambda: run.save(path)):
         with pytest.raises(reco.RecoError, match="is an input"):
             attempt()

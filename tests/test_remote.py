@@ -1,6 +1,8 @@
 """A Dask worker as a place. Its worker cannot import this file, so the kernels here must travel."""
 
 import os
+import socket
+import ssl
 import subprocess
 import sys
 import time
@@ -13,17 +15,18 @@ import toy
 import reco
 from reco import kernels as rk
 from reco import plot
+from reco.distributed import local_cluster
 from reco.engine import places
 from reco.lab.stepper import Stepper
 
 distributed = pytest.importorskip("distributed")
+dask = pytest.importorskip("dask")
 CAP = 200_000_000
 
 
 @pytest.fixture(scope="module")
 def cluster():
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "env": {"DASK_RECO__MEMORY_LIMIT": str(CAP)}}
-    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster:
+    with dask.config.set({"reco.memory-limit": CAP}), local_cluster() as cluster:
         yield cluster
 
 
@@ -32,8 +35,8 @@ def remote(cluster):
     return f"{cluster.scheduler_address}/{reco.device()}"
 
 
-def seats(cluster):
-    return {child for child in psutil.Process(cluster.workers[0].pid).children() if "reco.engine" in str(child.cmdline())}
+def sessions(cluster):
+    return {child for child in psutil.Process(cluster.workers[0].pid).children() if "session_process" in str(child.cmdline())}
 
 
 def eventually(condition):
@@ -41,6 +44,35 @@ def eventually(condition):
     while not condition() and time.monotonic() < deadline:
         time.sleep(0.05)
     return condition()
+
+
+def listening(process):
+    return {connection.laddr for connection in process.net_connections() if connection.status == psutil.CONN_LISTEN}
+
+
+def greeting(address, credential):
+    """Dask speaks first, to those whom it lets in."""
+    context = credential.get_connection_args("client")["ssl_context"] or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname = False
+    context.verify_mode = ssl.CERT_NONE
+    try:
+        with socket.create_connection(address, timeout=30) as plain, context.wrap_socket(plain) as connection:
+            return connection.recv(1)
+    except (ssl.SSLError, ConnectionError):
+        return b""
+
+
+def test_a_local_cluster_has_no_http_port_and_lets_in_only_its_own_certificate(cluster):
+    nanny = cluster.workers[0]
+    addresses = {("127.0.0.1", int(name.rpartition(":")[2])) for name in (cluster.scheduler_address, nanny.address)}
+    (worker,) = listening(psutil.Process(nanny.pid))
+    assert nanny.worker_address == f"tls://127.0.0.1:{worker.port}"
+    assert addresses <= listening(psutil.Process())
+    assert cluster.scheduler.http_server.port not in {address.port for address in listening(psutil.Process())}
+    strangers = distributed.Security(), distributed.Security.temporary()
+    for address in (*addresses, worker):
+        assert greeting(address, cluster.security)
+        assert not any(greeting(address, stranger) for stranger in strangers)
 
 
 def test_a_chain_steps_there_with_the_same_bits_and_transfers(remote, pixel_chain, event, tmp_path):
@@ -106,7 +138,7 @@ def test_a_crash_ends_only_its_own_tables(cluster, remote):
     assert other.finish()["results"].y.tolist() == [3, 5]
 
 
-def test_a_client_that_is_killed_in_an_endless_kernel_leaves_nothing(cluster):
+def test_a_client_that_is_killed_in_an_endless_kernel_leaves_nothing(cluster, tmp_path, monkeypatch):
     script = f"""
 import reco, toy
 from reco import kernels as rk
@@ -120,13 +152,17 @@ run = toy.chain_of(endless).start(toy.numbers([1]), "{cluster.scheduler_address}
 print(flush=True)
 run.step()
 """
-    before = seats(cluster)
+    credential = tmp_path / "class.pem"  # as in the manual
+    credential.write_text(cluster.security.tls_client_cert + cluster.security.tls_client_key)
+    monkeypatch.setenv("DASK_DISTRIBUTED__COMM__TLS__CA_FILE", str(credential))
+    monkeypatch.setenv("DASK_DISTRIBUTED__COMM__TLS__CLIENT__CERT", str(credential))
+    before = sessions(cluster)
     with subprocess.Popen([sys.executable, "-c", script], cwd=os.path.dirname(__file__), stdout=subprocess.PIPE) as client:
         client.stdout.readline()
-        (seat,) = seats(cluster) - before
-        assert eventually(lambda: seat.cpu_percent(0.2) > 20)
+        (session,) = sessions(cluster) - before
+        assert eventually(lambda: session.cpu_percent(0.2) > 20)
         client.kill()
-    assert eventually(lambda: not seat.is_running())
+    assert eventually(lambda: not session.is_running())
 
 
 def test_a_place_that_the_worker_lacks_or_a_lost_cluster_is_a_clear_error(cluster, remote):

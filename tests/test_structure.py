@@ -17,7 +17,7 @@ LEVELS = [
     ["io"],
     ["sim"],
     ["qa"],
-    ["plot", "jobs"],
+    ["plot", "distributed"],
     ["__init__"],
     ["lab", "course"],
     ["cli"],

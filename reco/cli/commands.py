@@ -18,12 +18,13 @@ from reco.cli.options import chain_for, how_to_read, one_event
 from reco.engine import places
 from reco.engine.compile import cache
 from reco.engine.errors import RecoError, about
-from reco.engine.files import refuse_inputs, whole_file
-from reco.io.barrel_file import ENDING, write_barrel_frame
+from reco.engine.files import refuse_foreign, refuse_inputs, whole_file
+from reco.io.barrel_file import ENDING, is_compressed_frame, write_barrel_frame
+from reco.io.detectors import read_detector
 from reco.io.origins import COMPRESSED
 from reco.io.resources import PACKAGE, shipped
-from reco.io.simulated import write_event
-from reco.io.tpc_tables import write_clusters, write_frame
+from reco.io.simulated import refuse_foreign_event, write_event
+from reco.io.tpc_tables import is_table_of_clusters, write_clusters, write_frame
 from reco.silicon.event import SiliconEvent
 
 PACKAGES = ("numpy", "numba", "awkward", "hist", "jupyterlab", "ipywidgets", "numba-cuda", "cupy", "cupy-cuda12x", "cupy-cuda13x")
@@ -40,7 +41,11 @@ def compare_command(options: argparse.Namespace) -> int:
 
 
 def simulate_command(options: argparse.Namespace) -> int:
-    for seed in range(options.seed, options.seed + options.events):
+    seeds = range(options.seed, options.seed + options.events)
+    detector = read_detector(options.detector)
+    for seed in seeds:
+        refuse_foreign_event(detector, options.out, seed, options.overwrite)
+    for seed in seeds:
         given = {name: getattr(options, name) for name in ("collisions", "multiplicity", "rate", "field")}
         event = reco.simulate(options.detector, seed=seed, **given)
         if isinstance(event, SiliconEvent):
@@ -62,6 +67,7 @@ def compress_command(options: argparse.Namespace) -> int:
     if isinstance(event, BarrelFrame) != (ending == ENDING):
         raise RecoError(f"To compress a barrel's frame, name its {ENDING} file itself.")
     refuse_inputs(options.out, event.sources)
+    refuse_foreign(options.out, "a compressed frame", is_compressed_frame, options.overwrite)
     chain = chain_for(event, options, workflow="tracking" if isinstance(event, SiliconEvent) else "synchronous")
     run = chain.run(event, options.on)
     data = reco.compress(run, rounding=options.rounding, drop_loopers=options.drop_loopers)
@@ -81,6 +87,7 @@ def decompress_command(options: argparse.Namespace) -> int:
     refuse_inputs(options.out, [options.input])
     if options.out.suffix.lower() != ".parquet":
         raise RecoError(f"Clusters are written as Parquet, so {options.out.name} must end in .parquet.")
+    refuse_foreign(options.out, "a table of clusters", is_table_of_clusters, options.overwrite)
     with about(options.input):
         frame = reco.tpc.decompress(options.input.read_bytes(), options.on, lanes=options.lanes)
     write_clusters(frame, options.out)
@@ -124,10 +131,12 @@ def lab_command(options: argparse.Namespace) -> int:
 
 
 def mark_command(options: argparse.Namespace) -> int:
-    from reco.course.marking import mark_folder, write_marks
+    from reco.course.marking import is_table_of_marks, mark_folder, write_marks
 
-    if options.out and options.out.suffix.lower() != ".csv":
-        raise RecoError(f"Marks are written as CSV, so {options.out.name} must end in .csv.")
+    if options.out:
+        if options.out.suffix.lower() != ".csv":
+            raise RecoError(f"Marks are written as CSV, so {options.out.name} must end in .csv.")
+        refuse_foreign(options.out, "a table of marks", is_table_of_marks, options.overwrite)
     marks = mark_folder(options.folder, options.timeout)
     print(marks.groupby("notebook", sort=False).passed.agg(passed="sum", of="size").to_string())
     if options.out:

@@ -112,6 +112,8 @@ def parser() -> Parser:
     mark.add_argument("folder", type=Path)
     mark.add_argument("--out", type=Path, metavar="FILE", help="a CSV file with a row for each notebook and exercise")
     mark.add_argument("--timeout", type=positive, default=300, metavar="SECONDS", help="for each cell (default: %(default)s)")
+    for sub in (run, simulate, compress, decompress, mark):
+        sub.add_argument("--overwrite", action="store_true", help="replace a file even if this command did not write it")
     lab = command(actions.lab_command, "lab", "Open JupyterLab on the tour. Other options go to JupyterLab.")
     lab.add_argument("--folder", type=Path, help="where to keep your copy of the notebooks")
     return top

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import argparse
 import functools
-import sys
 
 from tqdm import tqdm
 
 import reco
 from reco.cli.options import how_to_build, how_to_read, say
+from reco.distributed.coordinator import run_job
+from reco.distributed.job import Done, Failed, Job, Result
 from reco.engine.errors import RecoError
 from reco.engine.run import Run
 from reco.io.output import Output
 from reco.io.request import Request
-from reco.jobs import run_job
-from reco.jobs.job import Failed, Job, Result
 from reco.qa import performance
 from reco.silicon.decoding import WORD_KINDS
 
@@ -36,23 +35,30 @@ def summary(run: Run) -> str:
     return "\n  ".join(lines)
 
 
+def _title(done: Done) -> str:
+    event = done.partial.heading.event
+    title = f"event {event['event_id']}"
+    if event["source_event_id"] != event["event_id"]:
+        title += f" ({event['source_event_id']} of {event['source']})"
+    return f"{title}, from before" if done.resumed else title
+
+
 def tell(result: Result) -> None:
     with tqdm.external_write_mode():
         if isinstance(result, Failed):
             say(f"{result.name} is left out: {result.message}")
+        elif result.partial.summary:
+            print(f"{_title(result)}: {result.partial.summary}")
         else:
-            print(
-                f"event {result.part.heading.event['event_id']}{', from before' * result.resumed}: {result.part.summary}".rstrip(
-                    ": "
-                )
-            )
+            print(_title(result))
 
 
 def run_command(options: argparse.Namespace) -> int:
     """The exit status is 1 if the output lacks an event."""
-    request, chain = Request.checked(**how_to_read(options)), functools.partial(reco.chain, **how_to_build(options))
-    job = Job(Output(options.out), request, chain, summary, options.lanes, options.batch)
-    report = run_job(job, options.input, options.on, options.scheduler, options.workers, tell, sys.stderr.isatty())
+    request = Request.checked(**how_to_read(options))
+    chain = functools.partial(reco.chain, **how_to_build(options))
+    job = Job(Output(options.out, options.overwrite), request, chain, summary, options.lanes, options.batch)
+    report = run_job(job, options.input, options.on, options.scheduler, options.workers, tell)
     if report.failed:
         say(f"{options.out} holds {len(report.digests):,} event(s), and lacks {len(report.failed):,}.")
     return int(bool(report.failed))

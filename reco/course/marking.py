@@ -17,6 +17,7 @@ from reco.engine.errors import RecoError
 from reco.engine.files import whole_file
 from reco.engine.kernel import Kernel
 from reco.engine.progress import progress_bar
+from reco.io.result_formats import as_spreadsheet_text
 
 FORMAT_VERSION = 1
 COLUMNS = ["notebook", "lesson", "exercise", "passed", "comment"]
@@ -81,8 +82,10 @@ def mark_folder(folder: Path, timeout: int = 300) -> pd.DataFrame:
     )
 
 
+def is_table_of_marks(path: Path) -> bool:
+    return list(pd.read_csv(path, nrows=0)) == [*COLUMNS, "reco_format"]
+
+
 def write_marks(marks: pd.DataFrame, path: Path) -> None:
-    # A spreadsheet would run a file name such as =SUM(...).ipynb as a formula.
-    names = marks.notebook.str.replace(r"^(?=[=+\-@\s])", "./", regex=True)
     with whole_file(path) as partial:
-        marks.assign(notebook=names, reco_format=FORMAT_VERSION).to_csv(partial, index=False)
+        marks.assign(notebook=as_spreadsheet_text(marks.notebook), reco_format=FORMAT_VERSION).to_csv(partial, index=False)

@@ -38,6 +38,11 @@ def write_archive(file: Path | BinaryIO, manifest: dict[str, Any], folders: Iter
             member.write(content.encode())
 
 
+def is_archive_of(kind: str, path: Path) -> bool:
+    with zipfile.ZipFile(path) as archive, archive.open(MANIFEST) as content:
+        return f"reco_{kind}" in json.loads(content.read(LARGEST_MANIFEST))
+
+
 def read_archive(file: Path | BinaryIO, kind: str, known_version: int) -> tuple[dict[str, Any], dict[str, Columns]]:
     """The manifest, and the columns in each folder. The manifest has the version under `reco_` and the kind."""
     folders: dict[str, Columns] = {}

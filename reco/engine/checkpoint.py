@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from reco.engine import provenance
-from reco.engine.archive import write_archive
+from reco.engine.archive import is_archive_of, write_archive
 from reco.engine.errors import RecoError, unknown
 from reco.engine.event import typed_columns
-from reco.engine.files import PathLike, as_path, refuse_inputs, whole_file
+from reco.engine.files import PathLike, as_path, refuse_foreign, refuse_inputs, whole_file
 from reco.engine.kernel import Kernel
 from reco.engine.memory import MAX_ROWS
 from reco.engine.places import PLACE_NAME
@@ -43,9 +43,10 @@ def _columns(store: Store, version: Version) -> Columns:
     return {name: memory.to_host(values) for name, values in buffer.live().items()}
 
 
-def save(run: Run, path: PathLike) -> None:
+def save(run: Run, path: PathLike, overwrite: bool) -> None:
     path, plan, store = as_path(path), run.chain.plan, run.store
     refuse_inputs(path, run.event.sources)
+    refuse_foreign(path, "a checkpoint", lambda file: is_archive_of("checkpoint", file), overwrite)
     event, groups = run.event.saved()
     held = {
         f"tables/{number}": version

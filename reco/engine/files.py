@@ -1,4 +1,4 @@
-"""Write a file whole or not at all, and never over an input."""
+"""Write a file whole or not at all: never over an input, and over somebody else's file only if told to."""
 
 from __future__ import annotations
 
@@ -6,12 +6,13 @@ import contextlib
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from reco.engine.errors import RecoError
 
 PathLike = str | os.PathLike
+FormatTest = Callable[[Path], bool]  # whether reco wrote a file in some format. It may raise for a file of another.
 
 
 def as_path(path: object) -> Path:
@@ -29,6 +30,30 @@ def refuse_inputs(path: Path, inputs: Iterable[Path]) -> None:
 def refuse_special(path: Path) -> None:
     if os.path.exists(path) and not path.is_file():
         raise RecoError(f"Cannot write {path}: it is a folder or a device.")
+
+
+def has_format(path: Path, test: FormatTest) -> bool:
+    try:
+        return test(path)
+    except Exception:  # the file may hold anything, and each library has its own errors for what it cannot read
+        return False
+
+
+def refuse_foreign(path: Path, kind: str, is_ours: FormatTest, overwrite: bool) -> None:
+    """Unless told to, an output replaces only an empty file, or an earlier output of its own kind."""
+    refuse_special(path)
+    if overwrite or not os.path.exists(path) or path.stat().st_size == 0:
+        return
+    if not has_format(path, is_ours):
+        raise RecoError(
+            f"{path} exists, and is not {kind} that reco wrote. "
+            "Choose another name, or replace it with --overwrite (in Python, overwrite=True)."
+        )
+
+
+def begins_with(path: Path, start: bytes) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(start)) == start
 
 
 @contextlib.contextmanager

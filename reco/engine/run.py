@@ -305,9 +305,12 @@ class Run:
                 digest.update(np.ascontiguousarray(canonical_bits(values)).tobytes())
         return digest.hexdigest()[:32]
 
-    def save(self, path: PathLike) -> None:
-        """Write a checkpoint with the event and every table that the run holds. `reco.load` goes on from it."""
-        checkpoint.save(self, path)
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write a checkpoint with the event and every table that the run holds. `reco.load` goes on from it.
+
+        overwrite: replace the file even if it is no checkpoint.
+        """
+        checkpoint.save(self, path, overwrite)
 
     def __repr__(self) -> str:
         if step := self.next:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import zipfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,15 +11,16 @@ from typing import Any
 import numpy as np
 
 from reco.barrel.event import BarrelFrame
-from reco.engine.archive import read_archive, write_archive
+from reco.engine.archive import is_archive_of, read_archive, write_archive
 from reco.engine.errors import RecoError
-from reco.engine.files import refuse_inputs, whole_file
+from reco.engine.files import begins_with, refuse_inputs, whole_file
 from reco.engine.run import Run
 from reco.io.detectors import from_description
 from reco.io.unpack import reading
 from reco.silicon.sorting import Cells
 from reco.tpc.charge_map import Digits
 from reco.tpc.compression import codec
+from reco.tpc.compression.container import MAGIC
 from reco.tpc.event import TimeFrame
 
 FORMAT_VERSION = 1
@@ -32,8 +34,25 @@ def _write(file: Any, frame: BarrelFrame, tpc: Mapping[str, Any]) -> None:
     write_archive(file, manifest | about, folders.items())
 
 
+def is_compressed_frame(path: Path) -> bool:
+    """A TPC's or a barrel's."""
+    if begins_with(path, MAGIC):
+        return True
+    with zipfile.ZipFile(path) as archive:
+        return is_archive_of("frame", path) and "tpc/compressed.npy" in archive.namelist()
+
+
+def is_barrel_with_digits(path: Path) -> bool:
+    return is_archive_of("frame", path) and not is_compressed_frame(path)
+
+
+def barrel_frame_path(folder: Path, number: int) -> Path:
+    return folder / f"frame{number:09d}{ENDING}"
+
+
 def write_barrel_frame(frame: BarrelFrame, folder: Path) -> Path:
-    refuse_inputs(path := folder / f"frame{frame.number:09d}{ENDING}", frame.sources)
+    path = barrel_frame_path(folder, frame.number)
+    refuse_inputs(path, frame.sources)
     with whole_file(path) as partial:
         _write(partial, frame, frame.tpc.table(Digits))
     return path

@@ -14,11 +14,11 @@ from reco.engine.errors import RecoError
 from reco.engine.run import Run
 from reco.engine.views import list_rows
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Record(NamedTuple):
-    event: dict[str, Any]  # its id, digest and provenance
+    event: dict[str, Any]  # its id, source, digest and provenance
     file: dict[str, Any]  # the format version, and the tables' units
     tables: dict[str, Any]  # Awkward arrays
 
@@ -84,7 +84,13 @@ def _about_event(run: Run) -> dict[str, Any]:
     made |= {"configuration": provenance.configuration_hash(run.chain)}
     made |= {"inputs": [path.name for path in dict.fromkeys(event.sources)], "detector": detector.name, "from": detector.gives}
     made |= {"field": detector.field._asdict()} if hasattr(detector, "field") else {}
-    return {"event_id": event.number, "digest": run.digest(), "provenance": json.dumps(made)}
+    return {
+        "event_id": int(event.number),
+        "source": next((path.name for path in event.sources if path not in detector.sources), ""),
+        "source_event_id": int(event.number),
+        "digest": run.digest(),
+        "provenance": json.dumps(made),
+    }
 
 
 def _about_file(run: Run) -> dict[str, Any]:

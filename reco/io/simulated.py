@@ -1,22 +1,64 @@
-"""Write a simulated event in TrackML's format."""
+"""Write a simulated event in TrackML's format, and see beforehand what a simulated event would replace."""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from reco.barrel.detector import Barrel
 from reco.engine.errors import RecoError
-from reco.engine.files import refuse_inputs, whole_file
-from reco.io.detectors import FORMAT_VERSION, module_table, read_silicon
+from reco.engine.files import refuse_foreign, refuse_inputs, whole_file
+from reco.io.barrel_file import barrel_frame_path, is_barrel_with_digits
+from reco.io.detectors import FORMAT_VERSION, AnyDetector, module_table, read_silicon
 from reco.io.parts import find_parts
+from reco.io.tpc_tables import frame_path, is_table_of_digits
 from reco.silicon.decoding import Words
 from reco.silicon.detector import ID_COLUMNS
 from reco.silicon.event import SiliconEvent
 from reco.silicon.points import Points
 from reco.silicon.sorting import Cells
+from reco.tpc.detector import Tpc
+
+SUFFIX = ".csv.gz"
+# The columns that each part of a simulated event begins with.
+FIRST_COLUMNS = {
+    "hits": ["hit_id", "x", "y", "z", *ID_COLUMNS],
+    "cells": ["hit_id", "ch0", "ch1", "value"],
+    "words": ["hit_id"],
+    "particles": ["particle_id"],
+    "truth": ["hit_id", "particle_id"],
+}
+
+
+def _prefix(folder: Path, number: int) -> Path:
+    return folder / f"event{number:09d}"
+
+
+def _is_simulated(part: str, parts: dict[str, Path], path: Path) -> bool:
+    """TrackML's format has no mark of ours. But our events are gzipped, have truth, and lie beside our table of modules."""
+    if not (path.name.endswith(SUFFIX) and parts.keys() >= {"detectors", "truth", "particles"}):
+        return False
+    columns = list(pd.read_csv(path, nrows=0))
+    expected = FIRST_COLUMNS[part]
+    return columns[: len(expected)] == expected and "reco_format" in pd.read_csv(parts["detectors"], nrows=0)
+
+
+def refuse_foreign_event(detector: AnyDetector, folder: Path, number: int, overwrite: bool) -> None:
+    """Raise if a simulated event of this number would replace a file that is not from a simulated event."""
+    kind = "a simulated event"
+    if isinstance(detector, Barrel):
+        refuse_foreign(barrel_frame_path(folder, number), kind, is_barrel_with_digits, overwrite)
+    elif isinstance(detector, Tpc):
+        refuse_foreign(frame_path(folder, number), kind, is_table_of_digits, overwrite)
+    else:
+        parts = find_parts(_prefix(folder, number))
+        for part in FIRST_COLUMNS:
+            if part in parts:
+                refuse_foreign(parts[part], kind, functools.partial(_is_simulated, part, parts), overwrite)
 
 
 def _hits(event: SiliconEvent) -> pd.DataFrame:
@@ -30,7 +72,9 @@ def _hits(event: SiliconEvent) -> pd.DataFrame:
 
 def write_event(event: SiliconEvent, folder: Path, raw: bool = False) -> Path:
     """With the detector beside it, and if `raw` with words for cells. It gives the prefix."""
-    cells, prefix, tables = event.tables[Cells], folder / f"event{event.number:09d}", {}
+    cells = event.tables[Cells]
+    prefix = _prefix(folder, event.number)
+    tables = {}
     existing = find_parts(prefix)
     if not (present := existing.get("detectors")):
         tables[folder / "detectors.csv.gz"] = module_table(event.detector)
@@ -47,7 +91,7 @@ def write_event(event: SiliconEvent, folder: Path, raw: bool = False) -> Path:
     if event.truth:
         parts |= {"particles": event.truth.particles, "truth": event.truth.hits}
     for part, columns in parts.items():
-        tables[existing.get(part) or Path(f"{prefix}-{part}.csv.gz")] = pd.DataFrame(columns)
+        tables[existing.get(part) or Path(f"{prefix}-{part}{SUFFIX}")] = pd.DataFrame(columns)
     with contextlib.ExitStack() as files:  # none takes its place before all are written
         for path, table in tables.items():
             refuse_inputs(path, event.sources)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -61,9 +62,29 @@ def tpc_maker(table: Sheet, detector: Tpc, request: Request) -> Callable[..., Tp
     raise table.lacks([ours for ours, known in wanted.items() if not table.has(known)], advice)
 
 
+def _pandas_attributes(path: Path) -> set[str]:
+    from pyarrow import parquet
+
+    with path.open("rb") as file:
+        return set(json.loads(parquet.read_metadata(file).metadata[b"PANDAS_ATTRS"]))
+
+
+def is_table_of_digits(path: Path) -> bool:
+    return _pandas_attributes(path) == {"reco_format"}
+
+
+def is_table_of_clusters(path: Path) -> bool:
+    return _pandas_attributes(path) >= {"reco_format", "bins", "detector"}
+
+
+def frame_path(folder: Path, number: int) -> Path:
+    return folder / f"frame{number:09d}.parquet"
+
+
 def write_frame(frame: TimeFrame, folder: Path) -> Path:
     """The digits alone. Truth comes back from the seed, or from a checkpoint."""
-    refuse_inputs(path := folder / f"frame{frame.number:09d}.parquet", frame.sources)
+    path = frame_path(folder, frame.number)
+    refuse_inputs(path, frame.sources)
     table = pd.DataFrame(frame.tables[Digits], copy=False)
     table.attrs = {"reco_format": FORMAT_VERSION}
     with whole_file(path) as partial:

@@ -107,11 +107,11 @@ class Differences(Panel):
         self.finding, self._stale = next(harmful, 0), True
         self.active = active
 
-    def export(self, path: str | os.PathLike) -> Path:
+    def export(self, path: str | os.PathLike, *, overwrite: bool = False) -> Path:
         """Write the comparison as one self-contained HTML file."""
         if not self.recording:
             raise RecoError("There is nothing to export yet: compare first.")
-        return plot.report(self.recording, path)
+        return plot.report(self.recording, path, overwrite=overwrite)
 
     def _export_here(self) -> None:
         path = next(path for count in itertools.count(1) if not (path := Path(f"comparison-{count}.html")).exists())

@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 from reco.debug.compare import Comparison
 from reco.debug.differences import DECISION, MEANINGS, ORDER, ROUNDING
 from reco.engine.errors import RecoError, unknown
-from reco.engine.files import whole_file
+from reco.engine.files import begins_with, refuse_foreign, whole_file
 from reco.plot.events import draw
 from reco.plot.recording import TRACK_COLUMNS, Recording, record
 from reco.plot.style import BLUE, GREY, INK, ORANGE, RED, SKY, Picture, picture
@@ -111,8 +111,10 @@ def finding_html(finding: dict[str, Any]) -> str:
     return f"<p>{title}</p><ul>{''.join(f'<li>{escape(detail)}</li>' for detail in finding['details'])}</ul>"
 
 
-def report(comparison: Compared, path: str | os.PathLike) -> Path:
-    """Write one HTML file that needs nothing else, not even a script."""
+def report(comparison: Compared, path: str | os.PathLike, *, overwrite: bool = False) -> Path:
+    """Write one HTML file that needs nothing else, not even a script. Only `overwrite` replaces a file that is no such report."""
+    start = '<!doctype html><meta charset="utf-8"><title>reco comparison</title>'
+    refuse_foreign(Path(path), "a report", lambda file: begins_with(file, start.encode()), overwrite)
     recording = record(comparison)
     parts = [f"<h1>Comparison of {escape(recording.event)}</h1>", summary_html(recording)]
     parts += ["<h2>Where they part</h2>", difference_map(recording).svg()]
@@ -129,6 +131,6 @@ def report(comparison: Compared, path: str | os.PathLike) -> Path:
         ":root{color-scheme:light dark}body{font:15px/1.4 system-ui,sans-serif;max-width:1050px;margin:2em auto;padding:0 1em}"
     )
     with whole_file(Path(path)) as partial:
-        head = f'<!doctype html><meta charset="utf-8"><title>reco comparison</title><style>{style}</style>'
+        head = f"{start}<style>{style}</style>"
         partial.write_text("\n".join([head, *parts]), encoding="utf-8")
     return Path(path)

@@ -15,7 +15,7 @@ import numpy as np
 from reco.debug.compare import Comparison, Finding
 from reco.debug.differences import regrouped
 from reco.engine.errors import RecoError
-from reco.engine.files import whole_file
+from reco.engine.files import refuse_foreign, whole_file
 from reco.engine.run import Run
 from reco.engine.table import canonical_bits
 from reco.io.resources import shipped
@@ -45,7 +45,8 @@ class Recording:
         ]
         return Scene(marks, self.note, tuple(self.extent))
 
-    def save(self, path: str | os.PathLike) -> None:
+    def save(self, path: str | os.PathLike, *, overwrite: bool = False) -> None:
+        refuse_foreign(Path(path), "a recorded comparison", lambda file: bool(load_recording(file)), overwrite)
         with whole_file(Path(path)) as partial:
             content = {"reco_comparison": FORMAT_VERSION} | dataclasses.asdict(self)
             partial.write_bytes(gzip.compress(json.dumps(content, separators=(",", ":"), allow_nan=False).encode(), mtime=0))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import importlib.util
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from reco.engine.errors import RecoError, unknown
@@ -20,6 +20,8 @@ PLACES = ("auto", "cpu", "cpu:THREADS", "gpu", "gpu:INDEX", "emulated", "emulate
 LOCAL = r"(cpu|gpu|emulated)(?::([0-9]+))?|auto|python"
 PLACE_NAME = re.compile(rf"{LOCAL}|(?P<scheduler>(?:tcp|tls)://[\w.:\[\]-]+)(?:/(?P<there>{LOCAL}))?")
 WITHOUT_A_GPU = "Without a GPU, 'emulated' shows the same steps and transfers."
+
+_schemes: dict[str, Callable[[str, str, str], Place]] = {}
 
 
 @functools.cache
@@ -130,8 +132,12 @@ def _place(kind: str, number: int | None) -> Place:
     return Cpu(f"cpu:{number}" if number else "cpu", number) if kind == "cpu" else Emulated(number)
 
 
+def register_scheme(scheme: str, make_place: Callable[[str, str, str], Place]) -> None:
+    """For names such as "tls://host:8786/gpu". `make_place` takes the whole name, the address, and the place there."""
+    _schemes[scheme] = make_place
+
+
 @functools.cache
 def _remote(name: str, scheduler: str, there: str) -> Place:
-    from reco.engine.remote.place import Remote
-
-    return Remote(name, scheduler, there)
+    scheme, _, _ = scheduler.partition("://")
+    return _schemes[scheme](name, scheduler, there)

@@ -1,0 +1,142 @@
+"""A job from start to end: many files to one output. A bad event does not stop the others, and an interrupted job resumes."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from reco.distributed.job import Done, Failed, Job, Result
+from reco.distributed.job_on_workers import results_from_workers
+from reco.distributed.partial_results import locked_folder, read_record
+from reco.engine.chain import Chain
+from reco.engine.errors import RecoError
+from reco.engine.files import PathLike, as_path, refuse_inputs
+from reco.engine.places import Placement
+from reco.engine.progress import event_bar
+from reco.io import chains
+from reco.io.detectors import DetectorLike
+from reco.io.origins import are_paths, files_of, find_origins
+from reco.io.output import Output
+from reco.io.request import ColumnNames, Request, Units
+
+
+class Report(NamedTuple):
+    digests: dict[int, str]  # of the events that were written, by their event_id
+    failed: dict[str, str]  # why each of the others was not
+    resumed: int  # how many were left from an interrupted job
+
+    def __repr__(self) -> str:
+        resumed = f", {self.resumed:,} of them from before" if self.resumed else ""
+        return f"<{len(self.digests):,} event(s) written{resumed}; {len(self.failed):,} failed>"
+
+
+def _checked_origins(job: Job, inputs: Any) -> list[Path]:
+    """Where the events are, once it is certain that the output replaces nothing that it must not."""
+    if not are_paths(inputs):
+        raise RecoError(f"A job reads files, and not a {type(inputs).__name__}. For events, use chain.stream and reco.write.")
+    origins = find_origins(inputs)
+    output = job.output
+    if output.holds_results():  # of an earlier job, which a folder or a pattern may name along with the inputs
+        origins = [origin for origin in origins if os.path.realpath(origin) != os.path.realpath(output.path)] or origins
+    refuse_inputs(output.path, (file for origin in origins for file in files_of(origin)))
+    if isinstance(job.request.detector, PathLike):
+        refuse_inputs(output.path, [as_path(job.request.detector)])
+    output.refuse_foreign()
+    return origins
+
+
+def _collect(results: Iterable[Result], output: Output, tell: Callable[[Result], None]) -> tuple[list[Done], list[Failed]]:
+    """Give each finished event its event_id, and tell of each result. If no event is finished, raise."""
+    done: list[Done] = []
+    failed: list[Failed] = []
+    untold: list[Result] = []
+    for result in results:
+        if isinstance(result, Done):
+            heading = output.admit(result.partial.heading)
+            result = Done(result.partial._replace(heading=heading), result.resumed)
+            done.append(result)
+        else:
+            failed.append(result)
+        untold.append(result)
+        if done or len(failed) > 1:  # until then the failure may be of the job's only event, which is raised and not told
+            while untold:
+                tell(untold.pop(0))
+    if failed and not done:
+        raise RecoError(failed[0].message if len(failed) == 1 else f"All {len(failed):,} events failed.")
+    return done, failed
+
+
+def run_job(
+    job: Job,
+    inputs: Any,
+    on: Placement,
+    scheduler: Any,
+    workers: int | None,
+    tell: Callable[[Result], None],
+    progress: bool = True,
+) -> Report:
+    """tell: is called with each event's result, in the order of the input."""
+    origins = _checked_origins(job, inputs)
+    if scheduler is None and workers is None:
+        results = job.results(origins, on)
+    else:
+        results = results_from_workers(job, origins, on, scheduler, workers)
+    with locked_folder(job.output.path):
+        with contextlib.closing(results), event_bar(len(origins) if len(origins) > 1 else None, progress) as bar:
+
+            def tell_and_count(result: Result) -> None:
+                tell(result)
+                bar.update()
+
+            done, failed = _collect(results, job.output, tell_and_count)
+        job.output.write(read_record(result.partial) for result in done)
+    events = [result.partial.heading.event for result in done]
+    return Report(
+        digests={event["event_id"]: event["digest"] for event in events},
+        failed={failure.name: failure.message for failure in failed},
+        resumed=sum(result.resumed for result in done),
+    )
+
+
+def run_files(
+    inputs: PathLike | Sequence[PathLike],
+    out: PathLike,
+    chain: Chain | Callable[[Any], Chain] = chains.chain,
+    on: Placement = "auto",
+    *,
+    lanes: int | None = None,
+    batch: int = 1,
+    scheduler: Any = None,
+    workers: int | None = None,
+    progress: bool = True,
+    overwrite: bool = False,
+    detector: DetectorLike | None = None,
+    field: float | None = None,
+    columns: ColumnNames | None = None,
+    units: Units | None = None,
+    cells: bool = True,
+) -> Report:
+    """What `reco run` does: reconstruct all events of the inputs into one file. If it was interrupted, it resumes.
+
+    An event that fails gives a warning and an entry in the report's `failed`, and the others are written.
+    chain: a chain, or a function from a detector to its chain.
+    lanes, batch: on each machine, as in `chain.stream`.
+    scheduler: a Dask scheduler's address, or a `Client`. Its workers must see the inputs and the output's folder.
+    workers: start that many on this machine instead, each with its own GPU or its share of the cores.
+    overwrite: replace `out` even if it holds something other than earlier results. An input is never replaced.
+    detector, field, columns, units, cells: as in `read`.
+    """
+
+    def warn_of_failure(result: Result) -> None:
+        if isinstance(result, Failed):
+            warnings.warn(f"{result.name} is left out: {result.message}", stacklevel=6)
+
+    if not (isinstance(chain, Chain) or callable(chain)):
+        raise RecoError(f"chain is a chain, or a function from a detector to one, and not a {type(chain).__name__}.")
+    request = Request.checked(detector, field, columns, units, cells)
+    job = Job(Output(out, overwrite), request, chain, None, lanes, batch)
+    return run_job(job, inputs, on, scheduler, workers, warn_of_failure, progress)

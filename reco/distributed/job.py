@@ -1,0 +1,207 @@
+"""A job's work on one machine: lanes read events, reconstruct them, and leave a partial result for each."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import itertools
+import threading
+from collections import defaultdict, deque
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from reco.distributed.packing import packed
+from reco.distributed.partial_results import PartialResult, find_partial_result, folder_for, write_partial_result
+from reco.engine import places, provenance
+from reco.engine.chain import Chain
+from reco.engine.errors import DeviceFault, OutOfMemory, RecoError, within_memory
+from reco.engine.lane import Lane
+from reco.engine.places import Placement
+from reco.engine.run import Run
+from reco.engine.stream import Lanes, batches, checked_switches
+from reco.io.events import pending_in
+from reco.io.origins import files_of
+from reco.io.output import Output
+from reco.io.request import Request
+from reco.io.unpack import reading
+
+CHAINS_KEPT = 4  # a table of points may bring a new detector with each event
+
+
+class Task(NamedTuple):
+    """An event that is not read yet."""
+
+    name: str
+    result_path: Path
+    read: Callable[[], Any]
+
+
+class HashedChain(NamedTuple):
+    chain: Chain
+    configuration: str
+
+
+class Ready(NamedTuple):
+    """An event that is read, and not reconstructed yet."""
+
+    task: Task
+    event: Any
+    chain: HashedChain
+
+
+class Done(NamedTuple):
+    partial: PartialResult
+    resumed: bool
+
+
+class Failed(NamedTuple):
+    name: str
+    message: str
+
+
+Result = Done | Failed
+
+
+class ChainCache:
+    """The chains of the detectors that were met last. The lanes share it."""
+
+    def __init__(self, chain: Chain | Callable[[Any], Chain]) -> None:
+        self.chain = chain
+        self._kept: deque[tuple[Any, HashedChain]] = deque(maxlen=CHAINS_KEPT)
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple:
+        return ChainCache, (self.chain,)  # a worker begins with an empty one
+
+    def chain_for(self, detector: Any) -> HashedChain:
+        with self._lock:
+            for known_detector, hashed in self._kept:
+                if known_detector == detector:
+                    return hashed
+            chain = self.chain if isinstance(self.chain, Chain) else self.chain(detector)
+            hashed = HashedChain(chain, provenance.configuration_hash(chain))
+            self._kept.appendleft((detector, hashed))
+            return hashed
+
+    def has_configuration(self, configuration: str) -> bool:
+        with self._lock:
+            return any(hashed.configuration == configuration for _, hashed in self._kept)
+
+
+def _ends_the_batch(error: RecoError, lane: Lane) -> bool:
+    """Whether no event is to blame: the GPU is lost, or the lanes will try again when there are fewer of them."""
+    return isinstance(error, DeviceFault) or (isinstance(error, OutOfMemory) and lane.switches.lanes > 1)
+
+
+class Job:
+    """How to read, reconstruct and record each event. It can travel to a worker.
+
+    summary: gives the text that is printed for a finished event.
+    """
+
+    def __init__(
+        self,
+        output: Output,
+        request: Request,
+        chain: Chain | Callable[[Any], Chain],
+        summary: Callable[[Run], str] | None,
+        lanes: int | None,
+        batch: int,
+    ) -> None:
+        self.output = output
+        self.request = request._replace(lenient=True)
+        self.summary = summary
+        self.lanes = lanes
+        self.batch = checked_switches(1 if lanes is None else lanes, batch).batch
+        self._chains = ChainCache(chain)
+        self._folder = folder_for(output.path)
+
+    def packed(self) -> bytes:
+        chain = self._chains.chain
+        kernels = [*chain.kernels, *itertools.chain(*chain.alternatives.values())] if isinstance(chain, Chain) else []
+        return packed(self, kernels)
+
+    def results(self, origins: Sequence[Path], on: Placement) -> Generator[Result, None, None]:
+        """For each event, in the order of the input."""
+        tasks = itertools.chain.from_iterable(map(self._tasks, origins))
+        all_batches = batches(tasks, self.batch)
+        # No more lanes than batches, so that a lone event gets all the cores.
+        first_batches = list(itertools.islice(all_batches, self.lanes or _usual_lanes(on)))
+        lanes = Lanes(checked_switches(max(len(first_batches), 1), self.batch))
+        for results in lanes.map(functools.partial(self._work, on), itertools.chain(first_batches, all_batches)):
+            yield from results
+
+    def _tasks(self, origin: Path) -> Iterator[Task | Failed]:
+        """A partial result's name is a hash of the input as it is now, and of how it is read."""
+        count = 0
+        try:
+            with within_memory("read the input"), reading(origin):
+                files = [(str(file.absolute()), file.stat().st_size, file.stat().st_mtime_ns) for file in files_of(origin)]
+                identity = (str(origin.absolute()), files, self.request._replace(last_read={}), provenance.versions())
+                for number, read in pending_in(origin, self.request):
+                    key = hashlib.sha256(repr((identity, count)).encode()).hexdigest()[:24]
+                    yield Task(f"event {number} of {origin}", self._folder / f"{key}.npz", read)
+                    count += 1
+        except RecoError as error:
+            yield Failed(f"{origin}, after {count} event(s)" if count else str(origin), str(error))
+
+    def _work(self, on: Placement, lane: Lane, tasks: list[Task | Failed]) -> list[Result]:
+        """Load a batch, and reconstruct together those of its events that share a chain."""
+        results: dict[int, Result] = {}
+        groups: dict[HashedChain, dict[int, Ready]] = defaultdict(dict)
+        for index, task in enumerate(tasks):
+            loaded = task if isinstance(task, Failed) else self._load(task, lane)
+            if isinstance(loaded, Ready):
+                groups[loaded.chain][index] = loaded
+            else:
+                results[index] = loaded
+        for hashed, group in groups.items():
+            hashed.chain.placed(on)  # raises here for a mistake in the placement, which is no event's fault
+            finished = self._reconstruct(list(group.values()), lane, on)
+            results.update(zip(group, finished, strict=True))
+        return [results[index] for index in range(len(tasks))]
+
+    def _load(self, task: Task, lane: Lane) -> Done | Failed | Ready:
+        """Take the partial result of an interrupted job if it was made by the same chain, and otherwise read the event."""
+        earlier = find_partial_result(task.result_path)
+        # The hash covers the detector, and the same input gives the same detector. So the event need not be read.
+        if earlier and self._chains.has_configuration(earlier.configuration):
+            return Done(earlier, resumed=True)
+        try:
+            with within_memory("read the input"):
+                event = task.read()
+        except RecoError as error:
+            if _ends_the_batch(error, lane):
+                raise
+            return Failed(task.name, str(error))
+        hashed = self._chains.chain_for(event.detector)
+        if earlier and earlier.configuration == hashed.configuration:
+            return Done(earlier, resumed=True)
+        return Ready(task, event, hashed)
+
+    def _reconstruct(self, group: list[Ready], lane: Lane, on: Placement) -> list[Result]:
+        """If a group fails, its events run one by one, to find the one at fault."""
+        try:
+            with within_memory("reconstruct the event"):
+                runs = list(lane.runs(group[0].chain.chain, [ready.event for ready in group], on))
+        except RecoError as error:
+            if _ends_the_batch(error, lane):
+                raise
+            if len(group) == 1:
+                return [Failed(group[0].task.name, str(error))]
+        else:
+            return [self._store(ready, run) for ready, run in zip(group, runs, strict=True)]
+        return [self._reconstruct([ready], lane, on)[0] for ready in group]
+
+    def _store(self, ready: Ready, run: Run) -> Done:
+        with within_memory(f"write {self.output.path}"):
+            summary = self.summary(run) if self.summary else ""
+            partial = write_partial_result(ready.task.result_path, self.output.record(run), ready.chain.configuration, summary)
+        return Done(partial, resumed=False)
+
+
+def _usual_lanes(on: Placement) -> int:
+    rules = places.completed(on)
+    names = rules.values() if isinstance(rules, Mapping) else [rules]
+    return sum(place.usual_lanes for place in set(map(places.place, names)))

@@ -1,0 +1,128 @@
+"""The three formats of a file of results: how each is written, and how to know a file that reco wrote."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from reco.engine.files import FormatTest
+from reco.io.records import Record
+
+SUBMISSION_COLUMNS = ["event_id", "hit_id", "track_id"]
+SOURCE_COLUMNS = ["source", "source_event_id"]
+ROWS_AT_ONCE = 10**6
+
+
+def _write_csv(records: Iterator[Record], path: Path) -> None:
+    """TrackML's three columns. Only if an event was renumbered do two more say where each came from."""
+    events: list[dict[str, Any]] = []
+    for about, _, tables in records:
+        columns = {name: np.asarray(tables["submission"][name]) for name in ("hit_id", "track_id")}
+        pd.DataFrame({"event_id": about["event_id"], **columns}).to_csv(path, mode="a", header=not events, index=False)
+        events.append({name: about[name] for name in ("event_id", *SOURCE_COLUMNS)})
+    if any(event["event_id"] != event["source_event_id"] for event in events):
+        _add_sources(path, pd.DataFrame(events))
+
+
+def _add_sources(path: Path, events: pd.DataFrame) -> None:
+    events = events.assign(source=as_spreadsheet_text(events.source))
+    without_sources = path.rename(path.with_stem("_" + path.stem))
+    with pd.read_csv(without_sources, dtype=np.int64, chunksize=ROWS_AT_ONCE) as chunks:
+        for index, rows in enumerate(chunks):
+            rows.merge(events, on="event_id", how="left").to_csv(path, mode="a", header=index == 0, index=False)
+
+
+def as_spreadsheet_text(file_names: pd.Series) -> pd.Series:
+    """A spreadsheet would run a name such as =SUM(...).csv as a formula."""
+    return file_names.str.replace(r"^(?=[=+\-@\s])", "./", regex=True)
+
+
+def _is_our_csv(path: Path) -> bool:
+    return list(pd.read_csv(path, nrows=0)) in (SUBMISSION_COLUMNS, SUBMISSION_COLUMNS + SOURCE_COLUMNS)
+
+
+def _write_parquet(records: Iterator[Record], path: Path) -> None:
+    import awkward as ak
+
+    def row(record: Record) -> Any:
+        fields = {name: [value] for name, value in record.event.items()}
+        fields |= {name: ak.unflatten(table, [len(table)]) for name, table in record.tables.items()}
+        return ak.zip(fields, depth_limit=1, attrs=record.file)
+
+    try:
+        ak.to_parquet_row_groups(map(row, records), str(path))
+    except RuntimeError as error:  # after a failed write, closing fails too and hides the cause
+        raise error.__context__ or error from None
+
+
+def _is_our_parquet(path: Path) -> bool:
+    from pyarrow import parquet
+
+    with path.open("rb") as file:
+        schema = parquet.read_schema(file)
+    return {"digest", "provenance"} <= set(schema.names) and "reco_format" in json.loads(schema.metadata[b"AWKWARD_ATTRS"])
+
+
+def _widened(values: Any) -> Any:
+    """Integers get at least 32 bits, since PyROOT takes those of 8 bits for characters."""
+    import awkward as ak
+
+    dtype = ak.to_numpy(ak.ravel(values[:0])).dtype
+    return ak.values_astype(values, np.int32) if dtype.kind in "iu" and dtype.itemsize < 4 else values
+
+
+def _trees(record: Record) -> dict[str, dict[str, Any]]:
+    """A tree for each table, since ROOT's trees hold only one level of lists."""
+    import awkward as ak
+
+    trees = {"events": {name: ak.Array([value]) for name, value in record.event.items()}}
+    for name, table in record.tables.items():
+        trees[name] = {"event_id": np.full(len(table), record.event["event_id"])}
+        trees[name] |= {column: _widened(table[column]) for column in table.fields}
+    return trees
+
+
+def _write_root(records: Iterator[Record], path: Path) -> None:
+    import awkward as ak
+    import uproot
+
+    with path.open("w+b") as handle, uproot.recreate(handle) as file:
+        for index, record in enumerate(records):
+            trees = _trees(record)
+            if index == 0:
+                file["reco"] = json.dumps(record.file)
+                for name, branches in trees.items():
+                    types = {branch: ak.type(values).content for branch, values in branches.items()}
+                    file.mktree(name, types, counter_name="{}_count".format)
+            for name, branches in trees.items():
+                if len(branches["event_id"]):
+                    file[name].extend(branches)
+
+
+def _is_our_root(path: Path) -> bool:
+    """Not if somebody has since added objects of their own, such as histograms."""
+    import uproot
+
+    with path.open("rb") as handle, uproot.open(handle) as file:
+        others = [file[name] for name in file.keys(cycle=False) if name != "reco"]
+        are_ours = all(isinstance(other, uproot.TTree) and "event_id" in other for other in others)
+        return are_ours and "reco_format" in json.loads(str(file["reco"]))
+
+
+class ResultFormat(NamedTuple):
+    write: Callable[[Iterator[Record], Path], None]
+    is_ours: FormatTest
+
+
+SUBMISSION = ResultFormat(_write_csv, _is_our_csv)
+FORMATS = {
+    ".csv": SUBMISSION,
+    ".csv.gz": SUBMISSION,
+    ".parquet": ResultFormat(_write_parquet, _is_our_parquet),
+    ".root": ResultFormat(_write_root, _is_our_root),
+}
