@@ -12,8 +12,9 @@ from pathlib import Path
 import pandas as pd
 
 import reco
+import reco.qa
+from reco.barrel.truth.matching import MATCHES
 from reco.engine import places
-from reco.qa.barrel_matching import MATCHES
 from reco.qa.costs import usual_placements
 from reco.qa.timing import event_times
 

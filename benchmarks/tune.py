@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 import reco
-from reco.qa.matching import match
+from reco.silicon.truth.matching import match
 
 FAKE_COST = 1.5  # efficiency that one would give for a fake rate that is lower by the same amount
 LEAST_GAIN = 1.5e-4  # below this, a change fits noise

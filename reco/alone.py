@@ -12,9 +12,9 @@ from reco.engine.errors import RecoError
 from reco.engine.event import Event, on_gpu, typed_columns
 from reco.engine.places import Placement
 from reco.engine.table import Table
-from reco.silicon.clustering import CLUSTERING, CellClusters, Clusters
+from reco.pixels.clustering import CLUSTERING, CellClusters, Clusters
+from reco.pixels.sorting import SORTING, Cells, Sensors
 from reco.silicon.event import first_bad_cell
-from reco.silicon.sorting import SORTING, Cells, Sensors
 from reco.tracking.association import Owners, Qualities, TrackHits, TrackLists, TrackNumbers, association
 from reco.tracking.field import Field
 from reco.tracking.fit import REFIT, Tracks

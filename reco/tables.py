@@ -1,14 +1,14 @@
 """The silicon chain's tables, for naming them in a kernel of your own. docs/reference.md lists their columns."""
 # ruff: noqa: F401
 
+from reco.pixels.clustering import CellClusters, Clusters, Links, Roots
+from reco.pixels.decoding import Words
+from reco.pixels.modules import Modules
+from reco.pixels.sorting import Cells, ModuleCells, SortedCells
 from reco.silicon.automaton import Paths
 from reco.silicon.binning import BinnedHits, PhiBins
-from reco.silicon.clustering import CellClusters, Clusters, Links, Roots
-from reco.silicon.decoding import Words
 from reco.silicon.doublets import Doublets, HitDoublets
-from reco.silicon.hits import Modules
 from reco.silicon.layers import LayerPairs, Layers
-from reco.silicon.sorting import Cells, ModuleCells, SortedCells
 from reco.silicon.triplets import DoubletTriplets, Triplets
 from reco.tracking.association import Assignments, Claims, Owners, Qualities, Standings, TrackHits, TrackLists, TrackNumbers
 from reco.tracking.fit import Tracks

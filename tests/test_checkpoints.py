@@ -81,7 +81,7 @@ def test_after_a_change_of_chain_tables_open_and_going_on_says_why_not(chain, ev
 
 
 def test_a_changed_kernel_is_named(half, monkeypatch):
-    monkeypatch.setattr("reco.silicon.hits.BENT_SLOPE", 0.6)
+    monkeypatch.setattr("reco.pixels.hits.BENT_SLOPE", 0.6)
     with pytest.raises(reco.RecoError, match="cannot go on: the kernel locate_hits has changed"):
         reco.load(half).step()
 

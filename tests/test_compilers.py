@@ -13,7 +13,7 @@ from reco import kernels as rk
 from reco.engine.compile import cache, cpu_compiler, cuda_compiler
 from reco.engine.places.cpu import CPU_PROGRAMS
 from reco.engine.translate import Target
-from reco.sim.tpc import simulation_chain
+from reco.tpc.simulation import simulation_chain
 
 RAW = reco.simulate(collisions=0, raw=True).detector
 CHAINS = [

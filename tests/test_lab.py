@@ -15,12 +15,12 @@ from reco.lab import Differences, Display, Lab, Stepper, Tables
 from reco.lab.app import TABS
 from reco.lab.panel import Panel
 from reco.lab.speed import Speed
+from reco.pixels.readout import BareModules
 from reco.plot.marks import helices, positions
-from reco.plot.module_scene import module_scene
 from reco.qa import costs
 from reco.qa.costs import usual_placements
+from reco.silicon.display.module_scene import module_scene
 from reco.silicon.event import RawEvent, SiliconEvent
-from reco.silicon.readout import BareModules
 
 
 @pytest.fixture

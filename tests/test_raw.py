@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import reco
 from reco.cli import main
 from reco.lab import Lab
-from reco.silicon.decoding import WORD_KINDS
+from reco.pixels.decoding import WORD_KINDS
 
 ADDRESS = ("module", "ch0", "ch1")
 

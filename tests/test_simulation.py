@@ -4,9 +4,9 @@ import pytest
 
 import reco
 from reco.io.resources import shipped
-from reco.qa.matching import labelled_hits
-from reco.sim.collisions import collide
-from reco.sim.transport import transport
+from reco.silicon.simulation.transport import transport
+from reco.silicon.truth.matching import labelled_hits
+from reco.tracking.generator import collide
 
 
 def test_the_seed_decides_the_event():

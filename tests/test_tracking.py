@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import reco
-from reco.qa.matching import match
+from reco.pixels.sorting import Cells
 from reco.silicon.event import SiliconEvent
-from reco.silicon.sorting import Cells
+from reco.silicon.truth.matching import match
 
 
 @np.errstate(divide="ignore")

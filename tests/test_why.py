@@ -5,7 +5,7 @@ import reco
 from reco import kernels as rk
 from reco import tables
 from reco.qa import why_assigned, why_lost
-from reco.qa.why_lost import Detective
+from reco.silicon.truth.why_lost import Detective
 
 MUON = reco.simulate(muons={"pt": 1.0, "eta": 0.4, "phi": 1.0, "z0": 40.0}, noise=0, dead_modules=0)
 

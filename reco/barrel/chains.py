@@ -17,9 +17,9 @@ from reco.engine.chain import Chain
 from reco.engine.event import Event
 from reco.engine.steps import Processor
 from reco.engine.table import Table
+from reco.pixels.points import POINTS, Points
 from reco.silicon.binning import BINNING
 from reco.silicon.layers import PhiGrid
-from reco.silicon.points import POINTS, Points
 from reco.silicon.slices import HitSlices, Sheets, grids, sliced
 from reco.tpc.chains import memory_need
 from reco.tpc.fit import Assignments

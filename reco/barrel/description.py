@@ -9,9 +9,9 @@ import numpy as np
 
 from reco.barrel.detector import TRD_LAYERS, Barrel
 from reco.engine.errors import RecoError, about
+from reco.pixels.hits import UNIFORM_ERROR
 from reco.silicon.description import described_silicon
 from reco.silicon.detector import Detector
-from reco.silicon.hits import UNIFORM_ERROR
 from reco.tpc.description import described_tpc
 from reco.tracking.field import Field
 from reco.tracking.keys import REQUIRED, TUBE_KEYS, Keys, checked

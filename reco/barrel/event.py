@@ -16,10 +16,10 @@ from reco.engine.errors import RecoError, about, unknown
 from reco.engine.event import Event
 from reco.engine.table import Columns, Table
 from reco.engine.views import as_awkward
+from reco.pixels.points import Points
+from reco.pixels.sorting import Cells
 from reco.silicon.event import SiliconEvent
-from reco.silicon.points import Points
 from reco.silicon.slices import MOST_SLICES, HitSlices, grids
-from reco.silicon.sorting import Cells
 from reco.tpc.charge_map import Digits
 from reco.tpc.event import Framed, TimeFrame
 

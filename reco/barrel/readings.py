@@ -11,8 +11,8 @@ from reco.barrel.detector import Barrel
 from reco.engine.errors import RecoError
 from reco.engine.event import on_gpu, typed_columns
 from reco.engine.table import Columns, Table, column
+from reco.pixels.points import Points
 from reco.silicon.detector import Detector
-from reco.silicon.points import Points
 from reco.silicon.survey import distances
 
 FARTHEST_FROM_CHAMBER = 50.0  # mm

@@ -26,7 +26,7 @@ from reco.engine.primitives import local
 from reco.engine.steps import Processor
 from reco.engine.table import InOut, Out
 from reco.parallel.maths import square
-from reco.silicon.hits import UNIFORM_ERROR
+from reco.pixels.hits import UNIFORM_ERROR
 from reco.tpc.outward_fit import SHIFT_ERROR
 from reco.tracking.filtering import is_sound, material_after, predict, travel_to_beam
 from reco.tracking.fit import Helices, write_helix

@@ -11,7 +11,8 @@ from reco.tracking.hits import Hits
 from reco.tracking.propagation import FieldMap
 
 ITS, TPC, MATCH, TRD, TOF = (
-    Scope(name, ("reco.silicon.", "reco.tpc.", "reco.tracking.")) for name in ("its", "tpc", "match", "trd", "tof")
+    Scope(name, ("reco.pixels.", "reco.silicon.", "reco.tpc.", "reco.tracking."))
+    for name in ("its", "tpc", "match", "trd", "tof")
 )
 DETECTOR_BITS = {"its": 1, "tpc": 2, "trd": 4, "tof": 8}
 IN_ITS, IN_TPC, IN_TRD, IN_TOF = DETECTOR_BITS.values()

@@ -15,8 +15,8 @@ from reco.engine.errors import RecoError
 from reco.engine.run import Run
 from reco.io.output import Output
 from reco.io.request import Request
+from reco.pixels.decoding import WORD_KINDS
 from reco.qa import performance
-from reco.silicon.decoding import WORD_KINDS
 
 
 def summary(run: Run) -> str:

@@ -12,8 +12,8 @@ import reco
 from reco.engine.run import Run
 from reco.plot.style import BLUE, CYCLE, GREY, INK, ORANGE, Picture, picture
 from reco.qa.collisions import match_collisions
-from reco.qa.searches import searches
 from reco.silicon.chains import SEEDINGS
+from reco.silicon.truth.searches import searches
 
 
 def seedings(event: Any, on: str) -> pd.DataFrame:

@@ -17,9 +17,9 @@ from reco.io.request import Request
 from reco.io.sheet import LENGTH, Kind, Sheet
 from reco.io.trackml import CELL_COLUMNS, KINEMATICS
 from reco.io.unpack import opened, reading
+from reco.pixels.hits import UNIFORM_ERROR
 from reco.silicon.detector import AXIS_COLUMNS, ID_COLUMNS, MOST_CHANNELS, Detector
 from reco.silicon.event import PointEvent, SiliconEvent, Truth
-from reco.silicon.hits import UNIFORM_ERROR
 from reco.silicon.survey import numbered
 
 RECTANGLE, TRAPEZOID = 6, 7  # values of bounds_type

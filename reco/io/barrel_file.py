@@ -17,7 +17,7 @@ from reco.engine.files import begins_with, refuse_inputs, whole_file
 from reco.engine.run import Run
 from reco.io.detectors import from_description
 from reco.io.unpack import reading
-from reco.silicon.sorting import Cells
+from reco.pixels.sorting import Cells
 from reco.tpc.charge_map import Digits
 from reco.tpc.compression import codec
 from reco.tpc.compression.container import MAGIC

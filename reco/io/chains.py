@@ -8,8 +8,8 @@ from reco.barrel.detector import Barrel
 from reco.engine.chain import Chain
 from reco.engine.errors import RecoError, unknown
 from reco.io.detectors import DetectorLike, read_detector
+from reco.pixels.readout import BareModules
 from reco.silicon.chains import FITS, SEEDINGS, silicon_chain
-from reco.silicon.readout import BareModules
 from reco.silicon.seeding_layers import require_seeding_layers
 from reco.tpc.chains import WORKFLOWS, tpc_chain
 from reco.tpc.dedx import BY_BITS

@@ -8,9 +8,9 @@ import numpy as np
 
 from reco.engine.errors import RecoError
 from reco.io.unpack import unpacked
-from reco.silicon.decoding import CHIP_COLUMNS, CHIP_ROWS
+from reco.pixels.decoding import CHIP_COLUMNS, CHIP_ROWS
+from reco.pixels.readout import BareModules
 from reco.silicon.event import RawEvent
-from reco.silicon.readout import BareModules
 
 SUFFIXES = (".bin", ".bin.gz")
 MAP_ROWS = 57_600

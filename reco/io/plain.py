@@ -16,9 +16,9 @@ from reco.io import placing
 from reco.io.request import NAMES, Request
 from reco.io.sheet import Entry, Sheet
 from reco.io.tpc_tables import tpc_maker
+from reco.pixels.readout import BareModules
 from reco.silicon.detector import ID_COLUMNS, MOST_CHANNELS, MOST_MODULES, Detector
 from reco.silicon.event import PointEvent, SiliconEvent
-from reco.silicon.readout import BareModules
 from reco.silicon.survey import numbered
 from reco.tpc.detector import Tpc
 

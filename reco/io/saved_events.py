@@ -13,8 +13,8 @@ from reco.engine.errors import RecoError
 from reco.engine.table import Columns
 from reco.io.detectors import KINDS, OWN_COLUMNS, checked_detector, from_description
 from reco.io.sheet import Sheet
+from reco.pixels.readout import BareModules
 from reco.silicon.event import EVENTS, SiliconEvent, Truth
-from reco.silicon.readout import BareModules
 from reco.tpc.compression.codec import DECODER_INPUTS
 from reco.tpc.event import ClusterFrame, CompressedFrame, FrameTruth, TimeFrame, TpcEvent, TpcPoints
 from reco.tracking.field import Field

@@ -16,11 +16,11 @@ from reco.io.barrel_file import barrel_frame_path, is_barrel_with_digits
 from reco.io.detectors import FORMAT_VERSION, AnyDetector, module_table, read_silicon
 from reco.io.parts import find_parts
 from reco.io.tpc_tables import frame_path, is_table_of_digits
-from reco.silicon.decoding import Words
+from reco.pixels.decoding import Words
+from reco.pixels.points import Points
+from reco.pixels.sorting import Cells
 from reco.silicon.detector import ID_COLUMNS
 from reco.silicon.event import SiliconEvent
-from reco.silicon.points import Points
-from reco.silicon.sorting import Cells
 from reco.tpc.detector import Tpc
 
 SUFFIX = ".csv.gz"

@@ -12,11 +12,11 @@ from reco.engine.run import Run
 from reco.lab import markup
 from reco.lab.canvas import Canvas
 from reco.lab.panel import RunPanel, number, row
+from reco.pixels.readout import BareModules
 from reco.plot.events import IMAGES, VIEWS, scene_of, selection_marks, subject_of, usual_min_pt, usual_time, views_of
 from reco.plot.marks import Scene
-from reco.plot.module_scene import busiest_module
-from reco.plot.pad_scene import busiest_pad_row
-from reco.silicon.readout import BareModules
+from reco.silicon.display.module_scene import busiest_module
+from reco.tpc.display.pad_scene import busiest_pad_row
 
 LABELS = {"xy": "x–y", "rz": "r–z", "3d": "3D", "module": "module", "pads": "pads"}
 

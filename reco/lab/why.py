@@ -10,13 +10,13 @@ import traitlets
 
 from reco import plot, qa
 from reco.barrel.event import BarrelFrame
+from reco.barrel.truth.matching import MATCHES
 from reco.engine.run import Run
 from reco.lab import markup
 from reco.lab.panel import RunPanel, dropdown, row
-from reco.qa.barrel_matching import MATCHES
-from reco.qa.matching import SOFT_PT
 from reco.qa.questions import detective
 from reco.silicon.event import SiliconEvent
+from reco.silicon.truth.matching import SOFT_PT
 
 MOST_LOST = 50
 TRUTH_COLUMNS = ["particle_id", "pt", "eta", "phi", "q", "vz", "hits"]

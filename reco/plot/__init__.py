@@ -3,7 +3,6 @@
 
 from reco.plot.arena import arena
 from reco.plot.comparisons import difference_map, differing_tracks, overlay, report, ulps
-from reco.plot.compression import bit_budget, bits
 from reco.plot.events import event
 from reco.plot.identification import beta, dedx
 from reco.plot.lanes import lanes
@@ -11,3 +10,4 @@ from reco.plot.quality import performance
 from reco.plot.recording import load_recording, record
 from reco.plot.runs import column, kalman, memory, pulls, timeline
 from reco.plot.warps import warp
+from reco.tpc.display.compression import bit_budget, bits

@@ -8,17 +8,17 @@ import numpy as np
 from matplotlib.collections import PolyCollection
 
 from reco.barrel.detector import Barrel
+from reco.barrel.display.scene import barrel_scene, busiest_collision, global_lines
 from reco.engine.errors import unknown
 from reco.engine.run import Run
-from reco.plot.barrel_scene import barrel_scene, busiest_collision, global_lines
 from reco.plot.marks import Mark, Scene, helices, hit_mark
-from reco.plot.module_scene import module_scene
-from reco.plot.pad_scene import pad_scene
-from reco.plot.scene import scene
 from reco.plot.style import GREEN, INK, Picture, picture
-from reco.plot.tpc_marks import busiest_time
-from reco.plot.tpc_scene import tpc_scene
+from reco.silicon.display.module_scene import module_scene
+from reco.silicon.display.scene import scene
 from reco.tpc.detector import Tpc
+from reco.tpc.display.marks import busiest_time
+from reco.tpc.display.pad_scene import pad_scene
+from reco.tpc.display.scene import tpc_scene
 
 AXES = {"xy": ("x [mm]", "y [mm]"), "rz": ("z [mm]", "r [mm]"), "3d": ("z [mm]", "x [mm]", "y [mm]"), "module": ("ch1", "ch0")}
 AXES["pads"] = ("time bin", "pad")

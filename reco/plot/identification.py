@@ -12,7 +12,7 @@ from reco import qa
 from reco.engine.errors import RecoError
 from reco.engine.run import Run
 from reco.plot.style import BLUE, INK, ORANGE, Picture, picture
-from reco.qa.tpc_performance import expected_dedx
+from reco.tpc.truth.performance import expected_dedx
 from reco.tracking.physics import KAON_MASS, PION_MASS, PROTON_MASS
 
 

@@ -11,10 +11,10 @@ from reco.engine.run import Run
 from reco.engine.table import Columns
 from reco.engine.views import list_rows
 from reco.plot.style import GREY
-from reco.plot.tpc_marks import chamber_lines, hit_positions
 from reco.silicon.detector import Detector
 from reco.silicon.layers import Layers
 from reco.tpc.detector import Tpc
+from reco.tpc.display.marks import chamber_lines, hit_positions
 from reco.tracking.physics import CURVATURE_PER_TESLA
 
 MOST_POINTS, MOST_LINES = 8000, 400  # more would be a blob, and slow without a graphics card

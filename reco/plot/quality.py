@@ -9,12 +9,12 @@ import numpy as np
 from matplotlib.ticker import FormatStrFormatter
 
 from reco import qa
+from reco.barrel.truth.performance import BarrelPerformance
 from reco.engine.run import Run
 from reco.plot.style import BLUE, CYCLE, GREEN, ORANGE, Picture, picture
-from reco.qa.barrel_performance import BarrelPerformance
 from reco.qa.performance import Performance, Rate
 from reco.qa.pulls import PARAMETERS
-from reco.qa.tpc_performance import TpcPerformance
+from reco.tpc.truth.performance import TpcPerformance
 
 
 def _points(axes: Any, histogram: Any, values: np.ndarray, errors: Any, **style: Any) -> None:

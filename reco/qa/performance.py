@@ -11,8 +11,8 @@ import pandas as pd
 from reco.engine.errors import unknown
 from reco.engine.run import Run
 from reco.qa.collisions import match_collisions
-from reco.qa.matching import FEWEST_HITS, SOFT_PT, Matches, ignores_strips, match
 from reco.qa.pulls import PARAMETERS, residuals
+from reco.silicon.truth.matching import FEWEST_HITS, SOFT_PT, Matches, ignores_strips, match
 from reco.silicon.truth_seeding import TrueSeeds
 
 AXES = {

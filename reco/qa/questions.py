@@ -9,21 +9,21 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from reco.barrel.event import BarrelFrame
+from reco.barrel.truth.matching import match_barrel
+from reco.barrel.truth.performance import BarrelPerformance, combined_residuals
+from reco.barrel.truth.why import BarrelDetective
 from reco.engine.errors import RecoError
 from reco.engine.run import Run
-from reco.qa import matching
-from reco.qa.barrel_matching import match_barrel
-from reco.qa.barrel_performance import BarrelPerformance, combined_residuals
-from reco.qa.barrel_why import BarrelDetective
 from reco.qa.performance import Performance
 from reco.qa.pulls import residuals
-from reco.qa.tpc_matching import match_tpc
-from reco.qa.tpc_performance import TpcPerformance, tpc_residuals
-from reco.qa.tpc_why import TpcDetective, tpc_contest
 from reco.qa.verdict import Verdict
-from reco.qa.why_assigned import Contest, silicon_contest
-from reco.qa.why_lost import Detective
+from reco.silicon.truth import matching
+from reco.silicon.truth.why_assigned import Contest, silicon_contest
+from reco.silicon.truth.why_lost import Detective
 from reco.tpc.event import TpcEvent
+from reco.tpc.truth.matching import match_tpc
+from reco.tpc.truth.performance import TpcPerformance, tpc_residuals
+from reco.tpc.truth.why import TpcDetective, tpc_contest
 
 
 class Judge(NamedTuple):

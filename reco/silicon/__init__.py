@@ -1,1 +1,5 @@
-"""Pixels and strips. `chains.py` lists the processors in running order."""
+"""A tracker of pixels and strips in a solenoid. `chains.py` lists the processors in running order."""
+
+from reco.pixels import hits
+
+__all__ = ["hits"]

@@ -14,10 +14,10 @@ from reco.engine.steps import Processor
 from reco.engine.table import InOut, Out, Ranges, Settings, Table, Total, column, setting
 from reco.parallel.buckets import Cursors
 from reco.parallel.maths import PI, TWO_PI, atan2, clamp, hypot, log, wrap_angle
-from reco.silicon.clustering import Clusters
-from reco.silicon.hits import Modules, U, V
+from reco.pixels.clustering import Clusters
+from reco.pixels.modules import Modules, U, V
+from reco.pixels.sorting import Sensors
 from reco.silicon.layers import PHI_BINS, ZONES, Layers, PhiGrid
-from reco.silicon.sorting import Sensors
 from reco.tracking.hits import XX, YY, ZZ, Hits, Taken
 from reco.tracking.kalman import hit_covariance
 

@@ -7,20 +7,20 @@ from reco.engine.chain import Chain
 from reco.engine.errors import RecoError
 from reco.engine.steps import Processor
 from reco.engine.table import Table
+from reco.pixels.clustering import CLUSTERING, CellClusters, Clusters
+from reco.pixels.decoding import DECODING, WordCounts, Words
+from reco.pixels.hits import HITS
+from reco.pixels.points import POINTS, Points
+from reco.pixels.readout import BareModules
+from reco.pixels.sorting import SORTING, Cells
 from reco.silicon.automaton import automaton_for
 from reco.silicon.binning import BINNING
 from reco.silicon.candidates import CANDIDATES
-from reco.silicon.clustering import CLUSTERING, CellClusters, Clusters
-from reco.silicon.decoding import DECODING, WordCounts, Words
 from reco.silicon.detector import Detector
 from reco.silicon.doublets import DOUBLETS
 from reco.silicon.following import FOLLOWING
-from reco.silicon.hits import HITS
 from reco.silicon.middle_hit import MIDDLE_HIT
 from reco.silicon.passes import PASSES, in_pass
-from reco.silicon.points import POINTS, Points
-from reco.silicon.readout import BareModules
-from reco.silicon.sorting import SORTING, Cells
 from reco.silicon.triplets import TRIPLETS
 from reco.silicon.truth_seeding import TRUTH_SEEDING, TrueSeeds
 from reco.tracking.association import Assignments, TrackHits, association

@@ -14,11 +14,11 @@ import numpy as np
 from reco.engine.errors import RecoError
 from reco.engine.event import typed_columns
 from reco.engine.table import Columns, Table
-from reco.silicon.decoding import Cabling
-from reco.silicon.hits import Modules
+from reco.pixels.decoding import Cabling
+from reco.pixels.modules import Modules
+from reco.pixels.readout import standard_cabling
+from reco.pixels.sorting import Sensors
 from reco.silicon.layers import PHI_BINS, LayerPairs, Layers, Layout, PhiGrid, Route, derive_layout
-from reco.silicon.readout import standard_cabling
-from reco.silicon.sorting import Sensors
 from reco.tracking.field import Field
 from reco.tracking.propagation import FieldMap, Tubes
 

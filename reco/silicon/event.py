@@ -14,12 +14,12 @@ from reco.engine.event import Event, Fault
 from reco.engine.run import Run
 from reco.engine.table import Columns, Table
 from reco.engine.views import as_awkward
-from reco.silicon.clustering import CellClusters
-from reco.silicon.decoding import Words
+from reco.pixels.clustering import CellClusters
+from reco.pixels.decoding import Words
+from reco.pixels.points import Points
+from reco.pixels.readout import BareModules, encode
+from reco.pixels.sorting import Cells
 from reco.silicon.detector import Detector
-from reco.silicon.points import Points
-from reco.silicon.readout import BareModules, encode
-from reco.silicon.sorting import Cells
 from reco.silicon.truth_seeding import TrueSeeds, true_seeds
 from reco.tracking.association import Assignments
 from reco.tracking.hits import Hits

@@ -11,10 +11,10 @@ from numpy import int8, int32
 from reco.engine.kernel import kernel
 from reco.engine.steps import Processor
 from reco.engine.table import Columns, Out, Table, column
+from reco.pixels.clustering import ClusterSpans, measure_clusters
+from reco.pixels.sorting import SortedCells
 from reco.silicon.binning import Azimuths, Occupancy, PhiBins, count_bins, count_hit
-from reco.silicon.clustering import ClusterSpans, measure_clusters
 from reco.silicon.layers import PHI_BINS, Layers, PhiGrid
-from reco.silicon.sorting import SortedCells
 from reco.tracking.association import TrackHits
 from reco.tracking.fit import Tracks
 from reco.tracking.hits import Hits, Taken

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from reco.pixels.hits import UNIFORM_ERROR
 from reco.silicon.detector import AXIS_COLUMNS, Detector
-from reco.silicon.hits import UNIFORM_ERROR
 from reco.tracking.field import Field
 
 FARTHEST_FROM_MODULE = 10.0  # mm

@@ -10,8 +10,8 @@ from numpy import int32
 from reco.engine.kernel import Scan, kernel
 from reco.engine.steps import Processor
 from reco.engine.table import Columns, Out, Table, column
+from reco.pixels.clustering import CellClusters
 from reco.silicon.candidates import HITS_PER_LAYER
-from reco.silicon.clustering import CellClusters
 from reco.silicon.detector import Detector
 from reco.tracking.hits import CandidateHits, CandidateNumbers, CandidateRoom, Candidates, Hits
 

@@ -7,13 +7,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from reco.barrel.detector import Barrel
+from reco.barrel.simulation import simulate_barrel
 from reco.engine.errors import RecoError
 from reco.io.detectors import DetectorLike, read_detector
 from reco.silicon.detector import Detector
-from reco.sim.barrel import simulate_barrel
-from reco.sim.silicon import simulate_event
-from reco.sim.tpc import simulate_frame
+from reco.silicon.simulation import simulate_event
 from reco.tpc.detector import Tpc
+from reco.tpc.simulation import simulate_frame
 
 MOST_COLLISIONS = 2**11 - 1  # in silicon, a particle's id has eleven bits for its collision
 DEFAULTS: dict[str, dict[str, Any]] = {

@@ -1,0 +1,1 @@
+"""What the event display and the plots show of the whole barrel."""

@@ -1,0 +1,110 @@
+"""What the event display shows of a whole barrel: one time slice of all four detectors, and the tracks through them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from reco.barrel.scopes import IN_ITS, IN_TOF, IN_TPC, IN_TRD
+from reco.engine.run import Run
+from reco.plot.marks import HITS_FOR_A_CORNER, MOST_LINES, MOST_POINTS, Mark, Scene, broken, outline, positions
+from reco.plot.style import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, RED, SKY
+from reco.silicon.detector import Detector
+from reco.silicon.display.scene import Drawing
+from reco.tpc.display.marks import busiest_time, hit_positions, in_the_gas
+
+IN_ALL = IN_ITS | IN_TPC | IN_TRD | IN_TOF
+NOUNS = {"trd": ("TRD tracklets", PURPLE), "tof": ("TOF hits", RED)}
+
+
+def busiest_collision(run: Run) -> float:
+    """Its time in ns, from whichever detector knows it best."""
+    frame: Any = run.event
+    detector = frame.detector
+    for bunches in (frame.readings("trd")["bunch"], frame.readings("tof")["bunch"]):
+        if len(bunches):
+            return float(np.bincount(bunches).argmax() * detector.bunch_spacing)
+    if len(slices := run.columns("its_cells")["time"]):
+        return (float(np.bincount(slices).argmax()) + 0.5) * detector.bunches_per_slice * detector.bunch_spacing
+    return busiest_time(run.part("tpc"))
+
+
+def _chambers(detector: Detector, view: str) -> np.ndarray:
+    """From the side one sector stands for all. Otherwise each chamber's two ends are drawn."""
+    corners = detector.outline()
+    if view == "rz":
+        return broken(corners[np.unique(detector.layer_groups, return_index=True)[1]][:, [1, 5]])
+    return broken(np.concatenate([corners[:, [0, 2]], corners[:, [4, 6]]]))
+
+
+def global_lines(run: Run, rows: np.ndarray, name: str, colour: str, size: float) -> Mark:
+    """Each from the beam through its hits, with those in the TPC placed for its own time."""
+    frame: Any = run.event
+    tracks: Any = run.columns("tracks")
+    tpc, lines = run.part("tpc"), [np.empty((0, 3))]
+    outer = {name: positions(frame.readings(name)) for name in NOUNS}
+
+    def hits_of(part: str, track: int) -> np.ndarray:
+        listed, own = run.columns(f"{part}_track_hits"), run.columns(f"{part}_tracks")
+        span = slice(first := own["first_hit"][track], first + own["n_hits"][track])
+        return listed["hit"][span][listed["leg"][span] == 0] if "leg" in listed else listed["hit"][span]
+
+    for row in rows.tolist():
+        parts, tracklets = list[Any](), tracks["tracklets"][row]
+        if (its := tracks["its_track"][row]) >= 0:
+            hits, inner = run.columns("its_hits"), hits_of("its", its)
+            parts += [[[0, 0, tracks["z0"][row]]], np.stack([hits[axis][inner] for axis in "xyz"], axis=1)]
+        if tracks["tpc_track"][row] >= 0:
+            parts.append(hit_positions(tpc, hits_of("tpc", tracks["tpc_track"][row])[::HITS_FOR_A_CORNER], tracks["t0"][row]))
+        parts += [outer["trd"][tracklets[tracklets >= 0]], outer["tof"][[hit] if (hit := tracks["tof_hit"][row]) >= 0 else []]]
+        lines.append(np.vstack([*parts, np.full((1, 3), np.nan)]))
+    return Mark(name, "lines", np.vstack(lines), colour, size, "track", np.repeat(rows, [len(line) for line in lines[1:]]))
+
+
+class BarrelDrawing(Drawing):
+    def __init__(self, run: Run, min_pt: float, share: float, t0: float) -> None:
+        super().__init__(run, min_pt, share)
+        detector = run.event.detector
+        self.t0, self.slice_length = t0, detector.bunches_per_slice * detector.bunch_spacing
+        self.time_slice = t0 // self.slice_length
+
+    def points(self, name: str, xyz: np.ndarray, colour: str, size: float) -> None:
+        self.marks.append(Mark(name, "points", xyz[self.choose(name, len(xyz), MOST_POINTS // 3)], colour, size))
+
+    def detectors(self) -> None:
+        run = self.run
+        if "tpc_hits" in run:
+            rows = np.flatnonzero(in_the_gas(tpc := run.part("tpc"), self.t0))
+            rows = rows[self.choose("TPC hits", len(rows), MOST_POINTS // 2)]
+            self.marks.append(Mark("TPC hits", "points", hit_positions(tpc, rows, self.t0), GREY, 2))
+        if "its_hit_slices" in run and "its_hits" in run:
+            present = run.columns("its_hit_slices")["time_slice"] == self.time_slice
+            self.points("ITS hits", positions(run.columns("its_hits"))[present], INK, 2)
+        for name, (noun, colour) in NOUNS.items():
+            present = run.columns(f"{name}_hit_slices")["time_slice"] == self.time_slice
+            self.points(noun, positions(run.columns(f"{name}_points"))[present], colour, 3)
+
+    def tracks(self) -> None:
+        tracks = self.run.columns("tracks")
+        rows = np.flatnonzero((tracks["t0"] // self.slice_length == self.time_slice) & (tracks["ok"] == 1))
+        rows = rows[self.choose("tracks", len(rows), MOST_LINES, 1 / tracks["pt"][rows])]
+        bits = tracks["detectors"][rows]
+        kind = np.select([bits == IN_ALL, bits & (IN_ITS | IN_TPC) == IN_ITS | IN_TPC, bits & IN_ITS == 0], [0, 1, 2], 3)
+        for k, (name, colour) in enumerate((("all four", BLUE), ("ITS and TPC", SKY), ("no ITS", ORANGE), ("ITS alone", GREEN))):
+            self.marks.append(global_lines(self.run, rows[kind == k], name, colour, 1.2))
+
+
+def barrel_scene(run: Run, view: str, min_pt: float, t0: float | None) -> Scene:
+    detector = run.event.detector
+    drawing = BarrelDrawing(run, min_pt, 0.5 if view == "3d" else 1.0, busiest_collision(run) if t0 is None else t0)
+    drawing.detectors()
+    if all(table in run for table in ("tracks", "its_track_hits", "tpc_track_hits")):
+        drawing.tracks()
+    lines = [outline(run.part(name), view).xyz for name in ("its", "tpc")]
+    lines += [_chambers(part, view) for part in (detector.trd, detector.tof)]
+    marks = [Mark("detectors", "lines", np.vstack(lines), GREY, 0.6), *(mark for mark in drawing.marks if len(mark.xyz))]
+    size = np.abs(detector.tof.outline()).max(axis=(0, 1))
+    return Scene(
+        marks, f"The time slice at {drawing.t0 / 1e3:.1f} µs: " + "; ".join(drawing.notes), (1.05 * size[0], 1.04 * size[2])
+    )

@@ -1,0 +1,1 @@
+"""Compare a run of the whole barrel with truth: matching, performance, and why a particle was lost."""

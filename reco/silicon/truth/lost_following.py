@@ -1,0 +1,74 @@
+"""Why track following missed a particle's hits: its own code runs again in Python, and is watched."""
+
+from __future__ import annotations
+
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from reco.debug.cuts import Cut, Inquiry, Threshold
+from reco.engine.places.python import in_python
+from reco.engine.steps import Step
+from reco.qa.verdict import Verdict
+from reco.silicon import following
+from reco.silicon.truth.lost_seed import named
+from reco.silicon.truth.searches import Search
+from reco.tracking.hits import CandidateHits, Candidates
+from reco.tracking.kalman import INWARDS, OUTWARDS
+
+ANY_CHI2 = 1e20
+
+
+def lost_trail(search: Search, candidate: int, own: list[int]) -> Verdict:
+    """`own` are the particle's rows of the binned hits, from the inside out."""
+    binned, followed = search.columns("binned_hits"), search.columns("candidates")
+    first, count = followed["first_hit"][candidate], followed["n_hits"][candidate]
+    held = search.columns("candidate_hits")["hit"][first : first + count]
+    missed = [row for row in own if binned["hit"][row] not in held]
+    outwards, inwards = search.step("follow_outwards"), search.step("follow_inwards")
+    if not missed:
+        return Verdict(outwards.name, f"its candidate {candidate} finds all its free hits, but they are too few among the others")
+    for step, way in ((outwards, OUTWARDS), (inwards, INWARDS)):
+        if verdicts := _misses(search, step, way, candidate, missed):
+            return verdicts[0]
+    last = np.flatnonzero(binned["hit"] == held[-1])[0]
+    if beyond := [row for row in missed if binned["r"][row] > binned["r"][last]]:
+        return Verdict(
+            outwards.name, f"its candidate {candidate} ends at {named(search, last)}, short of {named(search, beyond[0])}"
+        )
+    return Verdict(
+        search.step("collect_hits", "copy_true_seeds").name, f"its candidate {candidate} skips {named(search, missed[0])}"
+    )
+
+
+def _misses(search: Search, step: Step, way: int, candidate: int, missed: list[int]) -> list[Verdict]:
+    best_hit, hit_score, verdicts = in_python(following.best_hit), in_python(following.hit_score), []
+    tables = {p.name: Inquiry.view(search.run, version) for p, version in zip(step.kernel.parameters, step.reads, strict=True)}
+    for name, table in (("candidates", Candidates), ("listed", CandidateHits)):  # it writes these, so it gets copies
+        tables[name] = SimpleNamespace(**{key: values.copy() for key, values in (search.read(step, table) or {}).items()})
+    cuts = tables["cuts"]
+
+    def deciding(chi2: float, score: float, is_overlap: bool) -> Cut | None:
+        least = "min_overlap_score" if is_overlap else "min_hit_score"
+        name, value = ("max_hit_chi2", chi2) if chi2 > cuts.max_hit_chi2 else (least, score)
+        fails = name != least or score <= getattr(cuts, least)
+        return Cut(f"{step.processor}.{name}", float(value), float(getattr(cuts, name)), "") if fails else None
+
+    def watched(layer: int, helix: Any, covariance: Any, found: Any, count: int, hits: Any, binned: Any, *rest: Any) -> Any:
+        best, highest = best_hit(layer, helix, covariance, found, count, hits, binned, *rest)
+        for row in (row for row in missed if binned.layer[row] == layer and (best == following.NONE or count == 0)):
+            seen: list[Cut] = []
+            no_cut = SimpleNamespace(max_hit_chi2=Threshold(Cut("", np.nan, ANY_CHI2, ""), seen))  # it only notes the value
+            score, reason = hit_score(row, helix, covariance, hits, binned, no_cut), f"it misses {named(search, row)}"
+            if cut := deciding(seen[-1].value if seen else np.inf, score, count > 0):
+                verdicts.append(Verdict(step.name, reason, *cut))
+            elif best != following.NONE and score < highest:
+                verdicts.append(Verdict(step.name, reason, f"the score of {named(search, best)}", float(score), float(highest)))
+            else:
+                verdicts.append(Verdict(step.name, f"{reason}, which lies outside the search window"))
+        return best, highest
+
+    with np.errstate(all="ignore"):
+        in_python(following.follow, {following.best_hit: watched})(candidate, way, **tables)
+    return verdicts

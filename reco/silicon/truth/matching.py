@@ -1,0 +1,91 @@
+"""Match tracks to true particles by double majority, as the TrackML challenge does."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from reco.engine.errors import RecoError
+from reco.engine.run import Run
+from reco.pixels.modules import Modules
+from reco.silicon.event import SiliconEvent, Truth
+
+FEWEST_HITS = 3
+MAX_ETA = 4.0
+STIFF_PT, SOFT_PT = 0.9, 0.2  # GeV
+LONG_TRACK = "pt > 1 and abs(eta) < 2.5 and hits >= 7"
+
+
+class Matches(NamedTuple):
+    particles: pd.DataFrame  # truth's columns by particle_id, with pt, eta, phi, its labelled hits, and its track or -1
+    hits: pd.DataFrame  # the labelled hits: hit_id, particle_id, cluster or -1, track or -1; with full truth, weight and scores
+    tracks: pd.DataFrame  # by track: its labelled hits, its particle_id or 0, and whether it is a duplicate
+
+    def findable(self, min_pt: float = STIFF_PT) -> pd.DataFrame:
+        return self.particles.query(f"pt > {float(min_pt)} and abs(eta) < {MAX_ETA} and hits >= {FEWEST_HITS}")
+
+    def efficiency(self, min_pt: float = STIFF_PT) -> float:
+        return float((self.findable(min_pt).track >= 0).mean())
+
+    def summary(self) -> dict[str, float]:
+        """The last two figures need every hit's truth, and a chain that uses the whole detector."""
+        tracks = self.tracks[self.tracks.hits >= FEWEST_HITS]
+        figures = {"efficiency": self.efficiency(), "efficiency_soft": self.efficiency(SOFT_PT)}
+        figures["fake_rate"] = float((tracks.particle_id == 0).mean()) if len(tracks) else 0.0
+        figures["duplicate_rate"] = float(tracks.duplicate.mean()) if len(tracks) else 0.0
+        if "weight" in self.hits:
+            figures["efficiency_long"] = float((self.particles.query(LONG_TRACK).track >= 0).mean())
+            figures["trackml_score"] = float(self.hits.weight[self.hits.scores].sum() / (self.hits.weight.sum() or np.nan))
+        return figures
+
+
+def truth_of(run: Run) -> Truth:
+    if not isinstance(run, Run):
+        raise RecoError(f"Only a run can be judged, not a {type(run).__name__}.")
+    if not isinstance(run.event, SiliconEvent) or run.event.truth is None:
+        raise RecoError("This event has no truth: it needs -particles and -truth files beside its cells.")
+    return run.event.truth
+
+
+def ignores_strips(run: Run) -> bool:
+    return Modules in run.chain.constants and bool((run.chain.constants[Modules]["layer"] < 0).any())
+
+
+def labelled_hits(run: Run) -> pd.DataFrame:
+    """Truth's hits, each with its cluster. A chain that ignores the strips is judged on the pixels alone."""
+    hits, event = pd.DataFrame(truth_of(run).hits), run.event
+    assert isinstance(event, SiliconEvent)
+    hits["cluster"] = np.append(event.hit_clusters(run), -1)[pd.Index(event.hit_ids).get_indexer(hits.hit_id)]
+    return hits[hits.cluster >= 0].drop(columns="weight", errors="ignore") if ignores_strips(run) else hits
+
+
+def match(run: Run) -> Matches:
+    """A track matches a particle if their common hits are more than half of each. Hits without a label do not count.
+
+    A track that matches nothing is a fake. It is also a duplicate if most of its hits are from a particle that has
+    more of its hits on another track.
+    """
+    hits = labelled_hits(run)
+    hits["track"] = np.append(run.columns("assignments")["track"], -1)[hits.cluster]
+    particles = pd.DataFrame(truth_of(run).particles).set_index("particle_id")
+    if not particles.index.is_unique:
+        raise RecoError(f"Truth lists the particle {particles.index[particles.index.duplicated()][0]} twice.")
+    particles["pt"], particles["phi"] = np.hypot(particles.px, particles.py), np.arctan2(particles.py, particles.px)
+    particles["eta"] = np.arcsinh(particles.pz / particles.pt)
+    particles["hits"] = hits.groupby("particle_id").size().reindex(particles.index, fill_value=0)
+
+    used = hits[hits.track >= 0]
+    tracks = used.groupby("track").size().to_frame("hits")
+    common = used[used.particle_id.isin(particles.index)].groupby(["track", "particle_id"]).size().reset_index(name="hits")
+    common["length"] = tracks.hits[common.track].to_numpy()
+    pure = common[2 * common.hits > common.length].sort_values("hits", ascending=False, kind="stable")
+    matched = pure[2 * pure.hits > particles.hits[pure.particle_id].to_numpy()]
+    pairs = ["track", "particle_id"]
+    hits["scores"] = pd.MultiIndex.from_frame(hits[pairs]).isin(pd.MultiIndex.from_frame(matched[pairs]))
+    matched = matched[matched.length >= FEWEST_HITS]
+    particles["track"] = matched.set_index("particle_id").track.reindex(particles.index, fill_value=-1)
+    tracks["particle_id"] = matched.set_index("track").particle_id.reindex(tracks.index, fill_value=0)
+    tracks["duplicate"] = tracks.index.isin(pure.track[pure.particle_id.duplicated()])
+    return Matches(particles, hits, tracks)

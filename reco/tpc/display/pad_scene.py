@@ -1,0 +1,71 @@
+"""One row of a TPC as an image of pad against time, with the peaks and clusters found so far."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from reco.engine.errors import RecoError
+from reco.engine.run import Run
+from reco.plot.marks import Mark, Scene, broken
+from reco.plot.style import INK, PURPLE, RED
+from reco.silicon.display.module_scene import SQUARE
+from reco.tpc.packing import POSITION_STEPS, TIME_BITS
+
+MOST_DIGITS = 4000
+WINDOW = 80  # time bins in view at first
+SHADES = ((0, "#D2E6F3"), (6, "#A3CCE6"), (12, "#6FB1D8"), (25, "#3D93C6"), (50, "#F2C55C"), (150, "#E69F00"))  # from so many ADC
+
+
+def _pad_rows(run: Run, table: dict[str, np.ndarray]) -> np.ndarray:
+    return table["sector"].astype(np.int16) * run.event.detector.n_rows + table["row"]
+
+
+def busiest_pad_row(run: Run) -> int:
+    """That with signals on the most pads. The most digits would be those of one spiralling electron."""
+    digits = run.columns("digits")
+    strong = digits["adc"] > SHADES[2][0]
+    pads = np.unique(_pad_rows(run, digits)[strong].astype(np.int32) << 8 | digits["pad"][strong])
+    return int(np.bincount(pads >> 8, minlength=1).argmax())
+
+
+def _points(name: str, time: np.ndarray, pad: np.ndarray, colour: str, size: float) -> Mark:
+    return Mark(name, "points", np.stack([time, pad, 0 * pad], axis=1).astype(float), colour, size)
+
+
+def pad_scene(run: Run, pad_row: int | None = None) -> Scene:
+    """Time runs to the right. The view starts where most digits lie."""
+    if "digits" not in run:
+        raise RecoError("This event has no digits to show on pads.")
+    detector, digits = run.event.detector, run.columns("digits")
+    pad_row = busiest_pad_row(run) if pad_row is None else pad_row
+    sector, row = divmod(pad_row, detector.n_rows)
+    if not 0 <= sector < 2 * detector.sectors:
+        raise RecoError(f"Sectors are numbered from 0 to {2 * detector.sectors - 1}, so there is no sector {sector}.")
+    rows = np.flatnonzero(_pad_rows(run, digits) == pad_row)
+    note = f"sector {sector}, row {row}: {len(rows):,} digits" + f" ({MOST_DIGITS:,} drawn)" * (len(rows) > MOST_DIGITS)
+    middle = int(np.convolve(np.bincount(digits["time"][rows], minlength=WINDOW), np.ones(WINDOW), "same").argmax())
+    rows = rows[np.argsort(np.abs(digits["time"][rows] - middle), kind="stable")[:MOST_DIGITS]]
+    xyz = np.stack([digits["time"][rows], digits["pad"][rows], 0 * rows], axis=1).astype(float)
+    shade = np.searchsorted([low for low, _ in SHADES], digits["adc"][rows], "right") - 1
+    marks = [
+        Mark(f"≥ {low} ADC" if low else "digits", "cells", broken(xyz[shade == k, None] + SQUARE), colour)
+        for k, (low, colour) in enumerate(SHADES)
+    ]
+    if "peaks" in run:
+        peaks = run.columns("peaks")
+        own = np.flatnonzero(peaks["pad_row"] == pad_row)
+        gone = run.columns("ripples")["suppressed"][own] > 0 if "ripples" in run else own < 0
+        for name, some, colour in (("peaks", own[~gone], RED), ("suppressed", own[gone], PURPLE)):
+            marks.append(_points(name, peaks["time"][some], peaks["pad"][some], colour, 6))
+        note += f", {len(own):,} peaks"
+    if "clusters" in run:
+        clusters = run.columns("clusters")
+        own = np.flatnonzero(_pad_rows(run, clusters) == pad_row)
+        time, pad = clusters["time_and_flags"][own] % 2**TIME_BITS / POSITION_STEPS, clusters["packed_pad"][own] / POSITION_STEPS
+        marks.append(_points("clusters", time, pad, INK, 3.5)._replace(picks="hit", rows=own))
+        note += f", {len(own):,} clusters"
+    return Scene(
+        [mark for mark in marks if len(mark.xyz)],
+        note,
+        (middle - WINDOW / 2, middle + WINDOW / 2, -1, detector.rows["pads"][row]),
+    )

@@ -1,0 +1,109 @@
+"""A seeded simulation of a TPC's time frames. It is a chain of kernels, so every place makes the same frame."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from reco.engine import places
+from reco.engine.chain import Chain
+from reco.engine.errors import RecoError, unknown
+from reco.engine.event import Event
+from reco.engine.memory import check_need
+from reco.engine.run import Run
+from reco.engine.table import Columns, Table
+from reco.tpc.charge_map import FRAGMENT, Frame
+from reco.tpc.detector import MOST_BINS, Pads, Tpc
+from reco.tpc.event import FrameTruth, TimeFrame
+from reco.tpc.simulation.particles import GENERATION, LARGEST_ETA, Collisions, Keys, Particles
+from reco.tpc.simulation.readout import READOUT, THRESHOLD, Electronics, LabelledDigits
+from reco.tpc.simulation.signals import BINS, SIGNALS
+from reco.tpc.simulation.transport import TRANSPORT, Exits
+from reco.tracking.generator import muon_values
+
+CENTRAL = 2000.0  # charged primaries for each unit of eta, in a head-on Pb-Pb collision
+SYSTEMS = ("pp", "Pb-Pb", "central")
+BEAM_LENGTH = 60.0  # mm, the spread of the collisions' z
+BYTES_PER_PRIMARY, BYTES_PER_READING = 70_000, 16  # at the simulation's peak, as measured
+
+
+def densities(multiplicity: Any, collisions: int, rng: np.random.Generator) -> np.ndarray:
+    """Each collision's mean number of primaries for each unit of eta."""
+    if isinstance(multiplicity, numbers.Real) and 0 <= float(multiplicity) <= 1e5:
+        return np.full(collisions, multiplicity)
+    if not isinstance(multiplicity, str):
+        raise RecoError(f"multiplicity is a number from 0 to 100,000 or one of {', '.join(SYSTEMS)}, not {multiplicity!r}.")
+    if multiplicity not in SYSTEMS:
+        raise unknown("multiplicity", multiplicity, SYSTEMS)
+    # One collision from each equal share of the centralities, so that even a short frame has the usual occupancy.
+    overlap = (rng.permutation(collisions) + rng.random(collisions)) / max(collisions, 1)
+    return {"pp": 1 + 18 * overlap**2, "Pb-Pb": 5 + 1.07 * CENTRAL * overlap**3, "central": np.full(collisions, CENTRAL)}[
+        multiplicity
+    ]
+
+
+def _muons(given: Mapping[str, Any], time: float) -> Columns:
+    pt, eta, phi, q, z0 = muon_values(given)
+    none = np.zeros(len(q), int)
+    start = {"collision": none, "origin": none, "code": none + 13, "t0": none + time, "vx": none, "vy": none, "vz": z0}
+    return start | {"q": q, "pt": pt, "eta": eta, "phi": np.remainder(phi + np.pi, 2 * np.pi) - np.pi}
+
+
+def simulation_chain(detector: Tpc, from_collisions: bool = True) -> Chain:
+    return Chain(
+        [GENERATION] * from_collisions + [TRANSPORT, SIGNALS, READOUT],
+        inputs=[Collisions if from_collisions else Particles, Keys, Frame, Electronics],
+        constants=detector.tables,
+        products=[Particles, LabelledDigits, Exits],
+    )
+
+
+def simulation_input(
+    detector: Tpc,
+    rng: np.random.Generator,
+    collisions: int,
+    muons: Mapping[str, Any] | None,
+    noise: float,
+    multiplicity: Any,
+    rate: float,
+    on: str,
+    bunch_spacing: float = 0.0,
+) -> dict[type[Table], Any]:
+    """The collisions or the muons, and the read-out. A frame that would not fit in memory is refused."""
+    count = collisions if muons is None else 1
+    keys = dict(zip(Keys.table_columns, rng.integers(0, 2**32, (len(Keys.table_columns), 1)), strict=True))
+    # So many collisions at random times in the span that they take at that rate.
+    duration = count * 1e6 / rate if detector.continuous else 0.0
+    times = np.sort(duration * rng.random(count))
+    times = times // bunch_spacing * bunch_spacing if bunch_spacing else times
+    length = (duration + detector.drift_length / detector.drift_velocity) / detector.time_bin + BINS
+    if length > MOST_BINS - FRAGMENT:
+        raise RecoError(f"{count:,} collisions at {rate:g} kHz take {length:,.0f} time bins, and the limit is {MOST_BINS:,}.")
+    fragments, passing = math.ceil(length / FRAGMENT), 0.5 * math.erfc(THRESHOLD / math.sqrt(2) / noise) if noise else 0.0
+    tables: dict[type[Table], Any] = {Keys: keys, Frame: {"bins": [fragments * FRAGMENT]}}
+    tables[Electronics] = {"noise": [noise], "quiet_bins": [1 / max(passing, 1e-30)]}
+    if muons is None:
+        primaries = rng.poisson(2 * LARGEST_ETA * densities(multiplicity, count, rng))
+        tables[Collisions] = {"time": times, "z": BEAM_LENGTH * rng.standard_normal(count), "primaries": primaries}
+    else:
+        tables[Particles] = _muons(muons, times[0])
+        primaries = np.array([len(tables[Particles]["q"])])
+    readings = fragments * len(detector.tables[Pads]["pad_row"])
+    need = BYTES_PER_PRIMARY * int(primaries.sum()) + readings * (BYTES_PER_READING + int(30 * FRAGMENT * passing))
+    check_need("Simulating this frame", need, places.place(on).memory)
+    return tables
+
+
+def frame_of(run: Run, particles: Columns, detector: Tpc, number: int) -> TimeFrame:
+    digits, bins = run.columns(LabelledDigits), int(run.event.table(Frame)["bins"][0])
+    return TimeFrame(digits, detector, bins=bins, number=int(number), truth=FrameTruth(particles, digits["particle"]))
+
+
+def simulate_frame(detector: Tpc, seed: int, on: str, **beam: Any) -> TimeFrame:
+    tables = simulation_input(detector, np.random.default_rng(seed), on=on, **beam)
+    run = simulation_chain(detector, Collisions in tables).run(Event(tables), on)
+    return frame_of(run, run.columns(Particles), detector, seed)

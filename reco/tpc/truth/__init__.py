@@ -1,0 +1,1 @@
+"""Compare a run of a TPC with truth: matching, performance, and why a particle was lost."""
