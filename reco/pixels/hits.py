@@ -4,7 +4,6 @@ Along each axis the position comes from the cluster's two ends (head and tail). 
 full, so their charges carry only fluctuations.
 """
 
-
 from reco.engine.kernel import kernel
 from reco.engine.steps import Processor
 from reco.engine.table import InOut, Out, Settings, setting
