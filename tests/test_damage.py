@@ -19,8 +19,8 @@ from hypothesis.extra.numpy import arrays
 
 import reco
 from reco.engine import archive
-from reco.io.simulated import write_event
 from reco.silicon.event import RawEvent
+from reco.silicon.reading.simulated import write_event
 
 pytestmark = [pytest.mark.filterwarnings("ignore::UserWarning"), pytest.mark.filterwarnings("error::RuntimeWarning")]
 STORED = Path(__file__).with_name("stored")

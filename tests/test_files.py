@@ -10,7 +10,7 @@ import pytest
 
 import reco
 from reco.cli import main
-from reco.io.simulated import write_event
+from reco.silicon.reading.simulated import write_event
 
 
 @pytest.fixture(scope="module")

@@ -87,13 +87,14 @@ def test_each_command_refuses_before_it_works(tmp_path, monkeypatch, capsys, com
     assert Path(name).read_bytes() == before and len(os.listdir()) == 3
 
 
-def test_a_job_may_replace_anything_on_request_but_an_input(tmp_path, monkeypatch, capsys):
+def test_a_job_may_replace_anything_on_request_but_an_input(event, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     Path("pixels.csv").write_text("ch0,ch1\n1,1\n")
     users_file(Path("out.parquet"))
     assert main("run pixels.csv --out out.parquet --overwrite".split()) == 0
     assert ak.num(ak.from_parquet("out.parquet").clusters).tolist() == [1]
-    modules = users_file(Path("modules.csv"))
+    pd.DataFrame(event.detector.modules).assign(bz=2).to_csv("modules.csv")
+    modules = Path("modules.csv").read_bytes()
     for command in ("run pixels.csv --out pixels.csv", "run pixels.csv --detector modules.csv --out modules.csv"):
         assert main([*command.split(), "--overwrite"]) == 2 and "is an input" in capsys.readouterr().err
     assert Path("modules.csv").read_bytes() == modules

@@ -12,6 +12,10 @@ LEVELS = [
     ["debug", "parallel"],
     ["kernels"],
     ["tracking"],
+    ["io.unpack"],  # from here to io.columns, a path becomes named columns, with no detector involved
+    ["io.input_table"],
+    ["io.csv_table", "io.arrays"],
+    ["io.columns"],
     ["pixels"],
     ["silicon", "tpc"],
     ["barrel", "alone", "tables"],
@@ -27,15 +31,20 @@ LEVELS = [
 LEVEL_OF = {part: level for level, parts in enumerate(LEVELS) for part in parts}
 
 
+def part_of(names):
+    """A module that has a level of its own, or else its package."""
+    return next((part for part in (".".join(names[:2]), ".".join(names[:1])) if part in LEVEL_OF), "__init__")
+
+
 def imported_parts(source):
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import):
             names = [alias.name for alias in node.names]
         else:
             names = [f"{node.module}.{alias.name}" for alias in node.names] if isinstance(node, ast.ImportFrom) else []
-        for package, part, *_ in ([*name.split("."), "__init__"] for name in names):
+        for package, *inside in (name.split(".") for name in names):
             if package == "reco":
-                yield part if part in LEVEL_OF else "__init__"
+                yield part_of(inside)
 
 
 def test_imports_point_downwards():
@@ -43,6 +52,7 @@ def test_imports_point_downwards():
     upwards = [
         (str(path), other)
         for path in PACKAGE.rglob("*.py")
+        for own in [part_of(path.relative_to(PACKAGE).with_suffix("").parts)]
         if not {"simulation", "truth", "display"} & {*path.with_suffix("").parts[-2:]}
         for own in [Path(path.relative_to(PACKAGE).parts[0]).stem]
         for other in imported_parts(path.read_text(encoding="utf-8"))

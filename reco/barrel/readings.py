@@ -13,7 +13,7 @@ from reco.engine.event import on_gpu, typed_columns
 from reco.engine.table import Columns, Table, column
 from reco.pixels.points import Points
 from reco.silicon.detector import Detector
-from reco.silicon.survey import distances
+from reco.silicon.module_search import distances
 
 FARTHEST_FROM_CHAMBER = 50.0  # mm
 STEEPEST_SLOPE = 100.0

@@ -13,19 +13,21 @@ import sys
 from pathlib import Path
 
 import reco
+from reco.barrel.detector import Barrel
 from reco.barrel.event import BarrelFrame
 from reco.cli.options import chain_for, how_to_read, one_event
 from reco.engine import places
 from reco.engine.compile import cache
 from reco.engine.errors import RecoError, about
 from reco.engine.files import refuse_foreign, refuse_inputs, whole_file
-from reco.io.barrel_file import ENDING, is_compressed_frame, write_barrel_frame
-from reco.io.detectors import read_detector
-from reco.io.origins import COMPRESSED
+from reco.io.barrel_file import ENDING, barrel_frame_path, is_barrel_with_digits, is_compressed_frame, write_barrel_frame
+from reco.io.detectors import AnyDetector, read_detector
+from reco.io.paths import COMPRESSED
 from reco.io.resources import PACKAGE, shipped
-from reco.io.simulated import refuse_foreign_event, write_event
-from reco.io.tpc_tables import is_table_of_clusters, write_clusters, write_frame
+from reco.io.tpc_tables import frame_path, is_table_of_clusters, is_table_of_digits, write_clusters, write_frame
 from reco.silicon.event import SiliconEvent
+from reco.silicon.reading.simulated import refuse_foreign_files, write_event
+from reco.tpc.detector import Tpc
 
 PACKAGES = ("numpy", "numba", "awkward", "hist", "jupyterlab", "ipywidgets", "numba-cuda", "cupy", "cupy-cuda12x", "cupy-cuda13x")
 TOUR = "01-tour.ipynb"
@@ -38,6 +40,17 @@ def compare_command(options: argparse.Namespace) -> int:
     if not comparison.identical:
         print(f"Kernels that differ on identical input: {', '.join(comparison.causes)}.")
     return 0 if comparison.identical else 1
+
+
+def refuse_foreign_event(detector: AnyDetector, folder: Path, number: int, overwrite: bool) -> None:
+    """Raise if a simulated event of this number would replace a file that is not from a simulated event."""
+    kind = "a simulated event"
+    if isinstance(detector, Barrel):
+        refuse_foreign(barrel_frame_path(folder, number), kind, is_barrel_with_digits, overwrite)
+    elif isinstance(detector, Tpc):
+        refuse_foreign(frame_path(folder, number), kind, is_table_of_digits, overwrite)
+    else:
+        refuse_foreign_files(folder, number, overwrite)
 
 
 def simulate_command(options: argparse.Namespace) -> int:

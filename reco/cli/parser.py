@@ -14,7 +14,7 @@ from reco.cli.run import run_command
 from reco.engine.chain import MATH_MODES
 from reco.engine.errors import RecoError
 from reco.io.chains import ASSOCIATION_RULES
-from reco.io.origins import COMPRESSED
+from reco.io.paths import COMPRESSED
 from reco.silicon.chains import FITS, SEEDINGS
 
 

@@ -13,8 +13,8 @@ from reco.distributed.coordinator import run_job
 from reco.distributed.job import Done, Failed, Job, Result
 from reco.engine.errors import RecoError
 from reco.engine.run import Run
+from reco.io.events import Reader
 from reco.io.output import Output
-from reco.io.request import Request
 from reco.pixels.decoding import WORD_KINDS
 from reco.qa import performance
 
@@ -55,9 +55,9 @@ def tell(result: Result) -> None:
 
 def run_command(options: argparse.Namespace) -> int:
     """The exit status is 1 if the output lacks an event."""
-    request = Request.checked(**how_to_read(options))
+    reader = Reader(**how_to_read(options))
     chain = functools.partial(reco.chain, **how_to_build(options))
-    job = Job(Output(options.out, options.overwrite), request, chain, summary, options.lanes, options.batch)
+    job = Job(Output(options.out, options.overwrite), reader, chain, summary, options.lanes, options.batch)
     report = run_job(job, options.input, options.on, options.scheduler, options.workers, tell)
     if report.failed:
         say(f"{options.out} holds {len(report.digests):,} event(s), and lacks {len(report.failed):,}.")

@@ -14,14 +14,15 @@ from reco.distributed.job_on_workers import results_from_workers
 from reco.distributed.partial_results import locked_folder, read_record
 from reco.engine.chain import Chain
 from reco.engine.errors import RecoError
-from reco.engine.files import PathLike, as_path, refuse_inputs
+from reco.engine.files import PathLike, refuse_inputs
 from reco.engine.places import Placement
 from reco.engine.progress import event_bar
 from reco.io import chains
+from reco.io.columns import ColumnNames, Units
 from reco.io.detectors import DetectorLike
-from reco.io.origins import are_paths, files_of, find_origins
+from reco.io.events import Reader
 from reco.io.output import Output
-from reco.io.request import ColumnNames, Request, Units
+from reco.io.paths import are_paths, files_of, find_inputs
 
 
 class Report(NamedTuple):
@@ -38,13 +39,12 @@ def _checked_origins(job: Job, inputs: Any) -> list[Path]:
     """Where the events are, once it is certain that the output replaces nothing that it must not."""
     if not are_paths(inputs):
         raise RecoError(f"A job reads files, and not a {type(inputs).__name__}. For events, use chain.stream and reco.write.")
-    origins = find_origins(inputs)
+    origins = find_inputs(inputs)
     output = job.output
     if output.holds_results():  # of an earlier job, which a folder or a pattern may name along with the inputs
         origins = [origin for origin in origins if os.path.realpath(origin) != os.path.realpath(output.path)] or origins
     refuse_inputs(output.path, (file for origin in origins for file in files_of(origin)))
-    if isinstance(job.request.detector, PathLike):
-        refuse_inputs(output.path, [as_path(job.request.detector)])
+    refuse_inputs(output.path, job.reader.detector_files)
     output.refuse_foreign()
     return origins
 
@@ -81,9 +81,11 @@ def run_job(
 ) -> Report:
     """tell: is called with each event's result, in the order of the input."""
     origins = _checked_origins(job, inputs)
+    job.reader = job.reader.over(origins)
     if scheduler is None and workers is None:
         results = job.results(origins, on)
     else:
+        job.reader.derive_now(origins)
         results = results_from_workers(job, origins, on, scheduler, workers)
     with locked_folder(job.output.path):
         with contextlib.closing(results), event_bar(len(origins) if len(origins) > 1 else None, progress) as bar:
@@ -137,6 +139,6 @@ def run_files(
 
     if not (isinstance(chain, Chain) or callable(chain)):
         raise RecoError(f"chain is a chain, or a function from a detector to one, and not a {type(chain).__name__}.")
-    request = Request.checked(detector, field, columns, units, cells)
-    job = Job(Output(out, overwrite), request, chain, None, lanes, batch)
+    reader = Reader(detector, field, columns, units, cells)
+    job = Job(Output(out, overwrite), reader, chain, None, lanes, batch)
     return run_job(job, inputs, on, scheduler, workers, warn_of_failure, progress)

@@ -20,10 +20,9 @@ from reco.engine.lane import Lane
 from reco.engine.places import Placement
 from reco.engine.run import Run
 from reco.engine.stream import Lanes, batches, checked_switches
-from reco.io.events import pending_in
-from reco.io.origins import files_of
+from reco.io.events import Reader
 from reco.io.output import Output
-from reco.io.request import Request
+from reco.io.paths import files_of
 from reco.io.unpack import reading
 
 CHAINS_KEPT = 4  # a table of points may bring a new detector with each event
@@ -103,14 +102,14 @@ class Job:
     def __init__(
         self,
         output: Output,
-        request: Request,
+        reader: Reader,
         chain: Chain | Callable[[Any], Chain],
         summary: Callable[[Run], str] | None,
         lanes: int | None,
         batch: int,
     ) -> None:
         self.output = output
-        self.request = request._replace(lenient=True)
+        self.reader = reader
         self.summary = summary
         self.lanes = lanes
         self.batch = checked_switches(1 if lanes is None else lanes, batch).batch
@@ -138,8 +137,8 @@ class Job:
         try:
             with within_memory("read the input"), reading(origin):
                 files = [(str(file.absolute()), file.stat().st_size, file.stat().st_mtime_ns) for file in files_of(origin)]
-                identity = (str(origin.absolute()), files, self.request._replace(last_read={}), provenance.versions())
-                for number, read in pending_in(origin, self.request):
+                identity = (str(origin.absolute()), files, self.reader, provenance.versions())
+                for number, read in self.reader.events_in(origin):
                     key = hashlib.sha256(repr((identity, count)).encode()).hexdigest()[:24]
                     yield Task(f"event {number} of {origin}", self._folder / f"{key}.npz", read)
                     count += 1

@@ -13,7 +13,7 @@ import pandas as pd
 
 from reco.engine.errors import RecoError, unknown
 from reco.engine.event import on_gpu
-from reco.io.sheet import Entry, Sheet, is_among, spelling
+from reco.io.input_table import Entry, InputTable, is_among, spelling
 from reco.io.unpack import check_size, reading
 
 ROWS_AT_ONCE = 10**6  # of a file with lists, roughly
@@ -42,8 +42,8 @@ def _as_lists(values: Any) -> Any:
     return array if array.ndim > 1 and not array.fields else None
 
 
-def _sheets(name: object, labels: Sequence[object], batches: Iterable[Mapping[int, Any]]) -> Iterator[Sheet]:
-    """One sheet; or, if some columns hold lists, one for each entry. A table without lists comes as a single batch."""
+def _tables(name: object, labels: Sequence[object], batches: Iterable[Mapping[int, Any]]) -> Iterator[InputTable]:
+    """One table; or, if some columns hold lists, one for each entry. A table without lists comes as a single batch."""
     number = 0
     for batch in batches:
         if len(lengths := {labels[k]: len(values) for k, values in batch.items()}) and len(set(lengths.values())) > 1:
@@ -53,7 +53,7 @@ def _sheets(name: object, labels: Sequence[object], batches: Iterable[Mapping[in
         rows = max(lengths.values(), default=0)
         check_size(name, rows, len(batch))
         if not lists:
-            yield Sheet(name, labels, singles)
+            yield InputTable(name, labels, singles)
         for row in range(rows if lists else 0):
             values = {k: _series(np.empty(0) if found[row] is None else found[row]) for k, found in lists.items()}
             yield Entry(f"{name}, entry {number}", labels, values, {k: found.iloc[[row]] for k, found in singles.items()}, number)
@@ -65,7 +65,7 @@ def _needed(labels: Sequence[Any], known: Collection[str]) -> dict[int, Any]:
     return {k: label for k, label in enumerate(labels) if is_among(label, spellings)}
 
 
-def object_sheets(source: Any, known: Collection[str], labels: Sequence[str] | None) -> Iterator[Sheet]:
+def object_tables(source: Any, known: Collection[str], labels: Sequence[str] | None) -> Iterator[InputTable]:
     name = f"The {type(source).__name__}"
     with reading(name.lower()):
         source = _on_host(source)
@@ -88,7 +88,7 @@ def object_sheets(source: Any, known: Collection[str], labels: Sequence[str] | N
                 raise RecoError(f"An event comes from a path or a table with named columns, not a {type(source).__name__}.")
             given, columns = array.fields, list(ak.unzip(array))
         labels = _relabelled(name, given, labels)
-        yield from _sheets(name, labels, [{k: columns[k] for k in _needed(labels, known)}])
+        yield from _tables(name, labels, [{k: columns[k] for k in _needed(labels, known)}])
 
 
 def _relabelled(name: object, given: Sequence[Any], labels: Sequence[str] | None) -> Sequence[Any]:
@@ -97,7 +97,7 @@ def _relabelled(name: object, given: Sequence[Any], labels: Sequence[str] | None
     return labels or given
 
 
-def parquet_sheets(path: Path, known: Collection[str], labels: Sequence[str] | None) -> Iterator[Sheet]:
+def parquet_tables(path: Path, known: Collection[str], labels: Sequence[str] | None) -> Iterator[InputTable]:
     from pyarrow import parquet
 
     with reading(path), path.open("rb") as handle:
@@ -114,10 +114,10 @@ def parquet_sheets(path: Path, known: Collection[str], labels: Sequence[str] | N
         else:
             check_size(path, max(values, about.num_rows), len(names))
             tables = [file.read(names)]
-        yield from _sheets(path, labels, ({k: ak.from_arrow(table[label]) for k, label in needed.items()} for table in tables))
+        yield from _tables(path, labels, ({k: ak.from_arrow(table[label]) for k, label in needed.items()} for table in tables))
 
 
-def root_sheets(path: Path, tree_name: str, known: Collection[str], labels: Sequence[str] | None) -> Iterator[Sheet]:
+def root_tables(path: Path, tree_name: str, known: Collection[str], labels: Sequence[str] | None) -> Iterator[InputTable]:
     import uproot
 
     with reading(path), path.open("rb") as handle, uproot.open(handle, array_cache=None) as file:
@@ -140,4 +140,4 @@ def root_sheets(path: Path, tree_name: str, known: Collection[str], labels: Sequ
         longest = max((ak.count(values) for values in first.values() if values.ndim > 1), default=None)
         check_size(name, entries, len(needed))
         step = max(entries, 1) if longest is None else min(max(ROWS_AT_ONCE // max(longest, 1), 1), 100)
-        yield from _sheets(name, labels, (batch(start, min(start + step, entries)) for start in range(0, max(entries, 1), step)))
+        yield from _tables(name, labels, (batch(start, min(start + step, entries)) for start in range(0, max(entries, 1), step)))

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from reco.engine.errors import RecoError
-from reco.io.sheet import Kind, Sheet, is_among, spelling
+from reco.io.input_table import InputTable, Kind, is_among, spelling
 from reco.io.unpack import check_size, reading, unpacked
 
 SEPARATORS = (";", "\t", "|", ",", " ")  # the comma comes late, since it may also be a decimal mark
@@ -30,7 +30,7 @@ def _fields(line: str, separator: str) -> list[str]:
     return []
 
 
-class CsvTable(Sheet):
+class CsvTable(InputTable):
     """The header is the line that holds most of the `known` names. A table without one is given its `labels`."""
 
     def __init__(self, path: Path, known: Collection[str], labels: Sequence[str] | None = None) -> None:

@@ -11,9 +11,8 @@ import numpy as np
 import pandas as pd
 
 from reco.engine.files import refuse_inputs, whole_file
-from reco.io import placing
-from reco.io.request import Request
-from reco.io.sheet import LENGTH, Sheet
+from reco.io.columns import POSITION_KINDS, UNIT_NAMES, UNITS_ADVICE, ColumnOptions, positions
+from reco.io.input_table import LENGTH, InputTable
 from reco.tpc.charge_map import Digits
 from reco.tpc.detector import Tpc
 from reco.tpc.event import ClusterFrame, TimeFrame, TpcEvent, TpcPoints, first_bad_digit, placed
@@ -23,7 +22,7 @@ FORMAT_VERSION = 1  # of the tables that are written here
 DIGIT_NAMES = {"sector": "sector", "row": "ch1", "pad": "pad", "time": "time", "adc": "charge"}
 
 
-def _digits(table: Sheet, detector: Tpc) -> Callable[..., TpcEvent]:
+def _digits(table: InputTable, detector: Tpc) -> Callable[..., TpcEvent]:
     table.take(dict.fromkeys([*DIGIT_NAMES.values(), "event_id"], int), ["event_id"])
     digits = {ours: table[known] for ours, known in DIGIT_NAMES.items()}
     if bad := first_bad_digit(digits, detector):
@@ -31,16 +30,16 @@ def _digits(table: Sheet, detector: Tpc) -> Callable[..., TpcEvent]:
     return lambda rows, **labels: TimeFrame({name: values[rows] for name, values in digits.items()}, detector, **labels)
 
 
-def _points(table: Sheet, detector: Tpc) -> Callable[..., TpcEvent]:
-    table.take(placing.POSITION_KINDS | {"hit_id": int, "event_id": int}, ["hit_id", "event_id"])
+def _points(table: InputTable, detector: Tpc) -> Callable[..., TpcEvent]:
+    table.take(POSITION_KINDS | {"hit_id": int, "event_id": int}, ["hit_id", "event_id"])
     if "hit_id" in table.columns:
         table.require_unique("hit_id", "event_id")
-    hits, inside = placed(xyz := placing.positions(table), detector)
+    hits, inside = placed(xyz := positions(table), detector)
     for row in np.flatnonzero(~inside)[:1]:
         cause = "Is this the event's own detector?"
-        for unit, word in placing.UNIT_NAMES.items():
+        for unit, word in UNIT_NAMES.items():
             if "x" not in table.units and placed(xyz * LENGTH[unit], detector)[1].all():
-                cause = f"The coordinates look like {word}. {placing.UNITS_ADVICE.format(unit)}"
+                cause = f"The coordinates look like {word}. {UNITS_ADVICE.format(unit)}"
         point = ", ".join(f"{value:g}" for value in xyz[row])
         raise table.error("x, y, z", row, f"the point ({point}) mm lies above no pad row. {cause}")
 
@@ -51,13 +50,13 @@ def _points(table: Sheet, detector: Tpc) -> Callable[..., TpcEvent]:
     return event
 
 
-def tpc_maker(table: Sheet, detector: Tpc, request: Request) -> Callable[..., TpcEvent]:
+def tpc_maker(table: InputTable, detector: Tpc, options: ColumnOptions) -> Callable[..., TpcEvent]:
     """What makes an event from some of the table's rows."""
-    if table.has(*DIGIT_NAMES.values()) and request.cells:
+    if table.has(*DIGIT_NAMES.values()) and options.cells:
         return _digits(table, detector)
     if table.has(*"xyz"):
         return _points(table, detector)
-    wanted = DIGIT_NAMES if request.cells and (table.has("sector") or table.has("pad")) else dict(zip("xyz", "xyz", strict=True))
+    wanted = DIGIT_NAMES if options.cells and (table.has("sector") or table.has("pad")) else dict(zip("xyz", "xyz", strict=True))
     advice = "A TPC's points need x, y and z, and its digits sector, row, pad, time and adc."
     raise table.lacks([ours for ours, known in wanted.items() if not table.has(known)], advice)
 

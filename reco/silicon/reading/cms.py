@@ -36,7 +36,7 @@ def _chips_on_modules(position: np.ndarray, turned: np.ndarray) -> tuple[np.ndar
     return np.where(is_turned, MODULE_CHANNELS - 1 - corner, corner), np.where(is_turned, -step, step)
 
 
-def read_dump(path: Path) -> RawEvent:
+def read_dump(path: Path, number: int) -> RawEvent:
     content = unpacked(path)
     header = np.frombuffer(content.ljust(HEADER.itemsize, b"\0"), HEADER, 1)[0]
     count = int(header["words"])
@@ -62,4 +62,4 @@ def read_dump(path: Path) -> RawEvent:
         "gain": np.ones(MAP_ROWS),
     }
     channels = np.tile(MODULE_CHANNELS, (MODULES, 1))
-    return RawEvent({"word": words, "board": boards}, BareModules("CMS pixels", channels, cabling), sources=[path])
+    return RawEvent({"word": words, "board": boards}, BareModules("CMS pixels", channels, cabling), number=number, sources=[path])

@@ -15,6 +15,9 @@ from reco.io.unpack import check_size
 
 LENGTH = {"mm": 1.0, "cm": 10.0, "m": 1000.0, "um": 1e-3, "µm": 1e-3, "μm": 1e-3}
 MOMENTUM = {"gev": 1.0, "gev/c": 1.0, "mev": 1e-3, "mev/c": 1e-3}
+TIME = {"ns": 1.0, "ps": 1e-3, "us": 1e3, "µs": 1e3, "μs": 1e3, "ms": 1e6, "s": 1e9}
+FIELD = {"t": 1.0, "tesla": 1.0, "mt": 1e-3, "kg": 0.1, "kgauss": 0.1, "g": 1e-4, "gauss": 1e-4}
+MATERIAL = {"x0": 1.0, "x/x0": 1.0, "radiation lengths": 1.0, "%": 0.01, "% x0": 0.01, "%x0": 0.01}
 Kind = type | Mapping[str, float]  # int, float, or a quantity's units with their sizes in ours
 WITH_UNIT = re.compile(r"(.+?)(?:\s*[\[(]([^\[(]*)[\])]|(?:[_ ]in)?[\s_/]+(mm|cm|m|[uµμ]m|[gm]ev))", re.IGNORECASE)
 
@@ -36,7 +39,7 @@ def is_among(label: object, spellings: Collection[str]) -> bool:
     return spelling(label) in spellings or name_and_unit(label)[0] in spellings
 
 
-class Sheet:
+class InputTable:
     """`values` has a pandas series for each of `labels` that may be asked for. `take` puts NumPy arrays in `columns`."""
 
     def __init__(self, name: object, labels: Sequence[object], values: Any) -> None:
@@ -46,7 +49,7 @@ class Sheet:
         self._renamed: dict[str, str | None] = {}
         self._given_units: str | Mapping[str, str] = {}
 
-    def call(self, names: Mapping[str, str | None], units: str | Mapping[str, str] | None = None) -> Self:
+    def rename(self, names: Mapping[str, str | None], units: str | Mapping[str, str] | None = None) -> Self:
         """Say what the table calls our columns, or None for one to ignore, and the unit of all lengths or of some columns."""
         self._renamed |= names
         self._given_units = units or self._given_units
@@ -81,6 +84,8 @@ class Sheet:
             if position is not None:
                 kind = wanted[name]
                 self.columns[name] = self._numbers(name, position, kind is int)
+                if kind is int:
+                    self._require_a_count(name, position)
                 if not isinstance(kind, type):
                     with np.errstate(over="ignore"):
                         self.columns[name] = self.columns[name] * self._scale(name, position, kind)
@@ -104,6 +109,13 @@ class Sheet:
     def require_unique(self, column: str, *within: str) -> None:
         keys = pd.DataFrame({name: self[name] for name in (column, *within) if name in self.columns})
         self.require(column, ~keys.duplicated().to_numpy(), f"an earlier row has the {column} {{}} too")
+
+    def _require_a_count(self, name: str, position: int) -> None:
+        """Channels and time bins are counted. A column such as "time [ns]" holds something else."""
+        label = self.labels[position]
+        unit = name_and_unit(label)[1]
+        if unit in LENGTH | TIME and self._renamed.get(name) != label:
+            raise RecoError(f"{self.name}, column {label}: it must count channels, frames or time bins, and it holds {unit}.")
 
     def _scale(self, name: str, position: int, units: Mapping[str, float]) -> float:
         label, given = self.labels[position], self._given_units
@@ -147,7 +159,7 @@ class Sheet:
         return numbers.astype(np.int64) if whole else numbers
 
 
-class Entry(Sheet):
+class Entry(InputTable):
     """One row of a table whose cells are lists: an event, as ROOT trees hold them. `singles` has its other cells."""
 
     def __init__(
@@ -160,5 +172,5 @@ class Entry(Sheet):
         super().__init__(name, labels, {**lists, **{k: value.repeat(rows) for k, value in singles.items()}})
         self.number, self.singles = (
             number,
-            Sheet(name, [label if k in singles else "" for k, label in enumerate(labels)], singles),
+            InputTable(name, [label if k in singles else "" for k, label in enumerate(labels)], singles),
         )
