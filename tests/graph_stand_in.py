@@ -67,13 +67,13 @@ class StandIn(Cpu):
         self.memory, self.guarded, self.capturing, self.replays = DirtyMemory(self.name), self, threading.Lock(), 0
         self.programs = Programs()
 
-    def in_lane(self, switches):
+    def in_lane(self, options):
         return contextlib.nullcontext(Queue(self))
 
     def prepare(self, kernels, math):
         super().prepare(map(unbatched, kernels), math)
 
-    def enqueue(self, kernel, math, rows, words, batch, alone):
+    def enqueue(self, kernel, math, rows, words, batch, exclusive):
         program = CPU_PROGRAMS["cpu"].get(unbatched(kernel), math)
         flags = np.array(per_event_words(kernel)) if kernel.per_event else 0
 
@@ -93,9 +93,9 @@ class StandIn(Cpu):
 
         self.nodes.append((node, batch))
 
-    def enqueue_clearing(self, most_bytes, jobs, slab, address, batch):
+    def enqueue_clearing(self, most_bytes, clear_ops, slab, address, batch):
         def node(shift):
-            for column, rows, capacity, row_bytes, pattern in at(address, 5 * jobs).reshape(-1, 5).tolist():
+            for column, rows, capacity, row_bytes, pattern in at(address, 5 * clear_ops).reshape(-1, 5).tolist():
                 if (rows := capacity if rows < 0 else at(slab + shift + rows)[0]) > capacity:
                     at(slab + shift)[0] = 1
                 else:

@@ -154,7 +154,7 @@ def test_generated_kernels_are_ordinary_kernels(tmp_path):
     assert "bucket = bin_of(i, numbers, bins)" in SORT[0].source and SORT[0].helpers() == [bin_of]
     assert not SORT[0].built_in and reco.check(ALL, event).ok
     run = ALL.start(event, "cpu").until("fill")
-    assert run.replay(0, "count").touches.source.str.contains("bin_tickets.bucket").any()
+    assert run.replay(0, "count").accesses.source.str.contains("bin_tickets.bucket").any()
     run.save(tmp_path / "half.reco")
     travelled = pickle.loads(cloudpickle.dumps(ALL))
     assert travelled.run(event, "cpu").digest() == run.finish().digest()

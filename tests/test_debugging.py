@@ -191,12 +191,12 @@ def test_a_replaced_kernel_that_leaves_garbage_cannot_crash_the_built_in_ones(ch
 
 def test_replay_lists_reads_and_writes_and_changes_nothing(on):
     run = chain_of(toy.scale, toy.add_one).start(numbers([1, 5]), on).finish()
-    touches = run.replay(1).touches
-    assert touches[["action", "column", "row", "value"]].values.tolist() == [
+    accesses = run.replay(1).accesses
+    assert accesses[["action", "column", "row", "value"]].values.tolist() == [
         ["read", "results.y", 1, 10],
         ["write", "results.y", 1, 11],
     ]
-    assert touches.source[0] == "results.y[i] += 1.0" and run["results"].y.tolist() == [3, 11]
+    assert accesses.source[0] == "results.y[i] += 1.0" and run["results"].y.tolist() == [3, 11]
 
 
 def test_pdb_works_in_a_replayed_thread(monkeypatch, capsys):

@@ -76,7 +76,7 @@ def test_groups_may_overlap_and_out_applies_to_each_member(on):
 def test_the_debugging_tools_see_a_groups_members():
     run = chain_of(scale).start(numbers([1, 5]), "cpu").finish()
     step = run.chain.steps[0]
-    assert run.replay(1).touches.column.tolist() == ["work.source.numbers.x", "work.results.y"]
+    assert run.replay(1).accesses.column.tolist() == ["work.source.numbers.x", "work.results.y"]
     assert writer_of(step, run.store, "results", 1) == 1
     inquiry = Inquiry(run, step)
     assert inquiry.ask(scaled, 1) == 10

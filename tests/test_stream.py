@@ -56,7 +56,7 @@ def test_every_switch_leaves_each_event_its_digest(graphs, switches, events, dig
     assert [run.digest() for run in chain.stream(events, graphs, **switches)] == digests
     again = list(chain.stream(events, graphs, **switches))
     assert [run.digest() for run in again] == digests
-    assert {run.replayed is not None for run in again} == {"lanes" in switches or "batch" in switches}
+    assert {run.graph_result is not None for run in again} == {"lanes" in switches or "batch" in switches}
 
 
 def test_lanes_share_host_and_device(device, events, digests, pixel_chain):
@@ -206,4 +206,4 @@ def test_staging_in_threads_and_pinned_events_change_nothing(graphs, batch, even
     for given in (events, events, pinned):
         runs = list(pixel_chain.stream(given, graphs, lanes=1, batch=batch))
         assert [run.digest() for run in runs] == digests
-    assert all(run.replayed for run in runs)
+    assert all(run.graph_result for run in runs)

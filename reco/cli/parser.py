@@ -11,7 +11,7 @@ from reco.cli import commands as actions
 from reco.cli.bench import bench_command
 from reco.cli.options import multiplicity, names, placement, positive, setting, units
 from reco.cli.run import run_command
-from reco.engine.chain import MATH_MODES
+from reco.engine.definition import MATH_MODES
 from reco.engine.errors import RecoError
 from reco.io.chains import ASSOCIATION_RULES
 from reco.io.paths import COMPRESSED

@@ -73,7 +73,7 @@ def _wrong(task: Exercise, run: Run, how: str) -> Result | None:
             shown = rows[:ROWS_SHOWN]
             columns = {"row": shown, "expected": expected[shown].astype(found.dtype).tolist(), "yours": found[shown].tolist()}
             evidence = {"The first of them:": pd.DataFrame(columns)}
-            if run.store.rows(step.threads) == len(found) and len(touches := run.replay(int(rows[0])).touches):
+            if run.store.rows(step.threads) == len(found) and len(touches := run.replay(int(rows[0])).accesses):
                 evidence[f"What thread {rows[0]} does:"] = touches.drop(columns="line").head(TOUCHES_SHOWN)
             return Result(task.name, False, f"{len(rows):,} of {len(found):,} rows of {table}.{name} are wrong {how}.", evidence)
     return None

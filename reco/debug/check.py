@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reco.debug.differences import differences
-from reco.debug.replay import Touch, Watcher
+from reco.debug.replay import MemoryAccess, Watcher
 from reco.engine import places
 from reco.engine.chain import Chain
 from reco.engine.compile.diagnose import quoted_line
@@ -37,7 +37,8 @@ class Problem(NamedTuple):
     where: str = ""  # file, line and source
 
     def __repr__(self) -> str:
-        return f"[{self.kind}] {self.kernel}: {self.message}" + f"\n    {self.where}" * bool(self.where)
+        text = f"[{self.kind}] {self.kernel}: {self.message}"
+        return f"{text}\n    {self.where}" if self.where else text
 
 
 class Report(NamedTuple):
@@ -60,43 +61,44 @@ class Tracer:
 
     def __init__(self, step: Step) -> None:
         pairs = zip(step.kernel.parameters, step.arguments, strict=True)
-        self.shared = {p.name for p, argument in pairs if argument.after and not p.table.table_unordered}
-        self.earlier: dict[tuple, dict[str, Touch]] = {}  # for each entry, a read, a write and an atomic
-        self.unwritten: dict[tuple[str, int], Touch] = {}
-        self.races: dict[str, tuple[Touch, Touch]] = {}
-        self.suspects: dict[str, Touch] = {}  # the line to show if a column proves to depend on thread order
+        self.written_tables = {p.name for p, argument in pairs if argument.after and not p.table.table_unordered}
+        self.earlier: dict[tuple, dict[str, MemoryAccess]] = {}  # for each entry, a read, a write and an atomic
+        self.unwritten: dict[tuple[str, int], MemoryAccess] = {}
+        self.races: dict[str, tuple[MemoryAccess, MemoryAccess]] = {}
+        self.suspects: dict[str, MemoryAccess] = {}  # the line to show if a column proves to depend on thread order
 
-    def __call__(self, touch: Touch) -> None:
-        if touch.unwritten:
-            self.unwritten.setdefault((touch.file, touch.line), touch)
-        in_block = touch.column.startswith("shared") and "." not in touch.column
-        if not in_block and touch.column.rpartition(".")[0] not in self.shared:
+    def __call__(self, access: MemoryAccess) -> None:
+        if access.unwritten:
+            self.unwritten.setdefault((access.file, access.line), access)
+        is_shared_memory = not access.table and access.column.startswith("shared")
+        if not is_shared_memory and access.table not in self.written_tables:
             return
-        earlier = self.earlier.setdefault((touch.column, touch.index, in_block and touch.thread), {})
-        kind = touch.action.partition("_")[0]
+        block = access.thread if is_shared_memory else None  # each block has its own shared memory
+        earlier = self.earlier.setdefault((access.column, access.index, block), {})
+        kind = access.action.partition("_")[0]
         for other_kind, other in earlier.items():
-            if _unordered(other, touch):
-                if kind != other_kind or (kind == "write" and other.value != touch.value):
-                    self.races.setdefault(touch.column, (other, touch))
-                if touch.action in ("atomic_add", "atomic_cas"):
-                    self.suspects.setdefault("atomic", touch)
+            if _unordered(other, access):
+                if kind != other_kind or (kind == "write" and other.value != access.value):
+                    self.races.setdefault(access.column, (other, access))
+                if access.action in ("atomic_add", "atomic_cas"):
+                    self.suspects.setdefault("atomic", access)
         if kind != "read":
-            self.suspects.setdefault(touch.column, touch)
-        if kind == "write" or kind not in earlier or not _unordered(earlier[kind], touch):
-            earlier[kind] = touch
+            self.suspects.setdefault(access.column, access)
+        if kind == "write" or kind not in earlier or not _unordered(earlier[kind], access):
+            earlier[kind] = access
 
 
-def _unordered(one: Touch, other: Touch) -> bool:
+def _unordered(one: MemoryAccess, other: MemoryAccess) -> bool:
     """Whether either may happen first: in two rows' threads, or in one block with no barrier in between."""
-    return one.thread != other.thread or (one.lane != other.lane and one.phase == other.phase)
+    return one.thread != other.thread or (one.thread_in_block != other.thread_in_block and one.barriers == other.barriers)
 
 
-def _who(touch: Touch, step: Step) -> str:
-    return f"thread {touch.lane} of block {touch.thread}" if step.kernel.block_threads else f"thread {touch.thread}"
+def _who(access: MemoryAccess, step: Step) -> str:
+    return f"thread {access.thread_in_block} of block {access.thread}" if step.kernel.block_threads else f"thread {access.thread}"
 
 
-def _where(touch: Touch | None) -> str:
-    return quoted_line(touch.file, touch.line) if touch else ""
+def _where(access: MemoryAccess | None) -> str:
+    return quoted_line(access.file, access.line) if access else ""
 
 
 def arithmetic_problems(kernel: Kernel) -> Iterator[Problem]:
@@ -104,49 +106,57 @@ def arithmetic_problems(kernel: Kernel) -> Iterator[Problem]:
     from reco.engine.places import cpu
 
     for found in cpu_compiler.expressions(kernel, cpu.CPU_PROGRAMS["emulated"].key(kernel, "exact")):
-        where, name = quoted_line(found.file, found.line), getattr(found.called, "__name__", "")
+        where = quoted_line(found.file, found.line)
+        name = getattr(found.called, "__name__", "")
         if found.type == "float64" and "float64" not in found.argument_types:
             advice = "Mixing integers with floats makes one: write 2.0 * x, or float(n)."
             yield Problem("float64", kernel.name, f"this computes a float64, which is slow on a GPU. {advice}", where)
         library = isinstance(found.called, np.ufunc) or getattr(math, name, None) is found.called
         power = found.called in (pow, operator.pow, operator.ipow) and found.argument_types[1] != "Literal[int](2)"
-        if found.type.startswith("float") and name and (power or library and name not in EXACT_LIBRARY):
+        if found.type.startswith("float") and name and (power or (library and name not in EXACT_LIBRARY)):
             advice = "Multiply instead." if power else "reco.kernels has versions that do not."
             yield Problem("library maths", kernel.name, f"{name} differs between CPU and GPU in its last bits. {advice}", where)
 
 
 class Checker:
     def __init__(self, run: Run, seconds: float) -> None:
-        self.run, self.seconds = run, seconds
+        self.run = run
+        self.seconds = seconds
         self.unwritten: dict[tuple[Version, str], np.ndarray] = {}
         self.traced: dict[str, tuple[int, int]] = {}
 
-    def _again(self, step: Step, place: Any) -> dict[Version, Columns]:
+    def _run_again(self, step: Step, place: Any) -> dict[Version, Columns]:
         return {version: buffer.live() for version, buffer in launch(step, self.run.store, place, "exact").written.items()}
 
     def _threads(self, step: Step) -> Iterable[int]:
-        threads, deadline, done = self.run.store.rows(step.threads), time.perf_counter() + self.seconds, 0
+        """Runs of neighbouring threads, in a random order, until the time is up."""
+        threads = self.run.store.rows(step.threads)
+        deadline = time.perf_counter() + self.seconds
         together = 1 if step.kernel.block_threads else NEIGHBOURS
-        for group in np.random.default_rng(0).permutation(-(-threads // together)).tolist():
-            yield from (some := range(group * together, min(threads, (group + 1) * together)))
-            if (done := done + len(some)) < threads and time.perf_counter() > deadline:
+        done = 0
+        for first in (together * np.random.default_rng(0).permutation(-(-threads // together))).tolist():
+            neighbours = range(first, min(first + together, threads))
+            yield from neighbours
+            done += len(neighbours)
+            if time.perf_counter() > deadline:
                 break
         self.traced[step.name] = done, threads
 
     def left_unwritten(self, step: Step) -> Iterator[Problem]:
-        """What still holds the poison, under two different poisons."""
+        """Fresh memory is filled with a byte, the poison. A value is unwritten if it stays so under two different poisons."""
         from reco.engine.places.cpu import Emulated
 
         place = Emulated(None)
         place.poison = OTHER_POISON
-        for version, columns in self._again(step, place).items():
+        for version, columns in self._run_again(step, place).items():
             for name, values in columns.items():
                 masks = [
                     (copy.view(np.uint8).reshape(*values.shape, values.itemsize) == byte).all(axis=-1)
                     for copy, byte in ((values, OTHER_POISON), (self.run.store.on_host(version)[name], POISON_BYTE))
                     if copy.shape == values.shape
                 ]
-                if (mask := np.logical_and.reduce(masks)).any() and not version.table.table_cleared:
+                mask = np.logical_and.reduce(masks)
+                if mask.any() and not version.table.table_cleared:
                     self.unwritten[version, name] = mask
                     rows = f"{mask.sum():,} value(s) of {version.name}.{name} unwritten, first in row {mask.nonzero()[0][0]}"
                     yield Problem("unwritten memory", step.name, f"it leaves {rows}, though the table says cleared=False.")
@@ -156,17 +166,20 @@ class Checker:
         yield from self.left_unwritten(step)
         tracer = Tracer(step)
         Watcher(step, self.run.store, tracer, self.unwritten).run_rows(self._threads(step))
-        for touch in tracer.unwritten.values():
-            message = f"{_who(touch, step)} reads {touch.column}[{touch.index}], which nothing has written."
-            yield Problem("unwritten memory", step.name, message, _where(touch))
+        for access in tracer.unwritten.values():
+            message = f"{_who(access, step)} reads {access.column}[{access.index}], which nothing has written."
+            yield Problem("unwritten memory", step.name, message, _where(access))
         for one, other in tracer.races.values():
             rivals = f"{_who(one, step)} ({one.action}) and {_who(other, step)} ({other.action})"
             message = f"a race: {rivals} both use {one.column}[{one.index}]."
             yield Problem("thread order", step.name, message, _where(other if other.action == "write" else one))
-        if tracer.races:
-            return
+        if not tracer.races:
+            yield from self.order_dependence(step, tracer)
+
+    def order_dependence(self, step: Step, tracer: Tracer) -> Iterator[Problem]:
+        """The first column that changes when the threads run in another order."""
         for order in OTHER_ORDERS:
-            for version, columns in self._again(step, places.place(order)).items():
+            for version, columns in self._run_again(step, places.place(order)).items():
                 for found in differences(step.name, version.table, self.run.store.on_host(version), columns)[:1]:
                     name = next(p.name for p, a in zip(step.kernel.parameters, step.arguments, strict=True) if a.after is version)
                     suspect = tracer.suspects.get(f"{name}.{found.column}")
@@ -187,7 +200,8 @@ def check(chain: Chain, event: Event, kernels: str | Iterable[str] | None = None
     own = [step for step in chain.steps if not step.kernel.built_in]
     wanted = {step for name in names for step in chain.find(name)} if names is not None else set(own or chain.steps)
     run = chain.with_settings(math="exact").start(event, "emulated")
-    checker, problems = Checker(run, seconds if own or names else seconds / 10), list[Problem]()
+    checker = Checker(run, seconds if own or names else seconds / 10)
+    problems: list[Problem] = []
     for step in chain.steps[: max((step.index + 1 for step in wanted), default=0)]:
         try:
             run.step()

@@ -1,9 +1,9 @@
-"""Run two placements or maths modes in lockstep, and find where they part and which kernel is to blame."""
+"""Run two placements or maths modes in lockstep, and find where they first differ and which kernel is to blame."""
 
 from __future__ import annotations
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,13 +29,16 @@ class Finding(NamedTuple):
     @property
     def kind(self) -> str | None:
         """The gravest kind of difference, the kernel's own if it has any."""
-        kinds = [difference.kind for difference in self.own or self.differences] + [ORDER] * self.reordered
+        kinds = [difference.kind for difference in self.own or self.differences]
+        if self.reordered:
+            kinds.append(ORDER)
         return max(kinds, key=KINDS.index, default=None)
 
 
 class Comparison:
     def __init__(self, left: Run, right: Run) -> None:
-        self.left, self.right = left, right
+        self.left = left
+        self.right = right
         self._differences: dict[Version, list[Difference]] = {}
         self._reordered: set[Version] = set()
         for run in (left, right):
@@ -44,7 +47,8 @@ class Comparison:
             left.step()
             right.step()
             for version, other_version in self._counterparts(step.writes, other_step.writes):
-                one, other = left.store.on_host(version), right.store.on_host(other_version)
+                one = left.store.on_host(version)
+                other = right.store.on_host(other_version)
                 self._differences[version] = differences(step.name, version.table, one, other)
                 if version.table.table_unordered and not self._differences[version] and not same_bits(one, other):
                     self._reordered.add(version)
@@ -83,13 +87,14 @@ class Comparison:
 
     @functools.cached_property
     def findings(self) -> list[Finding]:
-        """Every table that a kernel wrote. Once the sides have parted, each kernel is run again on identical input."""
-        found, parted = [], False
+        """Every table that a kernel wrote. Once the sides differ, each kernel is run again on identical input."""
+        found = []
+        have_diverged = False
         for step in self.left.chain.steps:
             compared = [version for version in step.writes if version in self._differences]
-            own = self._on_identical_input(step) if parted else self._differences
+            own = self._on_identical_input(step) if have_diverged else self._differences
             found += [Finding(step.name, v.name, self._differences[v], own.get(v, []), v in self._reordered) for v in compared]
-            parted = parted or any(self._differences[version] for version in compared)
+            have_diverged = have_diverged or any(self._differences[version] for version in compared)
         return found
 
     @property
@@ -98,7 +103,8 @@ class Comparison:
         return list(dict.fromkeys(finding.kernel for finding in self.findings if finding.own))
 
     def _on_identical_input(self, step: Step) -> dict[Version, list[Difference]]:
-        other, place = self.right.chain.steps[step.index], self.right.places[step.index]
+        other = self.right.chain.steps[step.index]
+        place = self.right.places[step.index]
         store = self.left.store.lent_to(step, other, self.right.store)
         written = launch(other, store, place, self.right.chain.math).written
         own = {}
@@ -120,8 +126,10 @@ class Comparison:
     def summary(self) -> list[str]:
         if self.identical:
             return [f"Identical after each of {len(self.left.chain.steps)} kernels. Digest {self.left.digest()}."]
-        moved = f"Clusters assigned to different tracks: {len(self.moved_clusters):,} ({100 * self.moved_share:.3g}%)."
-        return [f"First difference: {self.first}."] + [moved] * bool(self.left.chain.labels)
+        lines = [f"First difference: {self.first}."]
+        if self.left.chain.labels:
+            lines.append(f"Clusters assigned to different tracks: {len(self.moved_clusters):,} ({100 * self.moved_share:.3g}%).")
+        return lines
 
     def __repr__(self) -> str:
         return "\n".join(["Left:  {}\nRight: {}".format(*self.sides), *self.summary])
@@ -141,10 +149,10 @@ def compare(
     math: a mode for both sides, or a pair such as ("exact", "fast"); by default the chain's.
     right_chain: a variant for the right side, with other settings or with kernels replaced.
     """
-    chains = chain, right_chain or chain
-    if len(chains[0].steps) != len(chains[1].steps):
+    right_chain = right_chain or chain
+    if len(chain.steps) != len(right_chain.steps):
         raise RecoError("Two chains can only be compared step for step, so they need equally many kernels.")
-    modes = math if isinstance(math, tuple | list) and len(math) == 2 else (math, math)
-    return Comparison(
-        *(one.with_settings(math=mode).start(event, on) for one, mode, on in zip(chains, modes, (left, right), strict=True))
-    )  # type: ignore[arg-type]
+    modes: Any = math if isinstance(math, tuple | list) and len(math) == 2 else (math, math)
+    left_run = chain.with_settings(math=modes[0]).start(event, left)
+    right_run = right_chain.with_settings(math=modes[1]).start(event, right)
+    return Comparison(left_run, right_run)

@@ -36,7 +36,8 @@ class Threshold:
     __array_ufunc__ = None  # makes NumPy's numbers leave the comparison to us
 
     def __init__(self, cut: Cut, seen: list[Cut]) -> None:
-        self.cut, self.seen = cut, seen
+        self.cut = cut
+        self.seen = seen
 
     def __float__(self) -> float:
         return float(self.cut.threshold)
@@ -53,9 +54,10 @@ def _define(name: str, compares: bool = False, reflected: bool = False) -> None:
         other = other.cut.threshold if isinstance(other, Threshold) else other
         if compares:
             self.seen.append(self.cut._replace(value=float(other), threshold=float(self.cut.threshold)))
-        return getattr(operator, name)(*((other, self.cut.threshold) if reflected else (self.cut.threshold, other)))
+        operation = getattr(operator, name)
+        return operation(other, self.cut.threshold) if reflected else operation(self.cut.threshold, other)
 
-    setattr(Threshold, f"__{'r' * reflected}{name}__", method)
+    setattr(Threshold, f"__r{name}__" if reflected else f"__{name}__", method)
 
 
 for _name in ("lt", "le", "gt", "ge"):
@@ -122,13 +124,20 @@ class Inquiry:
             return bool(self.ask(test, *arguments))
 
         try:
-            for threshold, cut in cuts.items() if passes(None, 0) else ():
-                if not passes(threshold, tight := float(cut.threshold)):
-                    loose = LOOSEST[kinds[threshold]]
-                    for _ in range(HALVINGS):
-                        middle = (tight + loose) / 2
-                        tight, loose = (tight, middle) if passes(threshold, middle) else (middle, loose)
-                    return cut._replace(value=loose, threshold=float(cut.threshold))
+            if not passes(None, 0):  # even with every cut at its loosest
+                return None
+            for threshold, cut in cuts.items():
+                tight = float(cut.threshold)
+                if passes(threshold, tight):
+                    continue
+                loose = LOOSEST[kinds[threshold]]
+                for _ in range(HALVINGS):
+                    middle = (tight + loose) / 2
+                    if passes(threshold, middle):
+                        loose = middle
+                    else:
+                        tight = middle
+                return cut._replace(value=loose, threshold=float(cut.threshold))
             return None
         finally:
             for threshold, cut in cuts.items():

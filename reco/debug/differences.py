@@ -41,12 +41,15 @@ class Difference:
 
     @property
     def detail(self) -> str:
-        shown = ", ".join(map(str, self.rows[:5])) + ", ..." * (len(self.rows) > 5)
+        shown = ", ".join(map(str, self.rows[:5]))
+        if len(self.rows) > 5:
+            shown += ", ..."
         text = f"column {self.column}: {len(self.rows):,} of {max(self.lengths):,} rows ({shown})"
         if self.lengths[0] != self.lengths[1]:
             text += ", with {:,} rows against {:,}".format(*self.lengths)
         if self.ulps is not None and len(self.ulps):
-            text += f", by up to {self.max_ulps:,} ULP{'s' * (self.max_ulps != 1)}"
+            unit = "ULP" if self.max_ulps == 1 else "ULPs"
+            text += f", by up to {self.max_ulps:,} {unit}"
         return text
 
 
@@ -58,11 +61,10 @@ def ulp_distance(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 def differences(kernel: str, table: type[Table], left: Columns, right: Columns) -> list[Difference]:
-    """None if the table is the same in canonical form."""
+    """One for each column that differs, once both sides are in canonical form."""
     if same_bits(left, right):
         return []
-    left, right = table.canonical(left), table.canonical(right)
-    return list(_by_column(kernel, table, left, right))
+    return list(_by_column(kernel, table, table.canonical(left), table.canonical(right)))
 
 
 def same_bits(left: Columns, right: Columns) -> bool:
@@ -73,7 +75,8 @@ def _by_column(kernel: str, table: type[Table], left: Columns, right: Columns) -
     reordered = None
     for name in left:
         lengths = len(left[name]), len(right[name])
-        one, other = left[name][: min(lengths)], right[name][: min(lengths)]
+        one = left[name][: min(lengths)]
+        other = right[name][: min(lengths)]
         rows = np.flatnonzero(flat_rows(canonical_bits(one) != canonical_bits(other)).any(axis=1))
         if not len(rows) and lengths[0] == lengths[1]:
             continue

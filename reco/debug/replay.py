@@ -29,8 +29,10 @@ from reco.engine.store import Store
 APPEND_ROOM = 1 << 16  # rows
 
 
-class Touch(NamedTuple):
-    thread: int
+class MemoryAccess(NamedTuple):
+    """One read or write of one value."""
+
+    thread: int  # in a block kernel, the block
     action: str  # read, write, or an atomic's name
     column: str
     index: Any
@@ -38,8 +40,13 @@ class Touch(NamedTuple):
     unwritten: bool  # a read of memory that nothing has written
     file: str
     line: int
-    lane: int  # in a block kernel, `thread` is the block and this the thread in it
-    phase: int  # how many barriers that block has passed
+    thread_in_block: int
+    barriers: int  # how many the block has passed
+
+    @property
+    def table(self) -> str:
+        """The name of the kernel's parameter. It is empty for local and shared arrays."""
+        return self.column.rpartition(".")[0]
 
 
 class Watcher(Block):
@@ -49,21 +56,23 @@ class Watcher(Block):
         self,
         step: Step,
         store: Store,
-        note: Callable[[Touch], None],
+        note: Callable[[MemoryAccess], None],
         unwritten: Mapping[tuple[Version, str], np.ndarray] | None = None,
     ) -> None:
         if step.kernel.only_on:
             raise RecoError(f"{step.name} works on whole arrays, so it has no threads to replay.")
         super().__init__()
-        self.step, self.note = step, note
-        room = {argument.version: APPEND_ROOM for argument in step.arguments if argument.appends}
-        buffers = buffers_for(step, store.seen_from_host(step.reads), places.place("python"), room)
+        self.step = step
+        self.note = note
+        unwritten = unwritten or {}
+        capacities = {argument.version: APPEND_ROOM for argument in step.arguments if argument.appends}
+        buffers = buffers_for(step, store.seen_from_host(step.reads), places.place("python"), capacities)
         self.tables = []
         for parameter, argument, buffer in zip(step.kernel.parameters, step.arguments, buffers, strict=True):
             missing = {}
             for name, values in buffer.columns.items():
-                if argument.before and (argument.before, name) in (unwritten or {}):
-                    missing[f"{parameter.name}.{name}"] = (unwritten or {})[argument.before, name].copy()
+                if argument.before and (argument.before, name) in unwritten:
+                    missing[f"{parameter.name}.{name}"] = unwritten[argument.before, name].copy()
                 elif not argument.before and not parameter.table.table_cleared:
                     missing[f"{parameter.name}.{name}"] = np.ones(values.shape, bool)
             self.tables.append(TableView(parameter, buffer, functools.partial(WatchedArray, watcher=self, missing=missing)))
@@ -79,7 +88,8 @@ class Watcher(Block):
 class WatchedArray(primitives.Array):
     def __init__(self, name: str, values: np.ndarray, writable: bool, watcher: Watcher, missing: dict[str, np.ndarray]) -> None:
         super().__init__(name, values, writable)
-        self.watcher, self.missing = watcher, missing.get(name)
+        self.watcher = watcher
+        self.missing = missing.get(name)  # true for each value that nothing has written yet
 
     def __getitem__(self, index: Any) -> Any:
         value = super().__getitem__(index)
@@ -95,32 +105,38 @@ class WatchedArray(primitives.Array):
     def _note(self, action: str, index: Any, value: Any, unwritten: bool) -> None:
         frame: Any = sys._getframe(2)
         if is_engine_code(frame.f_code.co_filename) and frame.f_code.co_name.startswith("atomic_"):
-            action, frame = frame.f_code.co_name + " (old value)" * (action == "read"), frame.f_back
-        if (watcher := self.watcher).row >= 0:
-            where = frame.f_code.co_filename, frame.f_lineno
-            watcher.note(Touch(watcher.row, action, self.name, index, value, unwritten, *where, watcher.thread, watcher.phase))
+            atomic = frame.f_code.co_name
+            action = f"{atomic} (old value)" if action == "read" else atomic
+            frame = frame.f_back
+        watcher = self.watcher
+        if watcher.row >= 0:  # settings are read once, before any thread runs
+            where = (frame.f_code.co_filename, frame.f_lineno)
+            watcher.note(
+                MemoryAccess(watcher.row, action, self.name, index, value, unwritten, *where, watcher.thread, watcher.barriers)
+            )
 
 
 class Trace(NamedTuple):
-    """What one thread did. A thread that failed has its `error` after the touches that led there."""
+    """What one thread did. A thread that failed has its `error` after the accesses that led there."""
 
     kernel: str
     thread: int
-    touches: pd.DataFrame
+    accesses: pd.DataFrame
     error: str | None
 
     def __repr__(self) -> str:
-        table = self.touches.to_string(max_rows=40, max_colwidth=70) if len(self.touches) else "It touched no table."
-        return f"Thread {self.thread} of {self.kernel}\n{table}" + f"\n{self.error}" * bool(self.error)
+        table = self.accesses.to_string(max_rows=40, max_colwidth=70) if len(self.accesses) else "It touched no table."
+        text = f"Thread {self.thread} of {self.kernel}\n{table}"
+        return f"{text}\n{self.error}" if self.error else text
 
     def _repr_html_(self) -> str:
-        return f"<b>Thread {self.thread} of {escape(self.kernel)}</b>{self.touches._repr_html_()}{escape(self.error or '')}"
+        return f"<b>Thread {self.thread} of {escape(self.kernel)}</b>{self.accesses._repr_html_()}{escape(self.error or '')}"
 
 
-def touches_table(touches: list[Touch], block: bool) -> pd.DataFrame:
+def access_table(accesses: list[MemoryAccess], block: bool) -> pd.DataFrame:
     rows = [
-        (t.lane, t.phase, t.action, t.column, t.index, t.value, t.line, linecache.getline(t.file, t.line).strip())
-        for t in touches
+        (a.thread_in_block, a.barriers, a.action, a.column, a.index, a.value, a.line, linecache.getline(a.file, a.line).strip())
+        for a in accesses
     ]
     table = pd.DataFrame(rows, columns=["thread", "barriers", "action", "column", "row", "value", "line", "source"], dtype=object)
     return table if block else table.drop(columns=["thread", "barriers"])
@@ -129,15 +145,28 @@ def touches_table(touches: list[Touch], block: bool) -> pd.DataFrame:
 def writer_of(step: Step, store: Store, table: str, row: int, seconds: float = 3.0) -> int | None:
     """A thread that writes a row of a table, if one is found in time. The thread of the same number is tried first."""
     arguments = [p.name for p, a in zip(step.kernel.parameters, step.arguments, strict=True) if a.version.name == table]
-    writers, deadline, threads = list[int](), time.perf_counter() + seconds, store.rows(step.threads)
+    writers: list[int] = []
+    deadline = time.perf_counter() + seconds
+    threads = store.rows(step.threads)
 
-    def note(touch: Touch) -> None:
-        if touch.action != "read" and touch.column.rpartition(".")[0] in arguments and np.ravel(touch.index)[0] == row:
-            writers.append(touch.thread)
+    def note(access: MemoryAccess) -> None:
+        if access.action != "read" and access.table in arguments and np.ravel(access.index)[0] == row:
+            writers.append(access.thread)
 
-    tried = itertools.chain([row] * (row < threads), range(threads))
+    tried = itertools.chain([row] if row < threads else [], range(threads))
     Watcher(step, store, note).run_rows(itertools.takewhile(lambda _: not writers and time.perf_counter() < deadline, tried))
     return writers[0] if writers else None
+
+
+def _run_in_debugger(watcher: Watcher, thread: int) -> None:
+    """A block kernel runs as a block of one thread here."""
+    kernel = watcher.step.kernel
+    watcher.row = thread
+    leading = (thread, 0, 1) if kernel.block_threads else (thread,)
+    function = in_python(kernel.function, {primitives.shared: primitives.local, primitives.barrier: primitives.ignore})
+    debugger = pdb.Pdb(skip=["reco.engine.*", "reco.debug.*"], nosigint=True)  # or it would keep Ctrl-C after "continue"
+    with np.errstate(all="ignore"):
+        debugger.runcall(function, *leading, *kernel.arguments(watcher.tables))
 
 
 def replay_thread(run: Run, step: Step, thread: int, debug: bool) -> Trace:
@@ -145,20 +174,22 @@ def replay_thread(run: Run, step: Step, thread: int, debug: bool) -> Trace:
     store = run.store
     if not isinstance(thread, numbers.Integral) or not 0 <= thread < store.rows(step.threads):
         raise RecoError(f"{step.name} has {store.rows(step.threads):,} threads, numbered from 0, so there is no thread {thread}.")
-    touches: list[Touch] = []
-    watcher, error = Watcher(step, store, lambda t: touches.append(t) if t.column != "local" or t.unwritten else None), None
+    accesses: list[MemoryAccess] = []
+
+    def note(access: MemoryAccess) -> None:
+        if access.column != "local" or access.unwritten:
+            accesses.append(access)
+
+    watcher = Watcher(step, store, note)
+    error = None
     if debug:
-        watcher.row, leading = int(thread), (int(thread), 0, 1)[: step.kernel.leading_arguments]  # pdb gets a block of one thread
-        function = in_python(step.kernel.function, {primitives.shared: primitives.local, primitives.barrier: primitives.ignore})
-        with np.errstate(all="ignore"):
-            debugger = pdb.Pdb(skip=["reco.engine.*", "reco.debug.*"], nosigint=True)  # or it would keep Ctrl-C after "continue"
-            debugger.runcall(function, *leading, *step.kernel.arguments(watcher.tables))
+        _run_in_debugger(watcher, int(thread))
     else:
         try:
             watcher.run_rows([int(thread)])
         except RecoError as failure:
             error = str(failure)
-    return Trace(step.name, int(thread), touches_table(touches, bool(step.kernel.block_threads)), error)
+    return Trace(step.name, int(thread), access_table(accesses, bool(step.kernel.block_threads)), error)
 
 
 Run.replay_thread = replay_thread

@@ -15,11 +15,11 @@ from reco.distributed.packing import packed
 from reco.distributed.partial_results import PartialResult, find_partial_result, folder_for, write_partial_result
 from reco.engine import places, provenance
 from reco.engine.chain import Chain
-from reco.engine.errors import DeviceFault, OutOfMemory, RecoError, within_memory
-from reco.engine.lane import Lane
+from reco.engine.errors import DeviceFault, RecoError, within_memory
+from reco.engine.lane import Lane, checked_options
 from reco.engine.places import Placement
 from reco.engine.run import Run
-from reco.engine.stream import Lanes, batches, checked_switches
+from reco.engine.stream import Lanes, batches
 from reco.io.events import Reader
 from reco.io.output import Output
 from reco.io.paths import files_of
@@ -90,7 +90,7 @@ class ChainCache:
 
 def _ends_the_batch(error: RecoError, lane: Lane) -> bool:
     """Whether no event is to blame: the GPU is lost, or the lanes will try again when there are fewer of them."""
-    return isinstance(error, DeviceFault) or (isinstance(error, OutOfMemory) and lane.switches.lanes > 1)
+    return isinstance(error, DeviceFault) or lane.options.retries(error)
 
 
 class Job:
@@ -112,7 +112,7 @@ class Job:
         self.reader = reader
         self.summary = summary
         self.lanes = lanes
-        self.batch = checked_switches(1 if lanes is None else lanes, batch).batch
+        self.batch = checked_options(1 if lanes is None else lanes, batch).batch
         self._chains = ChainCache(chain)
         self._folder = folder_for(output.path)
 
@@ -127,7 +127,7 @@ class Job:
         all_batches = batches(tasks, self.batch)
         # No more lanes than batches, so that a lone event gets all the cores.
         first_batches = list(itertools.islice(all_batches, self.lanes or _usual_lanes(on)))
-        lanes = Lanes(checked_switches(max(len(first_batches), 1), self.batch))
+        lanes = Lanes(checked_options(max(len(first_batches), 1), self.batch))
         for results in lanes.map(functools.partial(self._work, on), itertools.chain(first_batches, all_batches)):
             yield from results
 

@@ -1,6 +1,6 @@
 """One block of memory for each place, in which a table's room is reused once its last reader has run.
 
-The kernels' signatures say when each table is born and when it dies. Its size is that of the largest event so far.
+The kernels' signatures say when each table is first written and last read. Its size is that of the largest event so far.
 """
 
 from __future__ import annotations
@@ -29,7 +29,12 @@ def column_bytes(column: Column, rows: int) -> int:
 
 
 def with_headroom(demands: Mapping[Size, int], exact: Collection[Size] = ()) -> dict[Size, int]:
-    return {s: rows if s.fixed is not None or s in exact else int(rows * HEADROOM) + SPARE_ROWS for s, rows in demands.items()}
+    """The capacity for each demand. Fixed sizes and the `exact` ones cannot grow, and get no more than they ask for."""
+    capacity = dict(demands)
+    for size, rows in demands.items():
+        if size.fixed is None and size not in exact:
+            capacity[size] = int(rows * HEADROOM) + SPARE_ROWS
+    return capacity
 
 
 class Room(NamedTuple):
@@ -42,10 +47,26 @@ class Room(NamedTuple):
     dies: float
 
 
+def _room_owners(plan: Plan, absent: Collection[Version], copying: Collection[Step]) -> dict[Version, Version]:
+    """For each version, the one whose room it uses: itself, or the one that it updates in place."""
+    owner = {version: version for version in plan.last_use if version.is_given}
+    for step in plan.steps:
+        for argument in step.arguments:
+            if argument.after:
+                owner[argument.after] = argument.after
+            is_here = argument.before not in absent and argument.after not in absent
+            if argument.before and argument.after and is_here and step not in copying:
+                owner[argument.after] = owner[argument.before]
+    return owner
+
+
 class Layout:
-    """kept: tables that last to the end. They come first and side by side, from `start` on, so that one copy fetches them.
-    resident: tables that are there from one event to the next. absent: those that live elsewhere.
-    copying: steps that update a copy of a table. The others update it where it is.
+    """The offset of each table's columns in one block of memory.
+
+    kept: tables that last to the end. They come first and side by side, from `start` on, so that one copy fetches them.
+    resident: tables that are there from one event to the next.
+    absent: tables that live elsewhere.
+    copying: steps that update a copy of a table. The others update it in place.
     """
 
     def __init__(
@@ -59,41 +80,41 @@ class Layout:
         copying: Collection[Step] = (),
         start: int = 0,
     ) -> None:
-        self.capacity, self.rooms = capacity, list[Room]()
-        first = {version: version for version in plan.last_use if version.writer < 0}
-        for step in plan.steps:
-            first |= {version: version for version in step.writes}
-            for before, after in ((a.before, a.after) for a in step.arguments if step not in copying):
-                if before and after and before not in absent and after not in absent:
-                    first[after] = first[before]
-        dies: dict[Version, float] = {first[version]: plan.last_use[version] for version in first}
-        dies |= dict.fromkeys(resident, math.inf)
+        self.capacity = capacity
+        self.rooms: list[Room] = []
         self.bytes = start
-        for version in dict.fromkeys(first[version] for version in kept):
+        owner = _room_owners(plan, absent, copying)
+        dies: dict[Version, float] = {owner[version]: plan.last_use[version] for version in owner}
+        dies |= dict.fromkeys(resident, math.inf)
+        for version in dict.fromkeys(owner[version] for version in kept):
             self._add(Room(version, self.bytes, self._size(version), version.writer, math.inf))
             del dies[version]
         self.kept_bytes = self.bytes
-        # The largest first, each in the lowest gap that no table of overlapping lifetime uses.
-        for version in sorted((version for version in dies if version not in absent), key=self._size, reverse=True):
-            offset, size = start, self._size(version)
-            for other in sorted(
-                (r for r in self.rooms if r.born <= dies[version] and version.writer <= r.dies), key=lambda r: r.offset
-            ):
-                if other.offset < offset + size and offset < other.offset + other.bytes:
-                    offset = other.offset + other.bytes
-            self._add(Room(version, offset, size, version.writer, dies[version]))
+        largest_first = sorted((version for version in dies if version not in absent), key=self._size, reverse=True)
+        for version in largest_first:
+            self._add(self._lowest_gap(Room(version, start, self._size(version), version.writer, dies[version])))
         offsets = {room.version: self._offsets(room.version, room.offset)[0] for room in self.rooms}
-        self.offsets = {version: offsets[origin] for version, origin in first.items() if origin in offsets}
+        self.offsets = {version: offsets[owner[version]] for version in owner if owner[version] in offsets}
+
+    def _lowest_gap(self, room: Room) -> Room:
+        """The room, moved up until it overlaps no table that lives at the same time."""
+        contemporaries = [other for other in self.rooms if other.born <= room.dies and room.born <= other.dies]
+        offset = room.offset
+        for other in sorted(contemporaries, key=lambda other: other.offset):
+            if other.offset < offset + room.bytes and offset < other.offset + other.bytes:
+                offset = other.offset + other.bytes
+        return room._replace(offset=offset)
 
     def _add(self, room: Room) -> None:
         self.rooms.append(room)
         self.bytes = max(self.bytes, room.offset + room.bytes)
 
     def _offsets(self, version: Version, offset: int) -> tuple[dict[str, int], int]:
-        """Of its columns, and of their end. One spare row takes what is appended to a full table."""
+        """The offsets of its columns, and of their end. One spare row takes what is appended to a full table."""
         offsets = {}
         for name, column in version.table.table_columns.items():
-            offsets[name], offset = offset, offset + aligned(column_bytes(column, self.capacity[version.size] + 1))
+            offsets[name] = offset
+            offset += aligned(column_bytes(column, self.capacity[version.size] + 1))
         return offsets, offset
 
     def _size(self, version: Version) -> int:
@@ -111,8 +132,9 @@ class Arena:
     """
 
     def __init__(self, plan: Plan, results: Iterable[Version], limit: int | None) -> None:
-        self.plan, self.limit = plan, limit
-        self.absent = {*results, *(version for version in plan.last_use if version.writer < 0)}
+        self.plan = plan
+        self.limit = limit
+        self.absent = {*results, *(version for version in plan.last_use if version.is_given)}
         # A step runs again if a table that it appends to was full, and to explain a failure.
         trusted = all(step.kernel.built_in for step in plan.steps)
         self.copying = {step for step in plan.steps if not trusted or any(argument.appends for argument in step.arguments)}
@@ -121,14 +143,11 @@ class Arena:
         self.blocks: dict[Memory, Any] = {}
 
     def open(self) -> None:
-        """Before each run."""
-        if self.demands and not (
-            self.layout and all(rows <= self.layout.capacity.get(size, -1) for size, rows in self.demands.items())
-        ):
-            self.layout, self.blocks = (
-                Layout(self.plan, with_headroom(self.demands), absent=self.absent, copying=self.copying),
-                {},
-            )
+        """Call this before each run. It makes a new layout if the last run outgrew the old one."""
+        capacity = self.layout.capacity if self.layout else {}
+        if any(rows > capacity.get(size, -1) for size, rows in self.demands.items()):
+            self.layout = Layout(self.plan, with_headroom(self.demands), absent=self.absent, copying=self.copying)
+            self.blocks = {}
 
     def columns(self, version: Version, memory: Memory, capacity: int) -> dict[str, Any] | None:
         """A table's room, with a spare row, as the last table there left it; or None."""
@@ -139,7 +158,8 @@ class Arena:
             with memory.current():
                 fits = self.layout.bytes <= (self.limit or memory.available()) // 2
                 self.blocks[memory] = memory.empty((self.layout.bytes,), np.uint8) if fits else None
-        if (block := self.blocks[memory]) is None:
+        block = self.blocks[memory]
+        if block is None:
             return None
         columns = {}
         for name, offset in self.layout.offsets[version].items():

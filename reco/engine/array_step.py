@@ -45,7 +45,8 @@ class Arrays:
         """Add rows to an `Appended` table."""
         if self._parameter.access is not Access.OUT or self._buffer.table.table_rows is not Appended:
             raise TypeError("extend needs an Out[...] table that is declared with rows=Appended")
-        begin, end = len(self), len(self) + max(map(len, columns.values()))
+        begin = len(self)
+        end = begin + max(map(len, columns.values()))
         self._buffer.count[0] = end
         if end <= self._buffer.capacity:  # otherwise the step is run again, with room
             for name, values in columns.items():

@@ -5,10 +5,11 @@ from __future__ import annotations
 import copy
 import itertools
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 from reco.engine import provenance
 from reco.engine.archive import is_archive_of, write_archive
+from reco.engine.definition import ChainDefinition
 from reco.engine.errors import RecoError, unknown
 from reco.engine.event import typed_columns
 from reco.engine.files import PathLike, as_path, refuse_foreign, refuse_inputs, whole_file
@@ -16,21 +17,18 @@ from reco.engine.kernel import Kernel
 from reco.engine.memory import MAX_ROWS
 from reco.engine.places import PLACE_NAME
 from reco.engine.places.base import Place
+from reco.engine.state import Launch, RunState
 from reco.engine.steps import Version
 from reco.engine.store import Store
-from reco.engine.table import Columns, ListOf, Table, column
+from reco.engine.table import Columns, ListOf, Table, column, lists_of
 from reco.engine.views import as_awkward
-
-if TYPE_CHECKING:
-    from reco.engine.chain import Chain
-    from reco.engine.run import Run
 
 FORMAT_VERSION = 1
 
 
 def _declared(table: type[Table]) -> dict[str, Any]:
-    """So that it can be shown when its class has changed or is gone."""
-    lists = {name: value for name, value in vars(table).items() if isinstance(value, ListOf)}
+    """A table's declaration, so that it can be shown when its class has changed or is gone."""
+    lists = lists_of(table)
     return {
         "columns": {name: {"meaning": c.meaning, "unit": c.unit} for name, c in table.table_columns.items()},
         "lists": {name: [v.items.table.table_name, v.items.name, v.first.name, v.count.name] for name, v in lists.items()},
@@ -38,13 +36,15 @@ def _declared(table: type[Table]) -> dict[str, Any]:
 
 
 def _columns(store: Store, version: Version) -> Columns:
-    """Not through the store's own copying, which would count a transfer."""
+    """A table on the host. This avoids the store's own copying, which would count as a transfer."""
     memory, buffer = next(iter(store.copies[version].items()))
     return {name: memory.to_host(values) for name, values in buffer.live().items()}
 
 
-def save(run: Run, path: PathLike, overwrite: bool) -> None:
-    path, plan, store = as_path(path), run.chain.plan, run.store
+def save(run: RunState, path: PathLike, overwrite: bool) -> None:
+    path = as_path(path)
+    plan = run.chain.plan
+    store = run.store
     refuse_inputs(path, run.event.sources)
     refuse_foreign(path, "a checkpoint", lambda file: is_archive_of("checkpoint", file), overwrite)
     event, groups = run.event.saved()
@@ -69,9 +69,10 @@ def save(run: Run, path: PathLike, overwrite: bool) -> None:
         write_archive(partial, manifest, itertools.chain(folders, ((f, _columns(store, v)) for f, v in held.items())))
 
 
-def difference(manifest: Mapping[str, Any], chain: Chain) -> str | None:
+def difference(manifest: Mapping[str, Any], chain: ChainDefinition) -> str | None:
     """Why this chain cannot go on from that checkpoint; None if it can."""
-    saved, present = manifest["chain"], provenance.configuration(chain)
+    saved = manifest["chain"]
+    present = provenance.configuration(chain)
     for kind, name in (("kernels", "kernel"), ("settings", "setting")):
         if gone := [key for key in saved[kind] if key not in present[kind]]:
             return f"it has the {name} {gone[0]}, which the chain lacks"
@@ -86,23 +87,24 @@ def difference(manifest: Mapping[str, Any], chain: Chain) -> str | None:
     return None
 
 
-class Elsewhere(Place):
+class PlaceOnRecord(Place):
     """Where a kernel ran before the run was saved. This machine need not have it."""
 
     def __init__(self, name: str, hardware: str) -> None:
         if not PLACE_NAME.fullmatch(name) or name == "auto":
             raise ValueError(f"no place is named {name!r}")
-        self.name, self.hardware = name, hardware
+        self.name = name
+        self.hardware = hardware
 
     def launch_shape(self, kernel: Kernel, threads: int) -> str:
         return f"{threads:,} threads, before the run was saved"
 
 
-def restore(run: Run, manifest: Mapping[str, Any], folders: Mapping[str, Columns]) -> Run:
+def restore(run: RunState, manifest: Mapping[str, Any], folders: Mapping[str, Columns]) -> None:
     """Bring a fresh run of the same chain to where the saved one stood. All its tables start on the host."""
-    from reco.engine.run import Launch
-
-    plan, store, position = run.chain.plan, run.store, len(manifest["launches"])
+    plan = run.chain.plan
+    store = run.store
+    position = len(manifest["launches"])
     for size, rows in zip(plan.sizes, manifest["sizes"], strict=True):
         if rows is not None:
             if not (isinstance(rows, int) and 0 <= rows <= MAX_ROWS):
@@ -110,7 +112,7 @@ def restore(run: Run, manifest: Mapping[str, Any], folders: Mapping[str, Columns
             store.sizes[size] = rows
     kept = run.chain.results()
     for number, version in enumerate(plan.versions):
-        needed = run.keeps_history or version.writer < 0 or version in kept or plan.last_use[version] >= position
+        needed = run.keeps_history or version.is_given or version in kept or plan.last_use[version] >= position
         if version.writer < position and needed:
             rows = store.rows(version.size)
             store.give(version, typed_columns(version.table, folders[f"tables/{number}"]))
@@ -120,16 +122,18 @@ def restore(run: Run, manifest: Mapping[str, Any], folders: Mapping[str, Columns
         if step.total and step.total not in store.sizes:
             raise ValueError(f"the total of {step.name} is missing")
         run.launches.append(Launch(step.name, place, store.rows(step.threads), None if seconds is None else float(seconds)))
-        run.restored.append(Elsewhere(place, str(hardware)))
-    return run
+        run.restored.append(PlaceOnRecord(place, str(hardware)))
 
 
-class Stranded:
+class OutdatedCheckpoint:
     """A checkpoint whose chain has changed since. Its event and tables open as a run's do, but it cannot go on."""
 
     def __init__(self, manifest: Mapping[str, Any], folders: Mapping[str, Columns], event: Any, reason: str) -> None:
-        self.event, self.reason, self.position = event, reason, len(manifest["launches"])
-        self._length, self._digest = len(manifest["chain"]["kernels"]), manifest["digest"]
+        self.event = event
+        self.reason = reason
+        self.position = len(manifest["launches"])
+        self._length = len(manifest["chain"]["kernels"])
+        self._digest = manifest["digest"]
         self._versions = [
             (int(about["writer"]), about, {name: folders[folder][name] for name in about["columns"]})
             for folder, about in manifest["tables"].items()
@@ -148,14 +152,15 @@ class Stranded:
     def done(self) -> bool:
         return self.position == self._length
 
-    def as_of(self, position: int) -> Stranded:
-        """For looking at the tables as they were after so many kernels."""
+    def as_of(self, position: int) -> OutdatedCheckpoint:
+        """For looking at the tables as they were after `position` kernels."""
         earlier = copy.copy(self)
         earlier.position = min(position, self.position)
         return earlier
 
     def columns(self, table: str | type[Table]) -> Columns:
-        if (name := getattr(table, "table_name", table)) not in self.tables:
+        name = getattr(table, "table_name", table)
+        if name not in self.tables:
             raise unknown("table", name, self.tables)
         return dict(self._visible()[str(name)][1])
 
@@ -184,7 +189,7 @@ class Stranded:
 
     step = back = until = go_to = move = change = switch = replay = save = _refuse
 
-    def finish(self) -> Stranded:
+    def finish(self) -> OutdatedCheckpoint:
         return self if self.done else self._refuse()
 
     def digest(self) -> str:

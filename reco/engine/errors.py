@@ -6,15 +6,15 @@ from difflib import get_close_matches
 
 
 class RecoError(Exception):
-    """Something a user can cause and can mend. The message says what and where."""
+    """An error that a user can cause and correct. The message says what and where."""
 
 
 class OutOfMemory(RecoError):
-    """What is free does not suffice. With fewer events in flight it might."""
+    """There is too little free memory. With fewer events in flight there might be enough."""
 
 
 class DeviceFault(RecoError):
-    """After it, CUDA refuses all work in this process."""
+    """A kernel failed on the GPU. After that, CUDA refuses all work in this process."""
 
     def __init__(self, what: str, remedy: str = "CUDA needs Python restarted after that.") -> None:
         super().__init__(f"{what} {remedy} Run it on 'emulated' to see the thread and the line.")
@@ -55,4 +55,5 @@ class ThreadFailure(RecoError):
 
     def __init__(self, kernel: str, thread: int, earlier: Iterable[int]) -> None:
         super().__init__(f"The kernel {kernel} failed in thread {thread}. Run it on 'python' to see the line.")
-        self.thread, self.earlier = thread, earlier
+        self.thread = thread
+        self.earlier = earlier

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from reco.engine import places
 from reco.engine.errors import RecoError
 from reco.engine.table import Table
 
@@ -39,8 +40,6 @@ class Event:
 
     def pinned(self) -> Self:
         """A copy in pinned host memory, as a data acquisition would deliver it. A GPU fetches that without a staging copy."""
-        from reco.engine import places
-
         if places.gpu_problem() or not self.is_on_host:
             return self
         import cupyx
@@ -67,6 +66,7 @@ def on_gpu(values: Any) -> bool:
 
 
 def typed_columns(table: type[Table], given: Mapping[str, Any]) -> dict[str, Any]:
+    """Copies of the given columns, with the types that the table declares."""
     columns = {}
     for name, declared in table.table_columns.items():
         where = f"The column {name} of {table.table_name}"
@@ -81,7 +81,8 @@ def typed_columns(table: type[Table], given: Mapping[str, Any]) -> dict[str, Any
         if declared.dtype.kind != "f" and (changed := columns[name] != values).any():
             row = int(changed.nonzero()[0][0])
             raise RecoError(f"{where} cannot hold {values[row]}, in row {row}: its type is {declared.dtype}.")
-    if len(lengths := {name: len(values) for name, values in columns.items()}) and len(set(lengths.values())) > 1:
+    lengths = {name: len(values) for name, values in columns.items()}
+    if len(set(lengths.values())) > 1:
         raise RecoError(f"The columns of {table.table_name} differ in length: {lengths}.")
     if len({on_gpu(values) for values in columns.values()}) > 1:
         return {name: values.get() if on_gpu(values) else values for name, values in columns.items()}

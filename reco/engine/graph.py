@@ -1,136 +1,157 @@
 """A whole chain as one CUDA graph, for one event or a batch of them.
 
-Row counts stay on the device. If one passes its capacity, a flag turns that event's remaining kernels off.
+Row counts stay on the device. If one passes its capacity, the halt flag turns that event's remaining kernels off.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from reco.engine.blueprint import Blueprint, Replay
 from reco.engine.event import Event
+from reco.engine.graph_layout import HALT_FLAG, WORD, GraphLayout, GraphResult
 from reco.engine.kernel import Kernel
 from reco.engine.memory import check_need
 from reco.engine.staging import stage, worth_staging
 from reco.engine.steps import Step, Version
+from reco.engine.timeline import Note
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # they import CuPy
     from reco.engine.places.gpu import Gpu
     from reco.engine.places.gpu_queue import Queue
 
 HALTED = 1
-Note = Callable[[str, str, str, float, float], None]  # a span's task, name, place, beginning and end
 
 
-class Shape(NamedTuple):
-    """What a graph is captured for."""
+class GraphKey(NamedTuple):
+    """What a graph is captured for. It serves only lanes that ask for the same."""
 
     batch: int
     timed: bool  # it notes the time after each kernel
-    alone: bool  # no other event is on the GPU
+    exclusive: bool  # no other event is on the GPU
 
 
 class Graph:
-    def __init__(self, blueprint: Blueprint, gpu: Gpu, queue: Queue, shape: Shape) -> None:
-        self.blueprint, self.gpu, self.shape = blueprint, gpu, shape
-        self.bytes = shape.batch * blueprint.slab_bytes
+    def __init__(self, layout: GraphLayout, gpu: Gpu, queue: Queue, key: GraphKey) -> None:
+        self.layout = layout
+        self.gpu = gpu
+        self.key = key
+        self.bytes = key.batch * layout.slab_bytes
         check_need("The graph", self.bytes, gpu.memory)
         self.slabs = gpu.memory.empty((self.bytes,), np.uint8)
         self.address = gpu.memory.address(self.slabs)
-        self.counts = queue.pinned((shape.batch, len(blueprint.most)), np.int64)
-        self.inputs = {
+        self.counters = queue.pinned((key.batch, len(layout.counter_limits)), np.int64)
+        self.input_addresses = {
             (version, name): self.address + offset
-            for version in blueprint.inputs
-            for name, offset in blueprint.offsets.get(version, {}).items()
+            for version in layout.inputs
+            for name, offset in layout.offsets.get(version, {}).items()
         }
         self.staging: dict[tuple[Version, str], np.ndarray] = {}
-        programs = [self._program(step) for step in blueprint.steps]
-        gpu.prepare(programs, blueprint.math)  # nothing may be loaded during a capture
-        self.is_current = gpu.programs.watcher(programs, blueprint.math)
-        shared = blueprint.shared_on(gpu)
+        programs = [self._program(step) for step in layout.steps]
+        gpu.prepare(programs, layout.math)  # nothing may be loaded during a capture
+        self.is_current = gpu.programs.watcher(programs, layout.math)
+        shared = layout.shared_on(gpu)
         self.captured = queue.capture(lambda: self._enqueue(programs, shared))
 
     def _program(self, step: Step) -> Kernel:
-        program = self.blueprint.programs[step.index]
-        if self.shape.batch == 1 or step.total:
+        program = self.layout.programs[step.index]
+        if self.key.batch == 1 or step.total:
             return program
-        return program.variant(per_event=tuple(a.version not in self.blueprint.constants for a in step.arguments))
+        return program.variant(per_event=tuple(a.version not in self.layout.constants for a in step.arguments))
 
     def _enqueue(self, programs: Sequence[Kernel], shared: int) -> None:
-        blueprint, gpu, slab = self.blueprint, self.gpu, self.address
-        batch = self.shape.batch, blueprint.slab_bytes
+        layout = self.layout
+        slab = self.address
+        batch = (self.key.batch, layout.slab_bytes)
         self._stamp(0)
-        for step, program, jobs, offset in zip(blueprint.steps, programs, blueprint.jobs, blueprint.job_offsets, strict=True):
-            if len(jobs):
-                gpu.enqueue_clearing(int((jobs[:, 2] * jobs[:, 3]).max()), len(jobs), slab, shared + offset, batch)
-            threads = blueprint.capacity[step.threads]
+        for step, program in zip(layout.steps, programs, strict=True):
+            if ops := layout.clear_ops[step.index]:
+                most_bytes = max(op.capacity * op.bytes_per_row for op in ops)
+                self.gpu.enqueue_clearing(most_bytes, len(ops), slab, shared + layout.clear_op_offsets[step.index], batch)
+            threads = layout.capacity[step.threads]
             if step.total:
-                ranges, rows = blueprint.offsets[step.arguments[0].version], blueprint.count(step.threads)
-                offsets = 0, rows, ranges["count"], blueprint.sums, ranges["start"], blueprint.count(step.total)
-                gpu.enqueue_scan(threads, [slab + offset for offset in offsets], batch)
+                ranges = layout.offsets[step.arguments[0].version]
+                rows = layout.count_offset(step.threads)
+                total = layout.count_offset(step.total)
+                offsets = (HALT_FLAG, rows, ranges["count"], layout.sums_offset, ranges["start"], total)
+                self.gpu.enqueue_scan(threads, [slab + offset for offset in offsets], batch)
             else:
-                gpu.enqueue(program, blueprint.math, threads, blueprint.words(step, slab, shared), batch, self.shape.alone)
+                self.gpu.enqueue(program, layout.math, threads, layout.words(step, slab, shared), batch, self.key.exclusive)
             self._stamp(step.index + 1)
 
     def _stamp(self, position: int) -> None:
-        if self.shape.timed:
-            self.gpu.enqueue_stamp(self.address + self.blueprint.stamps + 8 * position)
+        if self.key.timed:
+            self.gpu.enqueue_stamp(self.address + self.layout.stamps_offset + WORD * position)
+
+    def run(self, events: Sequence[Event], queue: Queue, note: Note) -> list[GraphResult | None]:
+        """Upload, launch and download. An event that does not fit gives None."""
+        layout = self.layout
+        blocks = queue.pinned((len(events), layout.result_bytes), np.uint8)
+        marks = []
+
+        def mark() -> None:
+            if self.key.timed:
+                marks.append(queue.mark())
+
+        mark()
+        with self.gpu.labelled("upload"):
+            self._upload(events, queue)
+        mark()
+        with self.gpu.labelled("graph"):
+            queue.launch(self.captured)
+        mark()
+        with self.gpu.labelled("download"):
+            queue.download(blocks, self.address, layout.slab_bytes)
+        mark()
+        queue.wait("The chain")
+        if self.key.timed:
+            self._note_times(blocks[0], [queue.time_of(one) for one in marks], note)
+        counters = blocks[:, : layout.counter_limits.nbytes].view(np.int64)
+        fits: Any = (counters <= layout.counter_limits).all(axis=1)
+        return [GraphResult(layout, block, self.gpu) if fit else None for block, fit in zip(blocks, fits.tolist(), strict=True)]
 
     def _upload(self, events: Sequence[Event], queue: Queue) -> None:
         """Column by column, so that one travels while the next is staged. An event that is too large is left out."""
-        blueprint, counts = self.blueprint, self.counts
-        counts[:] = blueprint.first_counts
-        given = {version: [event.table(version.table) for event in events] for version in blueprint.inputs}
-        for version, tables in given.items():
-            counts[: len(events), blueprint.slots[version.size]] = [len(next(iter(table.values()))) for table in tables]
-        counts[len(events) :, 0] = HALTED
-        counts[(counts > blueprint.most).any(axis=1)] = HALTED
-        fitting = np.flatnonzero(counts[:, 0] != HALTED).tolist()
-        queue.upload(self.address, blueprint.slab_bytes, counts)
-        columns = {(version, name): {k: given[version][k][name] for k in fitting} for version, name in self.inputs}
-        staged = [] if all(event.is_pinned for event in events) else worth_staging(columns, self.shape.alone)
-        self.staging |= {key: self._staging_for(*key, queue) for key in staged if key not in self.staging}
-        staging = stage({key: self.staging[key] for key in staged}, columns, self.shape.alone)
-        for key in columns.keys() - staging.keys():
-            for k, values in columns[key].items():
-                queue.upload(self.inputs[key] + k * blueprint.slab_bytes, blueprint.slab_bytes, values[None])
-        for key, copies in staging.items():
-            list(copies)
-            longest = max(map(len, columns[key].values()), default=0)
-            queue.upload(self.inputs[key], blueprint.slab_bytes, self.staging[key][: len(events), :longest])
+        pitch = self.layout.slab_bytes
+        tables = {version: [event.table(version.table) for event in events] for version in self.layout.inputs}
+        fitting = self._set_counters(tables, len(events))
+        queue.upload(self.address, pitch, self.counters)
+        columns = {(version, name): {k: tables[version][k][name] for k in fitting} for version, name in self.input_addresses}
+        staged = [] if all(event.is_pinned for event in events) else worth_staging(columns, self.key.exclusive)
+        self.staging |= {column: self._staging_for(*column, queue) for column in staged if column not in self.staging}
+        pending = stage({column: self.staging[column] for column in staged}, columns, self.key.exclusive)
+        for column in columns.keys() - pending.keys():
+            for k, values in columns[column].items():
+                queue.upload(self.input_addresses[column] + k * pitch, pitch, values[None])
+        for column, copies in pending.items():
+            list(copies)  # waits until this column is staged
+            longest = max(map(len, columns[column].values()), default=0)
+            queue.upload(self.input_addresses[column], pitch, self.staging[column][: len(events), :longest])
+
+    def _set_counters(self, inputs: dict[Version, list[dict[str, Any]]], events: int) -> list[int]:
+        """Halt the slabs that have no event or too large a one, and give the numbers of the others."""
+        counters = self.counters
+        counters[:] = self.layout.initial_counters
+        for version, tables in inputs.items():
+            counters[:events, self.layout.counter_of[version.size]] = [len(next(iter(table.values()))) for table in tables]
+        counters[events:, HALT_FLAG] = HALTED
+        counters[(counters > self.layout.counter_limits).any(axis=1)] = HALTED
+        return np.flatnonzero(counters[:, HALT_FLAG] != HALTED).tolist()
 
     def _staging_for(self, version: Version, name: str, queue: Queue) -> np.ndarray:
         """Only from pinned memory does a copy overlap with kernels."""
         column = version.table.table_columns[name]
-        return queue.pinned((self.shape.batch, self.blueprint.capacity[version.size], *column.shape), column.dtype)
+        return queue.pinned((self.key.batch, self.layout.capacity[version.size], *column.shape), column.dtype)
 
-    def replay(self, events: Sequence[Event], queue: Queue, note: Note) -> list[Replay | None]:
-        """None for each event that does not fit."""
-        blueprint, gpu, timed = self.blueprint, self.gpu, self.shape.timed
-        blocks, marks = queue.pinned((len(events), blueprint.result_bytes), np.uint8), []
-        for task, enqueue in (
-            ("upload", lambda: self._upload(events, queue)),
-            ("graph", lambda: queue.launch(self.captured)),
-            ("download", lambda: queue.download(blocks, self.address, blueprint.slab_bytes)),
-        ):
-            marks += [queue.mark()] if timed else []
-            with gpu.labelled(task):
-                enqueue()
-        marks += [queue.mark()] if timed else []
-        queue.wait("The chain")
-        if timed:
-            self._tell(blocks[0], [queue.time_of(mark) for mark in marks], note)
-        fits: Any = (blocks[:, : blueprint.most.nbytes].view(np.int64) <= blueprint.most).all(axis=1)
-        return [Replay(blueprint, block, gpu) if fit else None for block, fit in zip(blocks, fits.tolist(), strict=True)]
-
-    def _tell(self, block: np.ndarray, marks: Sequence[float], note: Note) -> None:
-        steps, place = self.blueprint.steps, self.gpu.name
-        nanoseconds = block[self.blueprint.stamps :][: 8 * (len(steps) + 1)].view(np.int64)
-        times = (marks[2] + 1e-9 * (nanoseconds - nanoseconds[-1])).tolist()
-        note("upload", "input", place, marks[0], marks[1])
+    def _note_times(self, block: np.ndarray, marks: Sequence[float], note: Note) -> None:
+        """The kernels' time stamps are by the GPU's clock. The last one is taken to be the end of the graph."""
+        began, uploaded, computed, downloaded = marks
+        steps = self.layout.steps
+        nanoseconds = block[self.layout.stamps_offset :][: WORD * (len(steps) + 1)].view(np.int64)
+        times = (computed + 1e-9 * (nanoseconds - nanoseconds[-1])).tolist()
+        note("upload", "input", self.gpu.name, began, uploaded)
         for step in steps:
-            note("kernel", step.name, place, times[step.index], times[step.index + 1])
-        note("download", "results", place, marks[2], marks[3])
+            note("kernel", step.name, self.gpu.name, times[step.index], times[step.index + 1])
+        note("download", "results", self.gpu.name, computed, downloaded)

@@ -49,8 +49,10 @@ class Kernel:
 
     def variant(self, **form: Any) -> Kernel:
         """The same source, compiled with `frozen` tables or `per_event` ones."""
-        if (key := tuple(form.items())) not in self._variants:
-            vars(made := copy.copy(self)).update(form, _variants={})
+        key = tuple(form.items())
+        if key not in self._variants:
+            made = copy.copy(self)
+            vars(made).update(form, _variants={})
             self._variants.setdefault(key, made)
         return self._variants[key]
 

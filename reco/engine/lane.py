@@ -1,99 +1,129 @@
-"""A lane takes events through a chain for speed, a batch at a time. It is one host thread, and on a GPU one stream."""
+"""A lane is one host thread, with its own CUDA stream on a GPU. It takes events through a chain for speed, a batch at a time."""
 
 from __future__ import annotations
 
 import contextlib
+import numbers
 import time
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from reco.engine.definition import ChainDefinition
 from reco.engine.errors import OutOfMemory, RecoError, within_memory
 from reco.engine.event import Event
-from reco.engine.graph import Graph, Shape
+from reco.engine.graph import Graph, GraphKey
 from reco.engine.places import Placement
+from reco.engine.pool import Pool, pool_of
 from reco.engine.run import Run
 from reco.engine.timeline import Span, Timeline
 
-if TYPE_CHECKING:
-    from reco.engine.chain import Chain
-    from reco.engine.pool import Pool
+MOST_LANES = 256
+MOST_IN_BATCH = 4096
 
 
-class Switches(NamedTuple):
+class StreamOptions(NamedTuple):
+    """As `Chain.stream` describes them."""
+
     lanes: int = 1
     batch: int = 1
     pool: bool = True
     graph: bool = True
 
+    def retries(self, error: BaseException | None) -> bool:
+        """The policy for running out of memory: with several lanes, the work is done again with half as many.
+
+        Work in a lane must let such an error pass, up to `Lanes.map`. Any other error is final, and the work may handle it.
+        """
+        return isinstance(error, OutOfMemory) and self.lanes > 1
+
+
+def checked_options(lanes: Any, batch: Any = 1, pool: bool = True, graph: bool = True) -> StreamOptions:
+    for name, value, most in (("lanes", lanes, MOST_LANES), ("batch", batch, MOST_IN_BATCH)):
+        if not (isinstance(value, numbers.Integral) and 1 <= int(value) <= most):
+            raise RecoError(f"{name} is a whole number from 1 to {most}, not {value!r}.")
+    return StreamOptions(int(lanes), int(batch), bool(pool), bool(graph))
+
 
 class Lane:
-    def __init__(self, number: int = 0, switches: Switches | None = None, timeline: Timeline | None = None) -> None:
-        self.number, self.switches, self.timeline = number, switches or Switches(), timeline
-        self.item, self.closed = 0, False
-        self.pools: set[Pool] = set()  # that it has drawn on
+    def __init__(self, number: int = 0, options: StreamOptions | None = None, timeline: Timeline | None = None) -> None:
+        self.number = number
+        self.options = options or StreamOptions()
+        self.timeline = timeline
+        self.item = 0  # the number of the event, batch or chunk that it is working on
+        self.closed = False
+        self.pools: set[Pool] = set()  # those that it has taken memory from
 
     def note(self, task: str, name: str, place: str, began: float, ended: float) -> None:
+        """Add a span to the timeline. This follows each kernel, so it is also where a closed lane stops."""
         if self.closed:
             raise RecoError("The stream was closed.")
-        if (timeline := self.timeline) is not None:
-            timeline.append(Span(self.number, self.item, task, name, place, began - timeline.origin, ended - timeline.origin))
+        if self.timeline is not None:
+            origin = self.timeline.origin
+            self.timeline.append(Span(self.number, self.item, task, name, place, began - origin, ended - origin))
 
     @contextlib.contextmanager
     def on_host(self, name: str) -> Iterator[None]:
-        """Work outside the chain, for the timeline."""
+        """Time some work outside the chain, for the timeline."""
         began = time.perf_counter()
         yield
         self.note("host", name, "host", began, time.perf_counter())
 
-    def run(self, chain: Chain, event: Event, on: Placement) -> Run:
+    def run(self, chain: ChainDefinition, event: Event, on: Placement) -> Run:
         return next(self.runs(chain, [event], on))
 
-    def runs(self, chain: Chain, events: Sequence[Event], on: Placement) -> Iterator[Run]:
-        """Finished, and in order. They are at most a batch."""
-        if not (runs := [Run(chain, event, on, history=False) for event in events]):
+    def runs(self, chain: ChainDefinition, events: Sequence[Event], on: Placement) -> Iterator[Run]:
+        """The finished runs of at most one batch of events, in order.
+
+        An event that does not fit the graph runs kernel by kernel. The graph then grows, and the rest of the batch tries again.
+        """
+        runs = [Run(chain, event, on, history=False) for event in events]
+        if not runs:
             return
-        chain, places = runs[0].chain, runs[0].placement.distinct
-        self.pools.add(chain.pool)
+        placement = runs[0].placement
+        pool = pool_of(runs[0].chain)  # with alternatives, that is another chain
+        self.pools.add(pool)
         if self.timeline is not None:
-            self.timeline.hardware |= {place.name: place.hardware for place in places}
-        as_graph = self.switches.graph and self.switches.pool and runs[0].placement.is_one_graph
-        as_graph = as_graph and all(event.is_on_host for event in events)
+            self.timeline.hardware |= {place.name: place.hardware for place in placement.distinct}
+        may_capture = self.options.graph and self.options.pool and placement.is_one_graph
+        as_graph = may_capture and all(event.is_on_host for event in events)
         while runs:
             if as_graph:
-                self._replay([run for run in runs if not run.replayed])
-            if not runs[0].replayed:
-                self._step_through(runs[0], in_arena=self.switches.pool and not as_graph)
+                self._run_graph([run for run in runs if not run.graph_result], pool)
+            if not runs[0].graph_result:
+                self._run_kernels(runs[0], pool, in_arena=self.options.pool and not as_graph)
                 if as_graph:
-                    chain.pool.learn(runs[0])
+                    pool.record_sizes(runs[0].row_counts())
             yield runs.pop(0)
-            while runs and runs[0].replayed:
+            while runs and runs[0].graph_result:
                 yield runs.pop(0)
 
-    def _replay(self, runs: Sequence[Run]) -> None:
+    def _run_graph(self, runs: Sequence[Run], pool: Pool) -> None:
         """Finish those that fit the graph."""
-        chain, switches = runs[0].chain, self.switches
-        if not (blueprint := chain.pool.blueprint(chain)):
+        layout = pool.graph_layout(runs[0].chain)
+        if not layout:
             return
         gpu: Any = runs[0].places[0]
-        shape = Shape(switches.batch, self.timeline is not None, alone=switches.lanes == switches.batch == 1)
+        exclusive = self.options.lanes == 1 and self.options.batch == 1
+        key = GraphKey(self.options.batch, self.timeline is not None, exclusive)
         try:
-            with within_memory("run the graph"), gpu.in_lane(switches) as queue:
-                graph = chain.pool.take_graph(blueprint, gpu, shape) or Graph(blueprint, gpu, queue, shape)
-                replays = graph.replay([run.event for run in runs], queue, self.note)
-        except OutOfMemory:
-            if switches.lanes > 1:
+            with within_memory("run the graph"), gpu.in_lane(self.options) as queue:
+                graph = pool.take_graph(layout, gpu, key) or Graph(layout, gpu, queue, key)
+                results = graph.run([run.event for run in runs], queue, self.note)
+        except OutOfMemory as error:
+            if self.options.retries(error):
                 raise
             return  # without headroom, and one at a time, they may still fit
-        if all(replays):  # else its memory is needed now
-            chain.pool.hand_back(graph)
-        for run, replay in zip(runs, replays, strict=True):
-            run.replayed = replay
+        if all(results):  # else its memory is needed for the event that did not fit
+            pool.hand_back(graph)
+        for run, result in zip(runs, results, strict=True):
+            run.graph_result = result
 
-    def _step_through(self, run: Run, in_arena: bool) -> None:
-        store, pool = run.store, run.chain.pool
+    def _run_kernels(self, run: Run, pool: Pool, in_arena: bool) -> None:
+        """Finish a run kernel by kernel."""
+        store = run.store
         with contextlib.ExitStack() as stack:
             for place in run.placement.distinct:
-                stack.enter_context(place.in_lane(self.switches))
+                stack.enter_context(place.in_lane(self.options))
             if in_arena:
                 store.arena = pool.take_arena(run.chain)
                 store.arena.open()
@@ -101,4 +131,5 @@ class Lane:
             run.finish()
         if store.arena:
             pool.hand_back(store.arena)
-        store.arena = store.note = None
+        store.arena = None
+        store.note = None

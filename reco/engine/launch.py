@@ -27,8 +27,11 @@ class Outcome(NamedTuple):
     seconds: float
 
 
-def buffers_for(step: Step, store: Store, place: Place, room: dict[Version, int] | None = None) -> list[Buffer]:
-    """The step's arguments in the place's memory: its inputs, private copies of what it updates, and fresh tables."""
+def buffers_for(step: Step, store: Store, place: Place, capacities: dict[Version, int] | None = None) -> list[Buffer]:
+    """The step's arguments in the place's memory: its inputs, private copies of what it updates, and fresh tables.
+
+    capacities: for appended tables that need more than the usual first guess.
+    """
     memory = place.memory
 
     def buffer(argument: Argument) -> Buffer:
@@ -38,48 +41,64 @@ def buffers_for(step: Step, store: Store, place: Place, room: dict[Version, int]
             if not argument.after:
                 return given
             return memory.copy_in(version.table, given.live(), store.room_for(version, given.rows, memory))
-        rows = capacity = 0 if argument.appends else store.rows(version.size)
         if argument.appends:
-            capacity = (room or {}).get(version) or max(FIRST_APPEND_CAPACITY, store.rows(step.threads))
+            rows = 0
+            capacity = (capacities or {}).get(version) or max(FIRST_APPEND_CAPACITY, store.rows(step.threads))
+        else:
+            rows = capacity = store.rows(version.size)
         return memory.allocate(version.table, rows, capacity, place.poison, store.room_for(version, capacity, memory))
 
     return [buffer(argument) for argument in step.arguments]
 
 
 def launch(step: Step, store: Store, place: Place, math: str, program: Kernel | None = None) -> Outcome:
-    """program: a variant of the step's kernel, to run in its place."""
-    room, program = dict[Version, int](), program or step.kernel
+    """Run a step. If it appends more rows than a table has room for, it runs again with that room.
+
+    program: a variant of the step's kernel, to run instead of it.
+    """
+    program = program or step.kernel
     if outcome := place.delegate(step, store, math, program):
         return outcome
+    capacities: dict[Version, int] = {}
     while True:
-        buffers, total = buffers_for(step, store, place, room), None
+        buffers = buffers_for(step, store, place, capacities)
         began = time.perf_counter()
-        if step.total:
-            if (total := place.scan(buffers[0])) < 0:
-                raise RecoError(f"The counts in {step.kernel.over.table_name} add up to {total}. None may be negative.")
-        elif isinstance(step.kernel, ArrayStep):
-            step.kernel.call(place.memory, buffers)
-        else:
-            try:
-                place.launch(program, math, store.rows(step.threads), buffers)
-            except ThreadFailure as failure:
-                _explain(failure, step, store, place)
-                raise
+        total = _run_once(step, store, place, math, program, buffers)
         seconds = time.perf_counter() - began
         written = {argument.after: buffer for argument, buffer in zip(step.arguments, buffers, strict=True) if argument.after}
         for argument in step.arguments:
             if argument.appends:
                 written[argument.version].rows = int(written[argument.version].count[0])
-        if not (full := {version: buffer.rows for version, buffer in written.items() if buffer.rows > buffer.capacity}):
+        overfull = {version: buffer.rows for version, buffer in written.items() if buffer.rows > buffer.capacity}
+        if not overfull:
             return Outcome(written, total, seconds)
-        room |= full
+        capacities |= overfull
+
+
+def _run_once(step: Step, store: Store, place: Place, math: str, program: Kernel, buffers: list[Buffer]) -> int | None:
+    """A scan gives its total, and any other step None."""
+    if step.total:
+        total = place.scan(buffers[0])
+        if total < 0:
+            raise RecoError(f"The counts in {step.kernel.over.table_name} add up to {total}. None may be negative.")
+        return total
+    if isinstance(step.kernel, ArrayStep):
+        step.kernel.call(place.memory, buffers)
+        return None
+    try:
+        place.launch(program, math, store.rows(step.threads), buffers)
+    except ThreadFailure as failure:
+        _explain(failure, step, store, place)
+        raise
+    return None
 
 
 def check_pairs(step: Step, outcome: Outcome, place: Place) -> None:
     """After a scan, refuse an input whose combinations would keep the next kernels busy for hours."""
     ranges: Any = step.kernel.over
     if outcome.total is not None and outcome.total**2 > ranges.most_pairs:
-        memory, counts = place.memory, outcome.written[step.writes[0]].live()["count"]
+        memory = place.memory
+        counts = outcome.written[step.writes[0]].live()["count"]
         counts = counts if memory.xp else memory.to_host(counts)  # on a GPU only the sum comes to the host
         with memory.current():
             pairs = int(np.square(counts, dtype=float).sum())
@@ -93,7 +112,10 @@ def check_pairs(step: Step, outcome: Outcome, place: Place) -> None:
 
 
 def _explain(failure: ThreadFailure, step: Step, store: Store, place: Place) -> None:
-    """Compiled code only knows which thread failed. In Python the same thread raises with the index and the line."""
+    """Compiled code only knows which thread failed. In Python the same thread raises with the index and the line.
+
+    It runs first by itself, and then, if that went well, after the threads that came before it.
+    """
     for earlier in ((), itertools.islice(failure.earlier, LONGEST_REPLAY)):
         pairs = zip(step.kernel.parameters, buffers_for(step, store, place), strict=True)
         run_threads(step.kernel, [*map(int, earlier), failure.thread], [TableView(*pair) for pair in pairs])

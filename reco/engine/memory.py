@@ -15,6 +15,7 @@ from reco.engine.errors import OutOfMemory, RecoError
 from reco.engine.table import Columns, Table, row_bytes
 
 MAX_ROWS = 2**31 - 1  # tables refer to each other's rows with 32-bit integers
+WORTH_CHECKING = 2**26  # bytes; for less, asking the system what is free costs more than the work
 
 
 class Transfer(NamedTuple):
@@ -45,7 +46,7 @@ class Buffer:
 
 
 def address_caps() -> list[int]:
-    """That of `ulimit -v`, if there is one."""
+    """The cap that `ulimit -v` has set, if there is one."""
     return [cap for cap in psutil.Process().rlimit(psutil.RLIMIT_AS)[:1] if cap != psutil.RLIM_INFINITY] if psutil.LINUX else []
 
 
@@ -70,10 +71,11 @@ class Memory:
         self.name = name
 
     def current(self) -> Any:
+        """A context in which new arrays go to this memory."""
         return contextlib.nullcontext()
 
     def wait(self) -> None:
-        """Until all work on this memory is done."""
+        """Wait until all work on this memory is done."""
 
     def available(self) -> int:
         """What is free, within any cap that `ulimit -v`, a container or a batch system has set."""
@@ -85,7 +87,7 @@ class Memory:
         return np.empty(shape, dtype)
 
     def fill(self, target: Any, values: Any) -> None:
-        """From the host, or from this memory."""
+        """Copy values from the host, or from this memory, into the target."""
         target[...] = values
 
     def address(self, values: Any) -> int:
@@ -101,7 +103,7 @@ class Memory:
             return Buffer(table, columns, self.xp.array([rows], np.int64), rows, rows)
 
     def copy_in(self, table: type[Table], columns: Columns, room: dict[str, Any] | None = None) -> Buffer:
-        """room: arrays to use in place of new ones."""
+        """A copy of a table in this memory. `room` are arrays to use instead of new ones."""
         with self.current():
             copies = {name: room[name][:-1] if room else self.empty(v.shape, v.dtype) for name, v in columns.items()}
             for name, values in columns.items():
@@ -131,7 +133,8 @@ def check_room(name: str, table: type[Table], rows: int, in_use: int, limit: int
     demand = rows * row_bytes(table)
     if rows > MAX_ROWS:
         raise RecoError(f"The table {name} needs {rows:,} rows ({demand:,} bytes), and the limit is {MAX_ROWS:,} rows.")
-    if in_use + demand > (room := limit or in_use + memory.available()):
+    room = limit or in_use + memory.available()
+    if in_use + demand > room:
         raise (RecoError if limit else OutOfMemory)(
             f"The table {name} needs {rows:,} rows ({demand:,} bytes) of {memory.name} memory, beside {in_use:,} bytes in use, "
             f"and the limit is {room:,} bytes. Tighten the cuts, or allow more memory (the chain's memory_limit)."
@@ -140,7 +143,7 @@ def check_room(name: str, table: type[Table], rows: int, in_use: int, limit: int
 
 def check_need(task: str, need: int, memory: Memory, limit: int | None = None) -> None:
     """Refuse before any work is done, from an estimate."""
-    if need > 2**26 or limit:  # asking the system costs more than a small task
+    if need > WORTH_CHECKING or limit:
         room = limit or memory.available()
         if need > room:
             raise (RecoError if limit else OutOfMemory)(

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import threading
-from typing import TYPE_CHECKING
+import weakref
+from collections.abc import Mapping
 
 from reco.engine.arena import Arena
-from reco.engine.blueprint import Blueprint
-from reco.engine.graph import Graph, Shape
+from reco.engine.definition import ChainDefinition
+from reco.engine.graph import Graph, GraphKey
+from reco.engine.graph_layout import GraphLayout
 from reco.engine.memory import MAX_ROWS
 from reco.engine.places.base import Place
 from reco.engine.steps import Size
-
-if TYPE_CHECKING:
-    from reco.engine.chain import Chain
-    from reco.engine.run import Run
 
 
 class Pool:
@@ -24,15 +22,12 @@ class Pool:
         self.arenas: list[Arena] = []
         self.graphs: list[Graph] = []
         self._demands: dict[Size, int] = {}
-        self._blueprint: Blueprint | None = None
+        self._layout: GraphLayout | None = None
         self._lock = threading.Lock()
-
-    def __reduce__(self) -> tuple:
-        return Pool, ()
 
     @property
     def bytes(self) -> int:
-        """Of the graphs and arenas that no lane is using."""
+        """The memory of the graphs and arenas that no lane is using."""
         blocks = (block for arena in self.arenas for block in arena.blocks.values() if block is not None)
         return sum(graph.bytes for graph in self.graphs) + sum(block.nbytes for block in blocks)
 
@@ -43,34 +38,35 @@ class Pool:
     def release(self) -> None:
         """Give that memory back."""
         with self._lock:
-            self.arenas, self.graphs = [], []
+            self.arenas = []
+            self.graphs = []
 
-    def take_arena(self, chain: Chain) -> Arena:
+    def take_arena(self, chain: ChainDefinition) -> Arena:
         with self._lock:
             return self.arenas.pop() if self.arenas else Arena(chain.plan, chain.results(), chain.memory_limit)
 
-    def learn(self, run: Run) -> None:
-        """Kernel by kernel, each table gets just the rows that it needs. The next graphs are made to that measure."""
-        sizes = [*run.store.sizes, *(step.threads for step in run.chain.steps)]
+    def record_sizes(self, rows: Mapping[Size, int]) -> None:
+        """Note the rows that an event needed when it ran kernel by kernel. The next graphs have room for them."""
         with self._lock:
-            self._demands = {size: max(run.store.rows(size), self._demands.get(size, 0)) for size in sizes}
-            if self._blueprint and any(rows > self._blueprint.capacity[size] for size, rows in self._demands.items()):
-                self._blueprint, self.graphs = None, []
+            self._demands = {size: max(rows[size], self._demands.get(size, 0)) for size in rows}
+            if self._layout and any(demand > self._layout.capacity[size] for size, demand in self._demands.items()):
+                self._layout = None
+                self.graphs = []
 
-    def blueprint(self, chain: Chain) -> Blueprint | None:
+    def graph_layout(self, chain: ChainDefinition) -> GraphLayout | None:
         """None before the first event, and if the headroom would pass a limit."""
         with self._lock:
-            if self._demands and not self._blueprint:
-                self._blueprint = Blueprint(chain, self._demands)
-            made = self._blueprint
-        return (
-            made if made and made.most.max() < MAX_ROWS and made.slab_bytes <= (chain.memory_limit or made.slab_bytes) else None
-        )
+            if self._demands and not self._layout:
+                self._layout = GraphLayout(chain, self._demands)
+            layout = self._layout
+        if not layout or layout.counter_limits.max() >= MAX_ROWS:
+            return None
+        return None if chain.memory_limit and layout.slab_bytes > chain.memory_limit else layout
 
-    def take_graph(self, blueprint: Blueprint, gpu: Place, shape: Shape) -> Graph | None:
-        """Those of another shape make way."""
+    def take_graph(self, layout: GraphLayout, gpu: Place, key: GraphKey) -> Graph | None:
+        """An idle graph that fits, if there is one. This GPU's graphs for other keys are freed."""
         with self._lock:
-            self.graphs = [g for g in self.graphs if g.blueprint is blueprint and (g.gpu is not gpu or g.shape == shape)]
+            self.graphs = [g for g in self.graphs if g.layout is layout and (g.gpu is not gpu or g.key == key)]
             if graph := next((graph for graph in self.graphs if graph.gpu is gpu), None):
                 self.graphs.remove(graph)
         return graph if graph and graph.is_current() else None
@@ -79,5 +75,13 @@ class Pool:
         with self._lock:
             if isinstance(used, Arena):
                 self.arenas.append(used)
-            elif used.blueprint is self._blueprint:
+            elif used.layout is self._layout:
                 self.graphs.append(used)
+
+
+_pools: weakref.WeakKeyDictionary[ChainDefinition, Pool] = weakref.WeakKeyDictionary()
+
+
+def pool_of(chain: ChainDefinition) -> Pool:
+    """Each chain has its own, which goes when the chain does. A pool must therefore never refer to its chain."""
+    return _pools.get(chain) or _pools.setdefault(chain, Pool())

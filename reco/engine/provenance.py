@@ -11,22 +11,20 @@ import platform
 import weakref
 from collections.abc import Callable
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from reco.engine.definition import ChainDefinition
 from reco.engine.kernel import Kernel, source_of
+from reco.engine.state import RunState
 from reco.engine.table import layout
 from reco.engine.translate import Target, Translation
-
-if TYPE_CHECKING:
-    from reco.engine.chain import Chain
-    from reco.engine.run import Run
 
 
 @functools.lru_cache(maxsize=1024)
 def _statements(function: Callable[..., object]) -> str:
-    """Without comments, docstring or layout. Byte code would differ between versions of Python."""
+    """A function's body without comments, docstring or layout. Byte code would differ between versions of Python."""
     try:
         definition: Any = ast.parse(source_of(function)).body[0]
         return "\n".join(map(ast.unparse, definition.body[ast.get_docstring(definition) is not None :]))
@@ -48,7 +46,7 @@ _fingerprints = weakref.WeakKeyDictionary[Kernel, tuple[Translation, str]]()
 
 
 def fingerprint(kernel: Kernel) -> str:
-    """Of its code, its helpers, their constants and its tables. It is the same on any machine."""
+    """A hash of its code, its helpers, their constants and its tables. It is the same on any machine."""
     if not kernel.compiled:
         return _fingerprint(kernel)
     if kernel not in _fingerprints or not _fingerprints[kernel][0].is_current():
@@ -62,7 +60,7 @@ def _fingerprint(kernel: Kernel) -> str:
     return hashlib.sha256(repr((code, tables, kernel.over.table_name, *kernel.grouping)).encode()).hexdigest()[:16]
 
 
-def configuration(chain: Chain) -> dict[str, Any]:
+def configuration(chain: ChainDefinition) -> dict[str, Any]:
     fingerprints = {kernel: fingerprint(kernel) for kernel in chain.kernels}
     return {
         "options": chain.options,
@@ -73,8 +71,8 @@ def configuration(chain: Chain) -> dict[str, Any]:
     }
 
 
-def configuration_hash(chain: Chain) -> str:
-    """Of the kernels, all their alternatives, the settings and the detector's tables: of nothing that hardware decides."""
+def configuration_hash(chain: ChainDefinition) -> str:
+    """A hash of the kernels, their alternatives, the settings and the detector's tables. The hardware does not enter."""
     chain = chain.chosen_from or chain
     forms = [chain, *(chain.choosing({name: kind}) for name, kind in sorted(chain.alternatives))]
     described = [configuration(form) | {"options": [table.table_name for table in form.products]} for form in forms]
@@ -90,7 +88,7 @@ def versions() -> dict[str, str]:
     return {name: version(name) for name in ("reco-lab", "numba", "numpy")} | {"python": platform.python_version()}
 
 
-def placement(run: Run) -> dict[str, list[str]]:
+def placement(run: RunState) -> dict[str, list[str]]:
     """For each processor that has run, where: a place and its hardware."""
     found: dict[str, dict[str, None]] = {}
     for step, place in zip(run.chain.steps, run.ran_on, strict=False):

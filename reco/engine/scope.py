@@ -11,7 +11,7 @@ import pkgutil
 from dataclasses import dataclass
 from typing import Any
 
-from reco.engine.table import ListOf, Settings, Table
+from reco.engine.table import ListOf, Settings, Table, lists_of
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,8 @@ NO_SCOPE = Scope()
 @functools.cache
 def _copy_of(scope: str, table: type[Table]) -> type[Table]:
     body: dict[str, Any] = {name: copy.copy(column) for name, column in table.table_columns.items()}
-    for name, lists in vars(table).items():
-        if isinstance(lists, ListOf):
-            body[name] = ListOf(getattr(_copy_of(scope, lists.items.table), lists.items.name), lists.first, lists.count)
+    for name, lists in lists_of(table).items():
+        body[name] = ListOf(getattr(_copy_of(scope, lists.items.table), lists.items.name), lists.first, lists.count)
     address = "/".join([scope, *table.__module__.split("."), table.__name__])
     body |= {"__module__": __name__, "__qualname__": address, "__doc__": table.__doc__, "table_origin": (scope, table)}
     rules = {"rows": table.table_rows, "cleared": table.table_cleared, "unordered": table.table_unordered}

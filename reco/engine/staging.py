@@ -16,7 +16,7 @@ Copies = list[tuple[np.ndarray, np.ndarray]]  # targets and sources
 THREADS = 8
 SHARE = 2**22  # bytes that are worth one more thread
 FEW_COPIES = 4
-OWN_SHARE = 0.4  # of a lone event's bytes, at least
+DIRECT_SHARE = 0.4  # the least share of a single event's bytes that goes straight to the driver
 
 _memmove = ctypes.memmove
 _threads = ThreadPoolExecutor(THREADS, "reco-staging")
@@ -26,13 +26,17 @@ def _bytes(columns: Mapping[int, np.ndarray]) -> int:
     return sum(values.nbytes for values in columns.values())
 
 
-def worth_staging(columns: Mapping[Key, Mapping[int, np.ndarray]], alone: bool) -> list[Key]:
-    """Threads are slow to wake. So of a lone event that is not huge, the caller hands a part to the driver meanwhile."""
+def worth_staging(columns: Mapping[Key, Mapping[int, np.ndarray]], exclusive: bool) -> list[Key]:
+    """The columns to stage. The others go straight to the driver.
+
+    Threads are slow to wake. So if an event has the GPU to itself and is not huge, its first columns travel meanwhile.
+    """
     sizes = {key: _bytes(own) for key, own in columns.items()}
-    if not alone or (total := sum(sizes.values())) > THREADS * SHARE:
+    total = sum(sizes.values())
+    if not exclusive or total > THREADS * SHARE:
         return list(columns)
     before = itertools.accumulate(sizes.values(), initial=0)
-    return [key for key, earlier in zip(sizes, before, strict=False) if total > SHARE and earlier > OWN_SHARE * total]
+    return [key for key, earlier in zip(sizes, before, strict=False) if total > SHARE and earlier > DIRECT_SHARE * total]
 
 
 def _move_all(moves: np.ndarray) -> None:
@@ -59,19 +63,21 @@ def _copy(copies: Copies) -> None:
 
 
 def _shares(staged: np.ndarray, columns: Mapping[int, np.ndarray]) -> list[Copies]:
+    """Split the copying of one column of all events between threads."""
     count = min(_bytes(columns) // SHARE + 1, THREADS)
-    parts, copies = -(-count // max(len(columns), 1)), Copies()
+    pieces = -(-count // max(len(columns), 1))  # of each event's column
+    copies: Copies = []
     for row, values in columns.items():
-        length = len(values) // parts + 1
+        length = len(values) // pieces + 1
         target = staged[row, : len(values)]
         copies += [(target[first : first + length], values[first : first + length]) for first in range(0, len(values), length)]
     return [copies[k::count] for k in range(count)]
 
 
 def stage(
-    staging: Mapping[Key, np.ndarray], columns: Mapping[Key, Mapping[int, np.ndarray]], alone: bool
+    staging: Mapping[Key, np.ndarray], columns: Mapping[Key, Mapping[int, np.ndarray]], exclusive: bool
 ) -> dict[Key, Iterator[None]]:
     """Each event's column goes into its row. A column is complete once its iterator has been gone through."""
     shares = {key: _shares(staging[key], columns[key]) for key in staging}
-    in_threads = alone or any(len(own) > 1 for own in shares.values())
+    in_threads = exclusive or any(len(own) > 1 for own in shares.values())
     return {key: _threads.map(_copy, own) if in_threads else map(_copy, own) for key, own in shares.items()}

@@ -60,17 +60,24 @@ class Version:
     table: type[Table]
     name: str
     size: Size
-    writer: int = -1  # given from outside
+    writer: int = -1  # the index of the step that writes it
+
+    @property
+    def is_given(self) -> bool:
+        """Whether it comes from outside, as inputs, constants and settings do."""
+        return self.writer < 0
 
 
 @dataclass(frozen=True)
 class Argument:
+    """One table of a step."""
+
     before: Version | None  # None for Out
     after: Version | None  # None for a table that is only read
 
     @property
     def version(self) -> Version:
-        """What the kernel holds in its hands."""
+        """The version that the kernel's argument stands for."""
         version = self.after or self.before
         assert version is not None
         return version
@@ -96,12 +103,12 @@ class Step:
 
     @property
     def kernel_name(self) -> str:
-        """With its scope's name in front."""
+        """The kernel's name, with its scope's in front."""
         return self.name.partition("#")[0]
 
     @property
     def label(self) -> str:
-        """A name that stands for this launch alone, even if it is a kernel's first."""
+        """A name that stands for only this launch, even if it is a kernel's first."""
         return self.name if "#" in self.name else f"{self.name}#1"
 
     @property
@@ -117,20 +124,23 @@ class Step:
 
 
 class Plan:
+    """A chain's steps, with the version of each table that each of them reads and writes."""
+
     def __init__(self, processors: Sequence[Processor], given: Iterable[type[Table]]) -> None:
         self.given = {table: Version(table, table.table_name, Size()) for table in given}
         self.settings: dict[tuple[str, type[Table]], Version] = {}
         self.steps: list[Step] = []
-        self._latest = dict(self.given)
+        self.latest = dict(self.given)
         self._visible: dict[int, dict[str, Version]] = {}
-        self._totals: dict[type[Table], Step] = {}  # the last scan of each
+        self.scans: dict[type[Table], Step] = {}  # the last scan of each table of ranges
         launches: Counter[str] = Counter()
         for processor in processors:
             for kernel in processor.kernels:
-                launches[name := processor.name_of(kernel)] += 1
-                self.steps.append(self._step(kernel, name if launches[name] == 1 else f"{name}#{launches[name]}", processor))
+                name = processor.name_of(kernel)
+                launches[name] += 1
+                self._add_step(kernel, name if launches[name] == 1 else f"{name}#{launches[name]}", processor)
         self.last_use = {version: step.index for step in self.steps for version in step.reads + step.writes}
-        for name, count in Counter(table.table_name for table in self._latest).items():
+        for name, count in Counter(table.table_name for table in self.latest).items():
             if count > 1:
                 raise RecoError(f"Two different tables are named {name}. If you redefined it, define its kernels again too.")
 
@@ -146,7 +156,8 @@ class Plan:
 
     def leading_to(self, wanted: Iterable[Version]) -> list[Step]:
         """The steps without which these tables would be different."""
-        needed, steps = set(wanted), []
+        needed = set(wanted)
+        steps = []
         for step in reversed(self.steps):
             if needed.intersection(step.writes):
                 needed |= step.needs
@@ -160,52 +171,82 @@ class Plan:
             self._visible[position] = {version.name: version for version in (*self.given.values(), *written)}
         return self._visible[position]
 
-    def _step(self, kernel: Kernel, name: str, processor: Processor) -> Step:
-        index, scoped = len(self.steps), processor.scope.table
-        fresh, over = [scoped(table) for table in kernel.tables(Access.OUT)], scoped(kernel.over)
-        rules = {scoped(table): rule for table, rule in processor.rows.items()}
-        sizes, needs = dict[type[Table], Size](), set[Version]()
-
-        def existing(table: type[Table]) -> Version:
-            if issubclass(table, Settings):
-                return self.settings.setdefault((processor.name, table), Version(table, f"{processor.name} settings", Size(1)))
-            if table not in self._latest:
-                raise RecoError(f"{name} needs the table {table.table_name}, but no earlier kernel writes it.")
-            needs.add(self._latest[table])
-            return self._latest[table]
-
-        def size_of(table: type[Table]) -> Size:
-            return fresh_size(table) if table in fresh else existing(table).size
-
-        def fresh_size(table: type[Table]) -> Size:
-            rule = rules.get(table, table.table_rows)
-            if table in sizes:
-                return sizes[table]
-            if rule is None:
-                return threads()
-            if isinstance(rule, Total):
-                if (ranges := scoped(rule.ranges)) not in self._totals:
-                    raise RecoError(f"{name} writes {table.table_name}, but {ranges.table_name} is not scanned before it.")
-                scan = self._totals[ranges]
-                needs.update(scan.writes)
-                return typing.cast(Size, scan.total)
-            if isinstance(rule, int):
-                return sizes.setdefault(table, Size(rule))
-            return size_of(scoped(rule)) if issubclass(rule, Table) else sizes.setdefault(table, Size())
-
-        def threads() -> Size:
-            return existing(over).size if over.table_rows in (None, Appended) else size_of(over)
-
-        arguments = []
-        for table, access in ((scoped(parameter.table), parameter.access) for parameter in kernel.parameters):
-            before = None if access is Access.OUT else existing(table)
-            size = before.size if before else fresh_size(table)
-            arguments.append(Argument(before, None if access is Access.READ else Version(table, table.table_name, size, index)))
-        total = Size() if isinstance(kernel, Scan) else None
-        step = Step(
-            index, name, processor.name, kernel, threads(), tuple(arguments), total, frozenset(needs), processor.scope.name
-        )
-        self._latest |= {version.table: version for version in step.writes}
+    def _add_step(self, kernel: Kernel, name: str, processor: Processor) -> None:
+        step = StepBuilder(self, kernel, name, processor).build()
+        self.steps.append(step)
+        self.latest |= {version.table: version for version in step.writes}
         if step.total:
-            self._totals[over] = step
-        return step
+            self.scans[processor.scope.table(kernel.over)] = step
+
+
+class StepBuilder:
+    """Finds the versions and the sizes for the next step of a plan."""
+
+    def __init__(self, plan: Plan, kernel: Kernel, name: str, processor: Processor) -> None:
+        self.plan = plan
+        self.kernel = kernel
+        self.name = name
+        self.processor = processor
+        self.scoped = processor.scope.table
+        self.fresh = [self.scoped(table) for table in kernel.tables(Access.OUT)]
+        self.row_rules = {self.scoped(table): rule for table, rule in processor.rows.items()}
+        self.new_sizes: dict[type[Table], Size] = {}
+        self.needs: set[Version] = set()
+
+    def build(self) -> Step:
+        index = len(self.plan.steps)
+        arguments = []
+        for parameter in self.kernel.parameters:
+            table = self.scoped(parameter.table)
+            before = None if parameter.access is Access.OUT else self._existing(table)
+            size = before.size if before else self._fresh_size(table)
+            after = None if parameter.access is Access.READ else Version(table, table.table_name, size, index)
+            arguments.append(Argument(before, after))
+        threads = self._threads()
+        return Step(
+            index=index,
+            name=self.name,
+            processor=self.processor.name,
+            kernel=self.kernel,
+            threads=threads,
+            arguments=tuple(arguments),
+            total=Size() if isinstance(self.kernel, Scan) else None,
+            needs=frozenset(self.needs),
+            scope=self.processor.scope.name,
+        )
+
+    def _existing(self, table: type[Table]) -> Version:
+        if issubclass(table, Settings):
+            processor = self.processor.name
+            return self.plan.settings.setdefault((processor, table), Version(table, f"{processor} settings", Size(1)))
+        if table not in self.plan.latest:
+            raise RecoError(f"{self.name} needs the table {table.table_name}, but no earlier kernel writes it.")
+        self.needs.add(self.plan.latest[table])
+        return self.plan.latest[table]
+
+    def _size_of(self, table: type[Table]) -> Size:
+        return self._fresh_size(table) if table in self.fresh else self._existing(table).size
+
+    def _fresh_size(self, table: type[Table]) -> Size:
+        """The size of a table that this step writes afresh, from its rule for rows."""
+        rule = self.row_rules.get(table, table.table_rows)
+        if rule is None:
+            return self._threads()
+        if isinstance(rule, Total):
+            ranges = self.scoped(rule.ranges)
+            if ranges not in self.plan.scans:
+                raise RecoError(f"{self.name} writes {table.table_name}, but {ranges.table_name} is not scanned before it.")
+            scan = self.plan.scans[ranges]
+            self.needs.update(scan.writes)
+            return typing.cast(Size, scan.total)
+        if isinstance(rule, int):
+            return self.new_sizes.setdefault(table, Size(rule))
+        if issubclass(rule, Table):
+            return self._size_of(self.scoped(rule))
+        return self.new_sizes.setdefault(table, Size())  # appended
+
+    def _threads(self) -> Size:
+        over = self.scoped(self.kernel.over)
+        if over.table_rows in (None, Appended):  # its new size would depend on the threads, so the old one counts
+            return self._existing(over).size
+        return self._size_of(over)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,10 @@ import numpy as np
 from reco.engine import places
 from reco.engine.arena import Arena
 from reco.engine.event import on_gpu
-from reco.engine.memory import HOST, Buffer, Memory, Transfer, check_room
+from reco.engine.memory import HOST, WORTH_CHECKING, Buffer, Memory, Transfer, check_room
 from reco.engine.steps import Size, Step, Version
 from reco.engine.table import Columns, Settings, row_bytes
+from reco.engine.timeline import Note
 
 
 class Store:
@@ -24,12 +24,13 @@ class Store:
         self._views: dict[Version, Columns] = {}
         self.memory_limit = memory_limit
         self.arena: Arena | None = None
-        self.note: Callable[[str, str, str, float, float], None] | None = None  # a lane's, for its timeline
+        self.note: Note | None = None  # a lane's, for its timeline
 
     def rows(self, size: Size) -> int:
         return self.sizes[size] if size.fixed is None else size.fixed
 
     def give(self, version: Version, columns: dict[str, Any]) -> None:
+        """Hold these arrays as a table, on the host or on the GPU where they are."""
         first = next(iter(columns.values()), None)
         memory = places.place(f"gpu:{first.device.id}").memory if first is not None and on_gpu(first) else HOST
         self.put(version, memory, memory.adopt(version.table, columns))
@@ -41,15 +42,15 @@ class Store:
         self.sizes[version.size] = buffer.rows
 
     def forget(self, versions: set[Version]) -> None:
-        """As if they had never been written."""
+        """Remove tables and their transfers, as if they had never been written."""
         self.transfers = {key: transfer for key, transfer in self.transfers.items() if key[0] not in versions}
         for version in versions:
             del self.copies[version]
             self._views.pop(version, None)
 
     def drop(self, version: Version) -> None:
-        """After its last reader. What was given stays where it was given."""
-        if version.writer < 0:
+        """Free a table after its last reader. Of a given table, the original stays."""
+        if version.is_given:
             self.copies[version] = dict([next(iter(self.copies[version].items()))])
         else:
             del self.copies[version]
@@ -60,16 +61,18 @@ class Store:
         if memory not in copies:
             source = next(iter(copies)) if memory is HOST else HOST
             original = self.fetch(version, source, reason)
-            room, began = self.room_for(version, original.rows, memory), time.perf_counter()
+            room = self.room_for(version, original.rows, memory)
+            began = time.perf_counter()
             copies[memory] = memory.copy_in(version.table, {n: source.to_host(v) for n, v in original.live().items()}, room)
             self.transfers[version, memory] = Transfer(version.name, source.name, memory.name, copies[memory].bytes, reason)
             if self.note:
-                task, device = ("download", source) if memory is HOST else ("upload", memory)
+                task = "download" if memory is HOST else "upload"
+                device = source if memory is HOST else memory
                 self.note(task, version.name, device.name, began, time.perf_counter())
         return copies[memory]
 
     def on_host(self, version: Version) -> Columns:
-        """For looking at. Such a copy is kept apart, so that looking does not change what the kernels must transfer."""
+        """A table to look at. Such a copy is kept apart, so that looking does not change what the kernels must transfer."""
         copies = self.copies[version]
         if HOST not in copies and version not in self._views:
             source, buffer = next(iter(copies.items()))
@@ -98,7 +101,8 @@ class Store:
         """A store in which `other`, of another run, finds what `step` read here. Settings stay that run's own."""
         lent = Store(self.memory_limit)
         lent.sizes = dict(others.sizes)
-        read, written = ({version.table: version for version in versions} for versions in (step.reads, step.writes))
+        read = {version.table: version for version in step.reads}
+        written = {version.table: version for version in step.writes}
         for version in other.writes:
             if version.table in written:
                 lent.sizes[version.size] = self.rows(written[version.table].size)
@@ -118,6 +122,6 @@ class Store:
         """A table's columns in the arena. None means that it needs memory of its own, and that there is enough."""
         if self.arena and memory.xp and (room := self.arena.columns(version, memory, rows)):
             return room
-        if self.memory_limit or rows * row_bytes(version.table) > 2**26:  # asking the system costs more than a small table
+        if self.memory_limit or rows * row_bytes(version.table) > WORTH_CHECKING:
             check_room(version.name, version.table, rows, self.bytes_in(memory), self.memory_limit, memory)
         return None

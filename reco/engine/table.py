@@ -41,11 +41,12 @@ class Column:
     limits: tuple[float, float] = (-np.inf, np.inf)
 
     def __set_name__(self, table: type[Table], name: str) -> None:
-        self.table, self.name = table, name
+        self.table = table
+        self.name = name
 
     @property
     def label(self) -> str:
-        return self.name + f" [{self.unit}]" * bool(self.unit)
+        return f"{self.name} [{self.unit}]" if self.unit else self.name
 
     # A kernel is handed real columns. These two only tell type checkers how they are used.
     def __getitem__(self, index: Any) -> Any:
@@ -121,7 +122,8 @@ class Table(metaclass=Declaration):
         cls.table_name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", cls.__name__).lower()
         inherited = {n: c for base in cls.__bases__ for n, c in getattr(base, "table_columns", {}).items()}
         cls.table_columns = inherited | {n: c for n, c in vars(cls).items() if isinstance(c, Column)}
-        cls.table_rows, cls.table_cleared = rows, cleared
+        cls.table_rows = rows
+        cls.table_cleared = cleared
         cls.table_unordered = unordered or rows is Appended
 
     def __len__(self) -> int:
@@ -143,7 +145,7 @@ class Table(metaclass=Declaration):
 
 
 class Ranges(Table):
-    """Row i owns the rows start[i] to start[i] + count[i] of another table. A kernel counts, `scan` fills in the starts.
+    """Row i owns the rows start[i] to start[i] + count[i] of another table. A kernel counts, `Scan` fills in the starts.
 
     most_pairs: a limit on the sum of count², for ranges whose rows later kernels compare with each other.
     """
@@ -162,10 +164,16 @@ def checked_setting(name: str, declared: Column, value: Any) -> int | float:
     if not isinstance(value, numbers.Real) or (whole and not float(value).is_integer()):
         raise RecoError(f"The setting {name} must be a {'whole ' if whole else ''}number, not {value!r}.")
     widest: Any = np.iinfo(declared.dtype) if whole else np.finfo(declared.dtype)
-    low, high = max(declared.limits[0], float(widest.min)), min(declared.limits[1], float(widest.max))
+    low = max(declared.limits[0], float(widest.min))
+    high = min(declared.limits[1], float(widest.max))
     if not low <= float(value) <= high:
         raise RecoError(f"The setting {name} must lie between {low:g} and {high:g} {declared.unit}".rstrip() + f", not {value}.")
     return int(value) if whole else float(value)  # type: ignore[call-overload]
+
+
+def lists_of(table: type[Table]) -> dict[str, ListOf]:
+    """The lists that a table declares, by name."""
+    return {name: value for name, value in vars(table).items() if isinstance(value, ListOf)}
 
 
 def flat_rows(values: np.ndarray) -> np.ndarray:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 if TYPE_CHECKING:
     import pandas as pd
+
+Note = Callable[[str, str, str, float, float], None]  # takes a span's task, name, place, beginning and end
 
 
 class Span(NamedTuple):
@@ -22,7 +25,7 @@ class Span(NamedTuple):
 
 
 class Timeline(list[Span]):
-    """Times are seconds from its making. On a GPU they come from the GPU's own clock."""
+    """Times are seconds since the timeline was made. On a GPU they come from the GPU's own clock."""
 
     def __init__(self) -> None:
         self.origin = time.perf_counter()
@@ -42,5 +45,6 @@ class Timeline(list[Span]):
         return float(1 - (spans[1:, 0] - reached[:-1]).clip(0).sum() / (reached[-1] - spans[0, 0]))
 
     def __repr__(self) -> str:
-        lanes, seconds = {span.lane for span in self}, max((span.ended for span in self), default=0)
+        lanes = {span.lane for span in self}
+        seconds = max((span.ended for span in self), default=0)
         return f"<timeline of {len(self):,} spans on {len(lanes)} lane(s), {1e3 * seconds:,.1f} ms>"

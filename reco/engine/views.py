@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from reco.engine.table import Columns, ListOf, Table
+from reco.engine.table import Columns, Table, lists_of
 
 
 def list_rows(first: np.ndarray, count: np.ndarray) -> np.ndarray:
@@ -16,14 +16,15 @@ def list_rows(first: np.ndarray, count: np.ndarray) -> np.ndarray:
 def as_awkward(table: type[Table], columns_of: Callable[[type[Table]], Columns]) -> Any:
     import awkward as ak
 
-    columns, fields = columns_of(table), {}
+    columns = columns_of(table)
+    fields = {}
     for name, values in columns.items():
         declared = table.table_columns[name]
         fields[name] = ak.contents.NumpyArray(values, parameters={"__doc__": declared.meaning, "unit": declared.unit})
-    for name, lists in vars(table).items():
-        if isinstance(lists, ListOf):
-            first, count = columns[lists.first.name], columns[lists.count.name]
-            items = columns_of(lists.items.table)[lists.items.name][list_rows(first, count)]
-            offsets = ak.index.Index64(np.append(0, np.cumsum(count)))
-            fields[name] = ak.contents.ListOffsetArray(offsets, ak.contents.NumpyArray(items))
+    for name, lists in lists_of(table).items():
+        first = columns[lists.first.name]
+        count = columns[lists.count.name]
+        items = columns_of(lists.items.table)[lists.items.name][list_rows(first, count)]
+        offsets = ak.index.Index64(np.append(0, np.cumsum(count)))
+        fields[name] = ak.contents.ListOffsetArray(offsets, ak.contents.NumpyArray(items))
     return table.view(ak.Array(ak.contents.RecordArray(list(fields.values()), list(fields))))

@@ -8,7 +8,7 @@ from typing import Any
 from reco.engine import checkpoint
 from reco.engine.archive import read_archive
 from reco.engine.chain import Chain
-from reco.engine.checkpoint import Stranded
+from reco.engine.checkpoint import OutdatedCheckpoint
 from reco.engine.errors import RecoError, about
 from reco.engine.event import Event
 from reco.engine.files import PathLike, as_path
@@ -19,7 +19,7 @@ from reco.io.saved_events import EVENT_KINDS, within
 from reco.io.unpack import reading
 
 
-def load(path: PathLike, on: Placement = "auto", *, chain: Chain | None = None) -> Run | Stranded:
+def load(path: PathLike, on: Placement = "auto", *, chain: Chain | None = None) -> Run | OutdatedCheckpoint:
     """Open a checkpoint from `run.save`, as a run that goes on from where it stood. No code from the file is run.
 
     chain: the run's chain, if it had kernels of your own. The saved settings apply to it.
@@ -45,6 +45,6 @@ def load(path: PathLike, on: Placement = "auto", *, chain: Chain | None = None) 
         except RecoError as error:
             reason = str(error).rstrip(".")
         if reason:
-            return Stranded(manifest, folders, event, reason)
+            return OutdatedCheckpoint(manifest, folders, event, reason)
         checkpoint.restore(run, manifest, folders)
     return run.move(completed(on))

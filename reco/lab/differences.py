@@ -13,7 +13,7 @@ import traitlets
 from reco import plot
 from reco.debug.compare import Comparison, compare
 from reco.engine import places
-from reco.engine.chain import MATH_MODES
+from reco.engine.definition import MATH_MODES
 from reco.engine.errors import RecoError
 from reco.engine.places import Placement
 from reco.engine.run import Run

@@ -9,8 +9,8 @@ from typing import Any
 import ipywidgets as widgets
 import traitlets
 
-from reco.engine.chain import Setting
 from reco.engine.compile import cuda_compiler
+from reco.engine.definition import Setting
 from reco.engine.errors import RecoError
 from reco.engine.kernel import Kernel, source_of
 from reco.engine.run import Run

@@ -32,10 +32,10 @@ class Microscope(RunPanel):
     def draw(self) -> None:
         self.report.value = self.touches.value = ""
         trace = self.run.replay(self.thread, self.current.label)
-        shown = trace.touches.head(MOST_TOUCHES)
-        title = f"Thread {trace.thread} of {trace.kernel}: {len(trace.touches):,} reads and writes"
+        shown = trace.accesses.head(MOST_TOUCHES)
+        title = f"Thread {trace.thread} of {trace.kernel}: {len(trace.accesses):,} reads and writes"
         self.touches.value = (
-            markup.heading(title + f" (the first {len(shown)} shown)" * (len(shown) < len(trace.touches)))
+            markup.heading(title + f" (the first {len(shown)} shown)" * (len(shown) < len(trace.accesses)))
             + markup.paragraph(f"For pdb, run in a cell: lab.run.replay({trace.thread}, debug=True)", "muted")
             + (markup.paragraph(trace.error, "error") if trace.error else "")
             + markup.frame(shown)

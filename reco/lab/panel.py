@@ -11,7 +11,8 @@ import ipywidgets as widgets
 import traitlets
 
 from reco.engine.errors import RecoError
-from reco.engine.run import NO_HISTORY, Run
+from reco.engine.run import Run
+from reco.engine.state import NO_HISTORY
 from reco.engine.steps import Step
 from reco.lab import markup
 from reco.lab.scripted import source

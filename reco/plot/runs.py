@@ -11,7 +11,8 @@ from matplotlib.ticker import MaxNLocator
 
 from reco import qa
 from reco.engine.errors import RecoError
-from reco.engine.run import NO_HISTORY, Run
+from reco.engine.run import Run
+from reco.engine.state import NO_HISTORY
 from reco.plot.style import BLUE, GREY, INK, ORANGE, Picture, picture, place_colour
 from reco.qa.histograms import drawn_edges
 

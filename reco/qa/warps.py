@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from reco.debug.replay import Touch, Watcher
+from reco.debug.replay import MemoryAccess, Watcher
 from reco.engine.errors import RecoError
 from reco.engine.run import Run
 
@@ -43,7 +43,7 @@ class Warp(NamedTuple):
 
 def warp(run: Run, kernel: str, index: int = 0) -> Warp:
     """Threads 32 × index onwards; of a block kernel, the first warp of block `index`."""
-    step, touches = run.replayable(kernel), list[Touch]()
+    step, touches = run.replayable(kernel), list[MemoryAccess]()
     rows, block = run.store.rows(step.threads), bool(step.kernel.block_threads)
     if not 0 <= index < (warps := rows if block else -(-rows // WARP)):
         raise RecoError(f"{step.name} has {warps:,} {'block' if block else 'warp'}s, numbered from 0, so there is no {index}.")
@@ -53,9 +53,9 @@ def warp(run: Run, kernel: str, index: int = 0) -> Warp:
 
     passes, times, grouped = Counter[tuple](), Counter[int](), dict[tuple, dict[int, tuple[int, int]]]()
     for touch in touches:
-        lane = touch.lane if block else touch.thread % WARP
+        lane = touch.thread_in_block if block else touch.thread % WARP
         if touch.column != "local" and lane < WARP and not touch.action.endswith("(old value)"):
-            site, values = (touch.phase, touch.column, touch.action, touch.file, touch.line), arrays.get(touch.column)
+            site, values = (touch.barriers, touch.column, touch.action, touch.file, touch.line), arrays.get(touch.column)
             address = 0 if values is None else int(np.dot(np.ravel(touch.index), values.strides))
             passes[site, lane], times[lane] = passes[site, lane] + 1, times[lane] + 1
             grouped.setdefault((*site, passes[site, lane]), {})[lane] = times[lane], address

@@ -11,7 +11,8 @@ from reco.barrel import matching
 from reco.barrel.truth.matching import its_particles, match_barrel
 from reco.debug.cuts import Inquiry
 from reco.engine.errors import RecoError
-from reco.engine.run import NO_HISTORY, Run
+from reco.engine.run import Run
+from reco.engine.state import NO_HISTORY
 from reco.qa.collisions import COLLISION_BIT
 from reco.qa.verdict import Verdict
 from reco.silicon.truth.why_lost import Detective

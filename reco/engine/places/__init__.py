@@ -1,4 +1,4 @@
-"""From a place's name to the place."""
+"""The places where kernels run, and the registry that finds one by its name."""
 
 from __future__ import annotations
 
@@ -6,14 +6,9 @@ import functools
 import importlib.util
 import re
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, NamedTuple
 
 from reco.engine.errors import RecoError, unknown
-from reco.engine.kernel import is_built_in
 from reco.engine.places.base import Place
-
-if TYPE_CHECKING:
-    from reco.engine.chain import Chain
 
 Placement = str | Mapping[str, str]
 PLACES = ("auto", "cpu", "cpu:THREADS", "gpu", "gpu:INDEX", "emulated", "emulated:SEED", "python", "tcp://HOST:PORT")
@@ -59,58 +54,16 @@ def place(name: object) -> Place:
         return _remote(parsed[0], parsed["scheduler"], parsed["there"] or "auto")
     if name == "auto":
         return place("cpu" if gpu_problem() else "gpu")
+    kind = parsed[1] or name
     number = None if parsed[2] is None else int(parsed[2])
-    return _place(parsed[1] or name, number or 0 if parsed[1] == "gpu" else number)
+    if kind == "gpu":
+        return _place(kind, number or 0)  # so that "gpu" and "gpu:0" are one place
+    return _place(kind, number)
 
 
 def completed(on: Placement) -> Placement:
     """For a run that begins: what is not named goes to "auto"."""
     return {"*": "auto", **on} if isinstance(on, Mapping) else on
-
-
-class Placed(NamedTuple):
-    """A placement, worked out for one chain."""
-
-    chosen: Chain | None  # the chain with its alternatives for these places, if it has any
-    places: list[Place]
-    distinct: list[Place]
-    is_one_graph: bool
-
-
-def worked_out(chain: Chain, on: Placement) -> Placed:
-    assigned, chosen = assign(chain, completed(on), []), None
-    if chain.alternatives:
-        kinds = {name: assigned[chain.find(name)[0].index].kind for name, _ in chain.alternatives}
-        chain = chosen = chain.choosing(kinds)
-        assigned = assign(chain, completed(on), [])
-    distinct = list(dict.fromkeys(assigned))
-    capturable = all(step.kernel.compiled or step.total for step in chain.steps)
-    return Placed(chosen, assigned, distinct, len(distinct) == 1 and distinct[0].has_graphs and capturable)
-
-
-def assign(chain: Chain, on: Placement, before: list[Place]) -> list[Place]:
-    """A place for each step. The narrowest rule wins: a launch, a kernel, a processor, a scope, then "*"; else it stays."""
-    rules = dict(on) if isinstance(on, Mapping) else {"*": on}
-    chosen = [place(rules.pop("*"))] * len(chain.steps) if "*" in rules else list(before)
-    scopes = {processor.scope.name for processor in chain.processors}
-    groups = scopes | {processor.name for processor in chain.processors}
-    for name in sorted(rules, key=lambda name: (name not in scopes, name not in groups, "#" in str(name))):
-        for step in chain.find(name):
-            chosen[step.index] = place(rules[name])
-            if name not in groups and not _suits(step.kernel.only_on, chosen[step.index]):
-                raise RecoError(f"{step.name} works on whole arrays, and runs only on {step.kernel.only_on}.")
-    tainted = False  # a user's kernel has written a table that built-in kernels take row numbers from
-    for step in chain.steps:
-        if not _suits(step.kernel.only_on, chosen[step.index]):
-            chosen[step.index] = place(step.kernel.only_on)
-        tainted = tainted or (not step.kernel.built_in and any(is_built_in(version.table) for version in step.writes))
-        if tainted or not step.kernel.built_in:
-            chosen[step.index] = chosen[step.index].guarded
-    return chosen
-
-
-def _suits(only_on: str | None, chosen: Place) -> bool:
-    return only_on is None or chosen.kind == only_on
 
 
 @functools.cache

@@ -14,10 +14,15 @@ from reco.engine import primitives
 
 
 class Block:
-    """`row` is being worked on by `thread`, after `phase` barriers. An ordinary kernel is a block of one thread."""
+    """Knows which `thread` of the block for `row` is running, and how many `barriers` it has passed.
+
+    An ordinary kernel is a block of one thread.
+    """
 
     def __init__(self) -> None:
-        self.row, self.thread, self.phase = -1, 0, 0
+        self.row = -1
+        self.thread = 0
+        self.barriers = 0
 
     def scratch(self, name: str, shape: Any, dtype: Any) -> Any:
         return primitives.Array(name, primitives.local(shape, dtype).values)
@@ -27,8 +32,10 @@ class Block:
 
     def shared(self, shape: Any, dtype: Any) -> Any:
         caller = sys._getframe(1)
-        if (site := (caller.f_code, caller.f_lasti)) not in self._shared:
-            self._shared[site] = self.scratch(f"shared{len(self._shared) + 1 if self._shared else ''}", shape, dtype)
+        site = (caller.f_code, caller.f_lasti)  # threads get the same array from the same call in the source
+        if site not in self._shared:
+            name = f"shared{len(self._shared) + 1}" if self._shared else "shared"
+            self._shared[site] = self.scratch(name, shape, dtype)
         return self._shared[site]
 
     def barrier(self) -> None:
@@ -39,13 +46,16 @@ class Block:
             raise SystemExit  # ends this thread quietly
 
     def run(self, function: Callable[..., None], row: int, threads: int, tables: Sequence[Any]) -> None:
-        self.row, self.thread, self.phase = row, 0, 0
+        self.row = row
+        self.thread = 0
+        self.barriers = 0
         if not threads:
             function(row, *tables)
             return
         self._shared: dict[Any, Any] = {}
         self._errors: list[tuple[int, Exception]] = []
-        self._turns, self._paused = [threading.Semaphore(0) for _ in range(threads)], threading.Semaphore(0)
+        self._turns = [threading.Semaphore(0) for _ in range(threads)]
+        self._paused = threading.Semaphore(0)
         running = list(range(threads))
 
         def work(thread: int) -> None:
@@ -62,10 +72,10 @@ class Block:
         for thread in range(threads):
             threading.Thread(target=work, args=(thread,), daemon=True).start()
         while running:
-            for self.thread in random.Random(self.phase).sample(running, len(running)):  # noqa: B020
+            for self.thread in random.Random(self.barriers).sample(running, len(running)):  # noqa: B020
                 self._turns[self.thread].release()
                 self._paused.acquire()
-            self.phase += 1
+            self.barriers += 1
         if self._errors:
             self.thread, error = self._errors[0]
             raise error

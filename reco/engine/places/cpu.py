@@ -18,10 +18,11 @@ import numba
 import numpy as np
 
 from reco.engine.compile import cpu_compiler
+from reco.engine.compile.programs import Programs
 from reco.engine.errors import ThreadFailure
 from reco.engine.kernel import Kernel
 from reco.engine.memory import EMULATED, Buffer
-from reco.engine.places.base import Place, Programs, buffer_words
+from reco.engine.places.base import Place, buffer_words
 from reco.engine.primitives import POISON_BYTE
 from reco.engine.translate import Target
 
@@ -40,8 +41,8 @@ def _results(futures: Sequence[Future]) -> list[Any]:
     return [future.result() for future in futures]
 
 
-def _aside(work: Callable[..., Any], *arguments: Any) -> Any:
-    """In another thread. Inside the compiler, Ctrl-C would be lost or leave it in disorder."""
+def _in_another_thread(work: Callable[..., Any], *arguments: Any) -> Any:
+    """Do the work in another thread. Inside the compiler, Ctrl-C would be lost or leave it in disorder."""
     pool = ThreadPoolExecutor(1)
     future = pool.submit(work, *arguments)
     pool.shutdown(wait=False)
@@ -53,10 +54,10 @@ class CpuPrograms(Programs):
         return cpu_compiler.machine()
 
     def build(self, kernel: Kernel, math: str, key: str) -> bytes:
-        return _aside(cpu_compiler.object_code, kernel, Target(self.compiler, math), key)
+        return _in_another_thread(cpu_compiler.object_code, kernel, Target(self.compiler, math), key)
 
     def load(self, path: Path) -> Any:
-        return _aside(cpu_compiler.load, path.read_bytes())
+        return _in_another_thread(cpu_compiler.load, path.read_bytes())
 
 
 CPU_PROGRAMS = {compiler: CpuPrograms(compiler) for compiler in ("cpu", "checked", "emulated")}
@@ -65,8 +66,10 @@ CPU_PROGRAMS = {compiler: CpuPrograms(compiler) for compiler in ("cpu", "checked
 class Cpu(Place):
     def __init__(self, name: str, cores: int | None) -> None:
         self.name = name
-        self.cores = self.usual_lanes = cores or numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
-        self.hardware = f"{self.cores} thread{'s' * (self.cores > 1)} of {cpu_compiler.machine()[1]} ({platform.machine()})"
+        self.cores = cores or numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+        self.usual_lanes = self.cores
+        threads = "1 thread" if self.cores == 1 else f"{self.cores} threads"
+        self.hardware = f"{threads} of {cpu_compiler.machine()[1]} ({platform.machine()})"
         self._pools: dict[int, ThreadPoolExecutor] = {}
         self._row_seconds: dict[str, float] = {}
         self._most_threads: dict[str, int] = {}
@@ -76,8 +79,9 @@ class Cpu(Place):
         return GuardedCpu(self.name, self.cores)
 
     @contextlib.contextmanager
-    def in_lane(self, switches: Any) -> Iterator[None]:
-        before, _thread.lanes = getattr(_thread, "lanes", 1), switches.lanes
+    def in_lane(self, options: Any) -> Iterator[None]:
+        before = getattr(_thread, "lanes", 1)
+        _thread.lanes = options.lanes
         try:
             yield
         finally:
@@ -97,15 +101,19 @@ class Cpu(Place):
         program = self._programs(math).get(kernel, math)
         control = np.array([0, threads], np.int64)
         words = np.array(buffer_words(self.memory, control, buffers), np.int64)
-        order, chunk = self._order(kernel, threads), self._chunk(kernel, threads)
-        begins, addresses = range(0, threads, chunk), (words.ctypes.data, order.ctypes.data)
-        waiting, failures = iter(begins), []
+        order = self._order(kernel, threads)
+        chunk = self._chunk(kernel, threads)
+        addresses = (words.ctypes.data, order.ctypes.data)
+        begins = range(0, threads, chunk)
+        waiting = iter(begins)
+        failures = []
 
         # The buffers are an argument so that they outlive an interrupted launch.
         def work(alive: Any = (buffers, control, words, order)) -> float:
             began = time.perf_counter()
             for begin in waiting:  # whoever is free takes the next chunk
-                if (failed := program(*addresses, begin, min(begin + chunk, threads))) is not None:
+                failed = program(*addresses, begin, min(begin + chunk, threads))
+                if failed is not None:
                     failures.append((begin, failed))
             return time.perf_counter() - began
 
@@ -124,10 +132,10 @@ class Cpu(Place):
 
     def _share(self, work: Callable[[], float], workers: int, joins_in: bool) -> float:
         """Ctrl-C cannot reach a thread inside compiled code, so the main thread joins in only if the work is brief."""
-        helpers = [self._pool().submit(work) for _ in range(workers - joins_in)]
+        others = [self._pool().submit(work) for _ in range(workers - 1 if joins_in else workers)]
         if joins_in:
-            return work() + sum(helper.result() for helper in helpers if not helper.cancel())
-        return sum(_results(helpers))
+            return work() + sum(other.result() for other in others if not other.cancel())
+        return sum(_results(others))
 
     def _expected_seconds(self, kernel: Kernel, threads: int) -> float:
         return threads * self._row_seconds.get(kernel.name, FIRST_GUESS)
@@ -143,6 +151,7 @@ class Cpu(Place):
         return np.empty(0, np.int64)  # compiled for `cpu`, a kernel takes its rows in turn
 
     def _chunk(self, kernel: Kernel, threads: int) -> int:
+        """How many rows a core takes at a time."""
         seconds = self._expected_seconds(kernel, threads)
         shared = 1 if self._own_cores == 1 else min(int(seconds / SHORTEST_CHUNK), self._own_cores * CHUNKS_PER_CORE)
         chunks = max(shared, int(seconds / LONGEST_CHUNK), 1)

@@ -12,18 +12,18 @@ from typing import Any
 import cupy
 import numpy as np
 
-from reco.engine.blueprint import SCAN_BLOCKS
 from reco.engine.compile import cuda_compiler
+from reco.engine.compile.programs import Programs
 from reco.engine.kernel import Kernel
 from reco.engine.memory import Buffer, Memory
-from reco.engine.places.base import Place, Programs, buffer_words
+from reco.engine.places.base import SCAN_BLOCKS, Place, buffer_words
 from reco.engine.places.gpu_queue import Queue, wait
 
 BLOCK_THREADS = 128
 LARGEST_POOLED = 2**24  # bytes
 SUPPORT_THREADS = 256  # as in support.cu
 CLEARED_BY_A_BLOCK = 8192  # bytes, at least
-ALONE_BLOCKS = 16  # for each multiprocessor
+EXCLUSIVE_BLOCKS = 16  # for each multiprocessor
 Batch = tuple[int, int]  # how many events, and the bytes from one's slab to the next
 SINGLE = 1, 0
 
@@ -56,7 +56,10 @@ class GpuMemory(Memory):
             return cupy.empty(shape, dtype)  # the pool gives up what it has cached, or raises a MemoryError
 
     def fill(self, target: Any, values: Any) -> None:
-        target.set(values, cupy.cuda.get_current_stream()) if isinstance(values, np.ndarray) else cupy.copyto(target, values)
+        if isinstance(values, np.ndarray):
+            target.set(values, cupy.cuda.get_current_stream())
+        else:
+            cupy.copyto(target, values)
 
     def address(self, values: Any) -> int:
         return values.data.ptr
@@ -81,10 +84,12 @@ class GpuPrograms(Programs):
 
 
 class Gpu(Place):
-    has_graphs, usual_lanes = True, 4
+    has_graphs = True
+    usual_lanes = 4
 
     def __init__(self, device: int) -> None:
-        self.device, self.memory = device, GpuMemory(device)
+        self.device = device
+        self.memory = GpuMemory(device)
         self.name = self.memory.name
         properties = cupy.cuda.runtime.getDeviceProperties(device)
         self.hardware = properties["name"].decode()
@@ -94,8 +99,8 @@ class Gpu(Place):
         self._queues: list[Queue] = []  # kept, since CuPy's pool sorts its memory by stream
 
     @contextlib.contextmanager
-    def in_lane(self, switches: Any) -> Iterator[Queue]:
-        with self.memory.current(), contextlib.nullcontext() if switches.pool else cupy.cuda.using_allocator(None):
+    def in_lane(self, options: Any) -> Iterator[Queue]:
+        with self.memory.current(), contextlib.nullcontext() if options.pool else cupy.cuda.using_allocator(None):
             try:
                 queue = self._queues.pop()
             except IndexError:
@@ -142,19 +147,22 @@ class Gpu(Place):
             return self.programs.get(kernel, math).num_regs
 
     def launch_shape(self, kernel: Kernel, threads: int) -> str:
-        return "{:,} blocks of {} threads".format(*self._grid(kernel, threads, alone=False))
+        return "{:,} blocks of {} threads".format(*self._grid(kernel, threads, exclusive=False))
 
-    def _grid(self, kernel: Kernel, rows: int, alone: bool) -> tuple[int, int]:
+    def _grid(self, kernel: Kernel, rows: int, exclusive: bool) -> tuple[int, int]:
         """A warp waits for its slowest thread. So if the GPU has nothing else to do, few rows go into small blocks."""
         if kernel.block_threads:
             return rows, kernel.block_threads
         threads = BLOCK_THREADS
-        while alone and threads > 1 and 2 * rows <= threads * ALONE_BLOCKS * self.multiprocessors:
+        while exclusive and threads > 1 and 2 * rows <= threads * EXCLUSIVE_BLOCKS * self.multiprocessors:
             threads //= 2
         return -(-rows // threads), threads
 
-    def enqueue(self, kernel: Kernel, math: str, rows: int, words: list[int], batch: Batch = SINGLE, alone: bool = False) -> None:
-        (blocks, threads), (events, stride) = self._grid(kernel, rows, alone), batch
+    def enqueue(
+        self, kernel: Kernel, math: str, rows: int, words: list[int], batch: Batch = SINGLE, exclusive: bool = False
+    ) -> None:
+        blocks, threads = self._grid(kernel, rows, exclusive)
+        events, stride = batch
         words = [*words, stride] if kernel.per_event else words
         self.programs.get(kernel, math)((max(blocks, 1), events), (threads,), tuple(map(np.int64, words)))
 
@@ -165,9 +173,9 @@ class Gpu(Place):
             self._enqueue_support("sum_stretches", (blocks, 1, batch[0]), batch[1], *addresses[:4])
         self._enqueue_support("scan_stretches", (blocks, 1, batch[0]), batch[1], *addresses)
 
-    def enqueue_clearing(self, most_bytes: int, jobs: int, slab: int, address: int, batch: Batch) -> None:
+    def enqueue_clearing(self, most_bytes: int, clear_ops: int, slab: int, address: int, batch: Batch) -> None:
         blocks = min(SCAN_BLOCKS, most_bytes // CLEARED_BY_A_BLOCK + 1)
-        self._enqueue_support("clear_and_guard", (blocks, jobs, batch[0]), batch[1], slab, address)
+        self._enqueue_support("clear_and_guard", (blocks, clear_ops, batch[0]), batch[1], slab, address)
 
     def enqueue_stamp(self, address: int) -> None:
         self.support["stamp"]((1,), (1,), (np.int64(address),))

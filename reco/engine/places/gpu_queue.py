@@ -20,10 +20,11 @@ _clocks: dict[int, tuple[Any, float]] = {}  # for each device, a mark and the ho
 
 class Queue:
     def __init__(self, device: int) -> None:
-        self.device, self.stream = device, cupy.cuda.Stream(non_blocking=True)
+        self.device = device
+        self.stream = cupy.cuda.Stream(non_blocking=True)
 
     def pinned(self, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-        """From CuPy's pool, to which it returns with its last view."""
+        """An array in pinned host memory. It comes from CuPy's pool, to which it returns with its last view."""
         try:
             return np.ndarray(shape, dtype, cupy.cuda.alloc_pinned_memory(max(math.prod(shape) * np.dtype(dtype).itemsize, 1)))
         except runtime.CUDARuntimeError as error:
@@ -37,7 +38,9 @@ class Queue:
         self._copy(rows.ctypes.data, rows.strides[0], address, pitch, rows)
 
     def _copy(self, to: int, to_pitch: int, source: int, source_pitch: int, rows: np.ndarray) -> None:
-        height, width, kind = len(rows), rows.nbytes // len(rows), runtime.memcpyDefault
+        height = len(rows)
+        width = rows.nbytes // height
+        kind = runtime.memcpyDefault
         if width and 1 < height and max(to_pitch, source_pitch) < 2**31:
             runtime.memcpy2DAsync(to, to_pitch, source, source_pitch, width, height, kind, self.stream.ptr)
         elif width:
@@ -71,7 +74,7 @@ class Queue:
 
 
 def wait(what: str) -> None:
-    """For this thread's stream."""
+    """Wait for this thread's stream. `what` names its work, for an error."""
     try:
         cupy.cuda.get_current_stream().synchronize()
     except runtime.CUDARuntimeError as error:

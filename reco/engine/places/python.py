@@ -26,7 +26,8 @@ class TableView:
     def __init__(self, parameter: Parameter, buffer: Buffer, array: Any = Array) -> None:
         writable = parameter.access is not Access.READ
         growing = writable and buffer.table.table_rows is Appended
-        self._count, self._spare_row = buffer.count, buffer.capacity
+        self._count = buffer.count
+        self._spare_row = buffer.capacity
         for name, values in (buffer.columns if growing else buffer.live()).items():
             column = array(f"{parameter.name}.{name}", values, writable)
             setattr(self, name, column[0] if issubclass(buffer.table, Settings) else column)

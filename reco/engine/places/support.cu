@@ -58,21 +58,21 @@ extern "C" __global__ void scan_stretches(
     if (blockIdx.x == gridDim.x - 1 && threadIdx.x == 0) *grand_total = before;
 }
 
-// A job fills a column's live rows with a pattern. If they exceed the capacity it halts the chain instead.
+// A ClearOp fills a column's live rows with a pattern. If they exceed the capacity it halts the chain instead.
 // `column` and `rows` are offsets in the slab. A negative `rows` stands for the whole capacity.
-struct Job { i64 column, rows, capacity, row_bytes, pattern; };
+struct ClearOp { i64 column, rows, capacity, row_bytes, pattern; };
 
-extern "C" __global__ void clear_and_guard(i64 stride, i64 *slab, const Job *jobs) {
+extern "C" __global__ void clear_and_guard(i64 stride, i64 *slab, const ClearOp *ops) {
     shift(slab, stride);
-    const Job job = jobs[blockIdx.y];
-    const i64 rows = job.rows < 0 ? job.capacity : slab[job.rows / 8];
-    if (rows > job.capacity || rows < 0) {
+    const ClearOp op = ops[blockIdx.y];
+    const i64 rows = op.rows < 0 ? op.capacity : slab[op.rows / 8];
+    if (rows > op.capacity || rows < 0) {
         slab[0] = 1;
         return;
     }
-    const i64 words = (rows * job.row_bytes + 7) / 8;
+    const i64 words = (rows * op.row_bytes + 7) / 8;
     for (i64 word = blockIdx.x * THREADS + threadIdx.x; word < words; word += gridDim.x * THREADS)
-        slab[job.column / 8 + word] = job.pattern;
+        slab[op.column / 8 + word] = op.pattern;
 }
 
 extern "C" __global__ void stamp(i64 *nanoseconds) {

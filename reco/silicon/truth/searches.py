@@ -8,7 +8,8 @@ import numpy as np
 
 from reco.debug.cuts import Inquiry
 from reco.engine.errors import RecoError
-from reco.engine.run import NO_HISTORY, Run
+from reco.engine.run import Run
+from reco.engine.state import NO_HISTORY
 from reco.engine.steps import Step
 from reco.engine.table import Access, Columns, Table
 from reco.tracking.association import Standings

@@ -13,9 +13,9 @@ from reco.engine import places
 from reco.engine.chain import Chain
 from reco.engine.errors import RecoError, within_memory
 from reco.engine.event import Event
-from reco.engine.lane import Lane
+from reco.engine.lane import Lane, checked_options
 from reco.engine.run import Run
-from reco.engine.stream import Lanes, checked_switches
+from reco.engine.stream import Lanes
 from reco.engine.table import Columns, Table
 from reco.engine.timeline import Timeline
 from reco.tpc.charge_map import Frame
@@ -118,7 +118,7 @@ def open_compressed(data: bytes, **labels: Any) -> CompressedFrame:
 
 def decode_chunks(container: Container, chunk_of: Any, on: str, lanes: int) -> tuple[Columns, Timeline]:
     """Each lane takes the next chunk, so one's transfers overlap another's kernels. `chunk_of` gives a chunk's tables."""
-    detector, chain, switches = container.detector, decoder(container.detector), checked_switches(lanes)
+    detector, chain, switches = container.detector, decoder(container.detector), checked_options(lanes)
     ends = np.cumsum([0, *(sizes.attached + sizes.strays for sizes in container.sizes)])
     clusters = {name: np.empty(ends[-1], column.dtype) for name, column in Clusters.table_columns.items()}
     places.place(on).prepare(chain.kernels, "exact")

@@ -1,0 +1,156 @@
+"""Where a CUDA graph keeps everything. A graph freezes its arguments, so each table needs a fixed address and capacity.
+
+Each event of a batch has a slab: one block of memory with all its tables. All slabs look alike:
+
+    counters | time stamps | a scan's partial sums | results | all other tables, sharing their room
+
+The counters are the halt flag and the row counts. What all events have in common, such as constants and settings,
+lies in one shared block. Nothing here needs a GPU.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from reco.engine.arena import Layout, aligned, column_bytes, with_headroom
+from reco.engine.definition import ChainDefinition
+from reco.engine.memory import HOST, Transfer
+from reco.engine.places.base import SCAN_BLOCKS, Place, launch_words
+from reco.engine.steps import Size, Step, Version
+from reco.engine.store import Store
+from reco.engine.table import row_bytes
+
+WORD = 8  # bytes of a counter, a time stamp or a partial sum
+HALT_FLAG = 0  # the first counter
+ALL_ROWS = -1  # in place of a row count's offset
+
+
+class ClearOp(NamedTuple):
+    """One task for `clear_and_guard` in support.cu: halt if a row count passes its capacity, and else fill a column."""
+
+    column_offset: int
+    count_offset: int
+    capacity: int
+    bytes_per_row: int  # 0 only checks the count
+    pattern: int  # eight bytes of the column's initial value
+
+
+class GraphLayout:
+    """demands: the most rows that an event has needed so far. Offsets are bytes from the start of a slab or the shared block."""
+
+    def __init__(self, chain: ChainDefinition, demands: Mapping[Size, int]) -> None:
+        self.steps = chain.steps
+        self.math = chain.math
+        self.programs = chain.programs
+        given = [chain.plan.given[table] for table in chain.inputs]
+        self.inputs = [version for version in given if version.size in demands]
+        self.results = [version for version in chain.results() if not version.is_given]
+        self._lay_out_counters(chain, demands)
+        self._lay_out_slab(chain)
+        self._lay_out_shared_block(chain)
+
+    def _lay_out_counters(self, chain: ChainDefinition, demands: Mapping[Size, int]) -> None:
+        constant_sizes = {version.size for version in chain.fixed_tables()}
+        self.capacity = with_headroom(demands, exact=constant_sizes)
+        self.counter_of = {size: counter for counter, size in enumerate(demands, start=HALT_FLAG + 1)}
+        self.counter_limits = np.array([0, *self.capacity.values()])
+        self.initial_counters = np.zeros_like(self.counter_limits)
+        for size, counter in self.counter_of.items():
+            if size.fixed or size in constant_sizes:
+                self.initial_counters[counter] = size.fixed or demands[size]
+
+    def _lay_out_slab(self, chain: ChainDefinition) -> None:
+        self.stamps_offset = aligned(self.counter_limits.nbytes)
+        self.sums_offset = self.stamps_offset + aligned(WORD * (len(self.steps) + 1))
+        tables_offset = self.sums_offset + aligned(WORD * SCAN_BLOCKS)
+        tables = Layout(chain.plan, self.capacity, kept=self.results, absent=chain.fixed_tables(), start=tables_offset)
+        self.offsets = tables.offsets
+        self.result_bytes = tables.kept_bytes  # from the start of the slab, so that one copy fetches counters and results
+        self.slab_bytes = tables.bytes
+
+    def _lay_out_shared_block(self, chain: ChainDefinition) -> None:
+        self._shared = bytearray()
+        self._shared_copies: dict[Place, Any] = {}
+        self.clear_ops = [list(self._clear_ops(step)) for step in self.steps]
+        self.clear_op_offsets = [self._share(np.array(ops, np.int64)) for ops in self.clear_ops]
+        self.constants: dict[Version, list[int]] = {}  # the offsets of their columns
+        for version, columns in chain.fixed_tables().items():
+            if version in chain.plan.last_use:
+                self.constants[version] = [self._share(values) for values in columns.values()]
+
+    def _share(self, values: np.ndarray) -> int:
+        """Add them to the shared block, and give their offset."""
+        offset = len(self._shared)
+        self._shared += values.tobytes().ljust(aligned(values.nbytes + 1), b"\0")
+        return offset
+
+    def _clear_ops(self, step: Step) -> Iterator[ClearOp]:
+        """Before a step: check the row counts that the step before it made, and clear the tables that it writes afresh."""
+        if step.index:
+            previous = self.steps[step.index - 1]
+            appended = [argument.version.size for argument in previous.arguments if argument.appends]
+            for size in filter(None, [previous.total, *appended]):
+                yield ClearOp(0, self.count_offset(size), self.capacity[size], 0, 0)
+        for argument in step.arguments:
+            version = argument.version
+            if argument.before is None and version.table.table_cleared:
+                count = ALL_ROWS if argument.appends else self.count_offset(version.size)
+                for name, column in version.table.table_columns.items():
+                    pattern = np.full(WORD, column.initial, column.dtype).view(np.int64)[0]
+                    yield ClearOp(
+                        self.offsets[version][name], count, self.capacity[version.size], column_bytes(column, 1), pattern
+                    )
+
+    def shared_on(self, place: Place) -> int:
+        """The address of the shared block there."""
+        if place not in self._shared_copies:
+            copy = place.memory.empty((len(self._shared),), np.uint8)
+            place.memory.fill(copy, np.frombuffer(self._shared, np.uint8))
+            place.memory.wait()
+            self._shared_copies.setdefault(place, copy)  # another lane may have been quicker
+        return place.memory.address(self._shared_copies[place])
+
+    def count_offset(self, size: Size) -> int:
+        return WORD * self.counter_of[size]
+
+    def words(self, step: Step, slab: int, shared: int) -> list[int]:
+        """A launch's arguments, for the slab and the shared block at these addresses."""
+
+        def columns(version: Version) -> list[int]:
+            if version in self.constants:
+                return [shared + offset for offset in self.constants[version]]
+            return [slab + offset for offset in self.offsets[version].values()]
+
+        versions = [argument.version for argument in step.arguments]
+        tables = [(slab + self.count_offset(v.size), self.capacity[v.size], columns(v)) for v in versions]
+        return launch_words(slab, slab + self.count_offset(step.threads), tables)
+
+
+class GraphResult(NamedTuple):
+    """What a graph left of one event: the start of its slab, on the host."""
+
+    layout: GraphLayout
+    block: np.ndarray
+    place: Place
+
+    def fill(self, store: Store) -> None:
+        """Give a run's store the row counts, the results, and a record of the transfers."""
+        layout = self.layout
+        counters = self.block[: layout.counter_limits.nbytes].view(np.int64).tolist()
+        store.sizes |= {size: counters[counter] for size, counter in layout.counter_of.items()}
+        for version in layout.inputs:
+            if version in layout.offsets:
+                size = store.rows(version.size) * row_bytes(version.table)
+                store.transfers[version, self.place.memory] = Transfer(version.name, HOST.name, self.place.name, size, "input")
+        for version in layout.results:
+            rows = store.rows(version.size)
+            columns = {
+                name: np.ndarray((rows, *column.shape), column.dtype, self.block, layout.offsets[version][name])
+                for name, column in version.table.table_columns.items()
+            }
+            store.give(version, columns)
+            size = layout.capacity[version.size] * row_bytes(version.table)
+            store.transfers[version, HOST] = Transfer(version.name, self.place.name, HOST.name, size, "result")

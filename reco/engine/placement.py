@@ -1,0 +1,56 @@
+"""Decide on which place each step of a chain runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+
+from reco.engine import places
+from reco.engine.errors import RecoError
+from reco.engine.kernel import is_built_in
+from reco.engine.places import Placement
+from reco.engine.places.base import Place
+from reco.engine.steps import Step
+
+
+def assign(steps: Sequence[Step], find: Callable[[str], list[Step]], on: Placement, before: Sequence[Place] = ()) -> list[Place]:
+    """A place for each step. `find` gives the steps that a name stands for.
+
+    The narrowest rule wins: one for a launch, a kernel, a processor, a scope, and then "*". Without a rule a step stays `before`.
+    """
+    rules = dict(on) if isinstance(on, Mapping) else {"*": on}
+    chosen = [places.place(rules.pop("*"))] * len(steps) if "*" in rules else list(before)
+    scopes = {step.scope for step in steps}
+    processors = {step.processor for step in steps}
+
+    def narrowness(name: str) -> int:
+        if name in scopes:
+            return 0
+        if name in processors:
+            return 1
+        return 3 if "#" in str(name) else 2
+
+    for name in sorted(rules, key=narrowness):
+        names_a_kernel = name not in scopes and name not in processors
+        for step in find(name):
+            chosen[step.index] = places.place(rules[name])
+            if names_a_kernel and not _can_run(step, chosen[step.index]):
+                raise RecoError(f"{step.name} works on whole arrays, and runs only on {step.kernel.only_on}.")
+    for step in steps:
+        if not _can_run(step, chosen[step.index]):
+            chosen[step.index] = places.place(step.kernel.only_on)
+    return _with_bounds_checks(steps, chosen)
+
+
+def _can_run(step: Step, place: Place) -> bool:
+    return step.kernel.only_on in (None, place.kind)
+
+
+def _with_bounds_checks(steps: Sequence[Step], chosen: Sequence[Place]) -> list[Place]:
+    """A user's kernel gets them. Once one has written a built-in table, all later kernels do: they take row numbers from it."""
+    checked = []
+    tables_are_trusted = True
+    for step, place in zip(steps, chosen, strict=True):
+        if not step.kernel.built_in and any(is_built_in(version.table) for version in step.writes):
+            tables_are_trusted = False
+        checked.append(place if step.kernel.built_in and tables_are_trusted else place.guarded)
+    return checked
