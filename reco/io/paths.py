@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import glob
 import os
 import re
@@ -13,7 +14,7 @@ from reco.engine.errors import RecoError
 from reco.engine.files import PathLike, as_path
 from reco.io import barrel_file
 from reco.io.columns import WITH_TREE, file_and_tree
-from reco.io.unpack import reading
+from reco.io.unpack import opened, reading
 from reco.silicon.reading import cms
 from reco.silicon.reading.event_files import EVENT_FILE, find_event_files
 
@@ -25,11 +26,28 @@ def brings_its_detector(path: Path) -> bool:
     return path.name.lower().endswith((*cms.SUFFIXES, COMPRESSED, barrel_file.ENDING))
 
 
+def _lacks_companions(file: Path) -> bool:
+    files = find_event_files(Path(EVENT_FILE.sub("", str(file))))
+    return files.keys() - {"detectors"} == {"hits"}
+
+
+def _first_line(file: Path) -> bytes:
+    """Empty for a damaged file, which is reported when it is read."""
+    with contextlib.suppress(RecoError), reading(file), opened(file) as content:
+        return content.readline(10_000).strip()
+    return b""
+
+
 def _among(files: Iterable[Path]) -> list[Path]:
     """Events in a known format if there are any, since other tables beside them are not events."""
     files = [file for file in files if file.is_file() and not file.name.startswith((".", "detectors."))]
     known = [file for file in files if EVENT_FILE.search(file.name) or brings_its_detector(file)]
-    return known or [file for file in files if TABLE.search(file.name)]
+    tables = [file for file in files if TABLE.search(file.name) and not EVENT_FILE.search(file.name)]
+    if not (known and tables):
+        return known or tables
+    # A name alone does not make a format: run1-hits.csv without companions is a table like run2.csv beside it.
+    headers = {_first_line(file) for file in known if _lacks_companions(file)} - {b""}
+    return known + [file for file in tables if headers and _first_line(file) in headers]
 
 
 def _inputs(source: PathLike) -> list[Path]:
