@@ -1,5 +1,8 @@
 """Buffers, settings and signatures, on toy kernels."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 import toy
@@ -111,3 +114,14 @@ def test_the_second_run_on_a_gpu_is_one_graph(gpu):
     assert {transfer.reason for transfer in run.transfers} == {"input", "result"}
     assert run.digest() == finished.digest()
     assert 0 < chain.pool.bytes < sum(buffer.bytes for copies in finished.store.copies.values() for buffer in copies.values())
+
+
+def test_a_chains_memory_goes_with_the_chain(on):
+    chain = chain_of(toy.count_copies, rk.Scan(toy.Repeats), toy.fill_copies, products=[toy.Copies])
+    for _ in range(2):
+        chain.run(numbers([1]), on)
+    assert chain.pool.bytes and not chain.with_settings().pool.bytes
+    pool = weakref.ref(chain.pool)
+    del chain
+    gc.collect()
+    assert pool() is None

@@ -90,6 +90,12 @@ def test_the_debugging_tools_see_a_groups_members():
     assert "a race" in problem.message and "work.results.y[0]" in problem.message
 
 
+def test_a_scope_gives_a_group_its_own_tables():
+    scope = rk.Scope("left", ("toy",))
+    chain = rk.Chain([rk.Processor("toy", [scale]).within(scope)], inputs=[scope.table(Numbers)], products=[scope.table(Results)])
+    assert chain.run(rk.Event({scope.table(Numbers): {"x": [4]}}), "cpu")["left_results"].y.tolist() == [8]
+
+
 def test_a_host_step_takes_groups():
     @rk.host_step(over=Numbers)
     def original(work: Work) -> None:

@@ -173,3 +173,18 @@ def test_a_place_that_the_worker_lacks_or_a_lost_cluster_is_a_clear_error(cluste
     with pytest.raises(reco.RecoError, match="go_to"):
         run.step()
     assert run.go_to(0).finish()["results"].y.tolist() == [3]
+
+
+class Cut(rk.Group):
+    numbers: toy.Numbers
+    settings: toy.Scale
+
+
+def is_large(i: int, cut: Cut) -> bool:
+    return cut.numbers.x[i] > cut.settings.factor
+
+
+def test_groups_and_generated_kernels_travel(remote):
+    kernels = rk.select(is_large, over=toy.Numbers, via=toy.Repeats, into=toy.Copies, names=["mark", "copy"])
+    run = toy.chain_of(*kernels, products=[toy.Copies]).run(toy.numbers([5, 1, 3]), remote)
+    assert run["copies"].source.tolist() == [0, 2]
