@@ -43,6 +43,8 @@ def local_cluster(workers: int = 1) -> Iterator[Any]:
     _from_dask_extra("cryptography")
     security = distributed.Security.temporary()
     with (
+        # Dask gives up for good on a dead worker that is not back within 15 s, and a busy machine takes longer to restart it.
+        _from_dask_extra("dask").config.set({"distributed.deploy.lost-worker-timeout": "10 minutes"}),
         # Workers import from their scratch folder, and Dask's own lies in one that all users share.
         tempfile.TemporaryDirectory(prefix="reco-workers-", ignore_cleanup_errors=True) as scratch,
         distributed.LocalCluster(
