@@ -32,7 +32,7 @@ def filter_steps(run: Run, track: int) -> pd.DataFrame:
     if isinstance(run.event, BarrelFrame):
         raise RecoError('The steps are those of a silicon fit: ask about run.part("its").')
     if isinstance(run.event, TpcEvent):
-        raise RecoError("The filter is replayed only for silicon. A TPC's residuals are in the table forecasts.")
+        raise RecoError("The filter is replayed only for silicon. A TPC's residuals are in the table predictions.")
     hits, listed, field, tubes = (Inquiry.view(run, run.version(name)) for name in ("hits", "track_hits", "field_map", "tubes"))
     add_hit, hit_covariance, rows = in_python(kalman.add_hit), in_python(kalman.hit_covariance), []
 

@@ -1,7 +1,6 @@
 """The time projection chamber. `chains.py` lists its processors in running order. Its tables are here for your own kernels."""
 # ruff: noqa: F401
 
-from reco.tpc.alone import cluster
 from reco.tpc.charge_map import Charges, Digits, PadWords
 from reco.tpc.compression.codec import compress, decompress, open_compressed
 from reco.tpc.detector import Chamber, PadRows
@@ -12,3 +11,4 @@ from reco.tpc.packing import Clusters
 from reco.tpc.peaks import Peaks
 from reco.tpc.seeds import Tracklets
 from reco.tpc.segments import SegmentFits, Segments
+from reco.tpc.standalone import cluster

@@ -20,11 +20,11 @@ from reco.tpc.grid import GRID
 from reco.tpc.hits import HITS, Hits
 from reco.tpc.links import LINKING
 from reco.tpc.loopers import LOOPERS
-from reco.tpc.merging import MERGING
 from reco.tpc.ordering import ORDERING
 from reco.tpc.outward_fit import OUTWARD_FIT
 from reco.tpc.packing import Clusters
 from reco.tpc.peaks import PEAK_FINDING
+from reco.tpc.segment_merging import MERGING
 from reco.tpc.segments import SEGMENTS
 from reco.tpc.selection import SELECTION, claim_hits_first_comer
 from reco.tpc.tracklets import FOLLOWING

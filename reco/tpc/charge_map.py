@@ -7,201 +7,244 @@ gives the place of either. So memory grows with the digits: 3,600 empty cells co
 The order in which digits arrive does not matter. Of several at one address, the largest counts.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from numpy import int8, int16, int32, int64, uint8, uint16
 
-from reco.engine.kernel import Scan, kernel
-from reco.engine.primitives import atomic_add, atomic_max, atomic_or, count_bits
-from reco.engine.steps import Processor
-from reco.engine.table import InOut, Out, Ranges, Settings, Table, Total, column, setting
-from reco.parallel.maths import lowest_bit
-from reco.tpc.detector import Chamber, PadRows, Pads
+from reco import kernels as rk
+from reco.tpc.detector import Chamber, Geometry, PadRows, Pads
 
-FRAGMENT, TILE_PADS = 60, 60  # time bins and pads; they fit a word, and stay clear of its sign
+# A bit for each fits in a 64-bit word, and stays clear of its sign.
+FRAGMENT = 60  # time bins
+TILE_PADS = 60
 
 
-class Digits(Table, cleared=False):
+class Digits(rk.Table, cleared=False):
     """The input: one row for each sample that passed zero suppression, in any order."""
 
-    sector = column(uint8, "The sector, first those at positive z.")
-    row = column(uint8, "The row in that sector, from the inside out.")
-    pad = column(uint8, "The pad in that row.")
-    time = column(int32, "The time bin.")
-    adc = column(uint16, "The charge above the pedestal.", "ADC")
+    sector = rk.column(uint8, "The sector, first those at positive z.")
+    row = rk.column(uint8, "The row in that sector, from the inside out.")
+    pad = rk.column(uint8, "The pad in that row.")
+    time = rk.column(int32, "The time bin.")
+    adc = rk.column(uint16, "The charge above the pedestal.", "ADC")
 
 
-class Frame(Table):
+class Frame(rk.Table):
     """The time frame, in one row."""
 
-    bins = column(int32, "Its length.", "time bins")
+    bins = rk.column(int32, "Its length.", "time bins")
 
 
-class NoisyPadCuts(Settings):
-    max_occupancy = setting(0.5, "A pad that fires for this share of the frame is noisy.", limits=(0, 2))
-    least_bins = setting(1000, "A shorter frame counts as this long, since one collision may fill it.", limits=(0, 2**31))
-    max_streak = setting(200, "So is a pad that fires for so long without a break.", "time bins", limits=(1, 2**31))
-    saturation = setting(700, "A pad that reaches this is never masked: large signals have long tails.", "ADC", limits=(0, 2**31))
+class NoisyPadCuts(rk.Settings):
+    max_occupancy = rk.setting(0.5, "A pad that fires for this share of the frame is noisy.", limits=(0, 2))
+    least_bins = rk.setting(1000, "A shorter frame counts as this long, since one collision may fill it.", limits=(0, 2**31))
+    max_streak = rk.setting(200, "So is a pad that fires for so long without a break.", "time bins", limits=(1, 2**31))
+    saturation = rk.setting(700, "A pad that reaches this is never masked: large signals last long.", "ADC", limits=(0, 2**31))
 
 
-class RowTiles(Ranges):
+class RowTiles(rk.Ranges):
     """Each pad row's tiles, fragment by fragment."""
 
-    across = column(int32, "How many tiles make one fragment.")
-    fragments = column(int32, "How many fragments the frame has.")
+    across = rk.column(int32, "How many tiles make one fragment.")
+    fragments = rk.column(int32, "How many fragments the frame has.")
 
 
-class Tiles(Ranges, rows=Total(RowTiles)):
-    """Up to 60 pads in one time fragment, and their stretch of the words."""
+class Tiles(rk.Ranges, rows=rk.Total(RowTiles)):
+    """Up to 60 pads in one time fragment, and their range of the words."""
 
-    bits = column(int64, "Bit k is set if the tile's pad k has digits.")
-
-
-class PadWords(Ranges, rows=Total(Tiles)):
-    """A pad in one time fragment, and its stretch of the charges."""
-
-    bits = column(int64, "Bit k is set if it has a digit in the fragment's bin k.")
-    pad_row = column(int16, "The pad's row.")
-    pad = column(uint8, "The pad.")
-    fragment = column(int16, "The fragment.")
+    bits = rk.column(int64, "Bit k is set if the tile's pad k has digits.")
 
 
-class PadStates(Table, rows=Pads):
+class PadWords(rk.Ranges, rows=rk.Total(Tiles)):
+    """A pad in one time fragment, and its range of the charges."""
+
+    bits = rk.column(int64, "Bit k is set if it has a digit in the fragment's bin k.")
+    pad_row = rk.column(int16, "The pad's row.")
+    pad = rk.column(uint8, "The pad.")
+    fragment = rk.column(int16, "The fragment.")
+
+
+class PadStates(rk.Table, rows=Pads):
     """Which pads are used."""
 
-    saturated = column(int8, "1 if the pad has a very large signal.")
-    masked = column(int8, "1 if it is noisy, and its digits are ignored.")
+    saturated = rk.column(int8, "1 if the pad has a very large signal.")
+    masked = rk.column(int8, "1 if it is noisy, and its digits are ignored.")
 
 
-class Charges(Table, rows=Total(PadWords)):
+class Charges(rk.Table, rows=rk.Total(PadWords)):
     """The digits' charges, by pad row, fragment, pad and time."""
 
-    adc = column(int32, "The charge.", "ADC")
+    adc = rk.column(int32, "The charge.", "ADC")
 
 
-def tile_at(pad_row: int, pad: int, time: int, rows: RowTiles) -> int:
-    return rows.start[pad_row] + time // FRAGMENT * rows.across[pad_row] + pad // TILE_PADS
+class Tiling(rk.Group):
+    """It leads from an address to the word of that pad and time fragment."""
+
+    rows: RowTiles
+    tiles: Tiles
 
 
-def place_of_bit(k: int, bits: int, start: int) -> int:
-    """The row that bit k stands for, if the lowest set bit stands for `start`; -1 if it is not set."""
-    return start + count_bits(bits & (1 << k) - 1) if bits >> k & 1 else -1
+class ChargeMap(rk.Group):
+    """It leads from an address to the charge there."""
+
+    tiling: Tiling
+    words: PadWords
+    charges: Charges
 
 
-def word_at(pad_row: int, pad: int, time: int, rows: RowTiles, tiles: Tiles) -> int:
-    """A row of the words, or -1 if the pad has no digit in that time's fragment."""
-    if not (0 <= time < FRAGMENT * rows.fragments[pad_row] and 0 <= pad < TILE_PADS * rows.across[pad_row]):
-        return -1
-    tile = tile_at(pad_row, pad, time, rows)
-    return place_of_bit(pad % TILE_PADS, tiles.bits[tile], tiles.start[tile])
+class Address(NamedTuple):
+    """One pad in one time bin."""
 
-
-def digit_at(pad_row: int, pad: int, time: int, rows: RowTiles, tiles: Tiles, words: PadWords) -> int:
-    """A row of the charges, or -1 if there is no digit."""
-    word = word_at(pad_row, pad, time, rows, tiles)
-    return place_of_bit(time % FRAGMENT, words.bits[word], words.start[word]) if word >= 0 else -1
+    pad_row: int
+    pad: int
+    time: int
 
 
 def pad_row_of(i: int, table: Any, chamber: Chamber) -> int:
-    """Of a digit or a cluster."""
+    """The pad row of a digit or a cluster."""
     return table.sector[i] * chamber.rows[0] + table.row[i]
 
 
-@kernel(over=PadRows)
-def count_tiles(i: int, frame: Frame, pad_rows: PadRows, rows: Out[RowTiles]) -> None:
-    """Cut a row into tiles."""
-    rows.fragments[i], rows.across[i] = (frame.bins[0] - 1) // FRAGMENT + 1, (pad_rows.pads[i] - 1) // TILE_PADS + 1
+def digit_address(i: int, digits: Digits, chamber: Chamber) -> Address:
+    return Address(pad_row_of(i, digits, chamber), digits.pad[i], digits.time[i])
+
+
+def tile_at(address: Address, rows: RowTiles) -> int:
+    fragment = address.time // FRAGMENT
+    return rows.start[address.pad_row] + fragment * rows.across[address.pad_row] + address.pad // TILE_PADS
+
+
+def has_bit(bits: int, k: int) -> bool:
+    return (bits >> k) & 1 == 1
+
+
+def row_of_bit(k: int, bits: int, start: int) -> int:
+    """The row that bit k stands for, if the lowest set bit stands for `start`. It is -1 if bit k is not set."""
+    if not has_bit(bits, k):
+        return -1
+    lower_bits = bits & ((1 << k) - 1)
+    return start + rk.count_bits(lower_bits)
+
+
+def word_at(address: Address, tiling: Tiling) -> int:
+    """A row of the words, or -1 if the pad has no digit in that time's fragment."""
+    if not 0 <= address.time < FRAGMENT * tiling.rows.fragments[address.pad_row]:
+        return -1
+    if not 0 <= address.pad < TILE_PADS * tiling.rows.across[address.pad_row]:
+        return -1
+    tile = tile_at(address, tiling.rows)
+    return row_of_bit(address.pad % TILE_PADS, tiling.tiles.bits[tile], tiling.tiles.start[tile])
+
+
+def digit_at(address: Address, tiling: Tiling, words: PadWords) -> int:
+    """A row of the charges, or -1 if there is no digit."""
+    word = word_at(address, tiling)
+    if word < 0:
+        return -1
+    return row_of_bit(address.time % FRAGMENT, words.bits[word], words.start[word])
+
+
+def charge_at(address: Address, charge_map: ChargeMap) -> int:
+    digit = digit_at(address, charge_map.tiling, charge_map.words)
+    return charge_map.charges.adc[digit] if digit >= 0 else 0
+
+
+@rk.kernel(over=PadRows)
+def count_tiles(i: int, frame: Frame, pad_rows: PadRows, rows: rk.Out[RowTiles]) -> None:
+    """Cut a pad row into tiles."""
+    rows.fragments[i] = (frame.bins[0] - 1) // FRAGMENT + 1
+    rows.across[i] = (pad_rows.pads[i] - 1) // TILE_PADS + 1
     rows.count[i] = rows.fragments[i] * rows.across[i]
 
 
-@kernel(over=Digits)
-def mark_pads(i: int, digits: Digits, chamber: Chamber, rows: RowTiles, tiles: Out[Tiles]) -> None:
-    """Each digit sets its pad's bit. Whoever finds it unset counts the pad, so that it is counted once."""
-    tile, bit = tile_at(pad_row_of(i, digits, chamber), digits.pad[i], digits.time[i], rows), 1 << digits.pad[i] % TILE_PADS
-    if not atomic_or(tiles.bits, tile, bit) & bit:
-        atomic_add(tiles.count, tile, 1)
+@rk.kernel(over=Digits)
+def mark_pads(i: int, digits: Digits, chamber: Chamber, rows: RowTiles, tiles: rk.Out[Tiles]) -> None:
+    """Each digit sets its pad's bit. The thread that finds it unset counts the pad, so that it is counted once."""
+    address = digit_address(i, digits, chamber)
+    tile = tile_at(address, rows)
+    bit = 1 << (address.pad % TILE_PADS)
+    bits_before = rk.atomic_or(tiles.bits, tile, bit)
+    if not bits_before & bit:
+        rk.atomic_add(tiles.count, tile, 1)
 
 
-@kernel(over=Digits)
+@rk.kernel(over=Digits)
 def mark_digits(
     i: int,
     digits: Digits,
-    chamber: Chamber,
-    pad_rows: PadRows,
-    rows: RowTiles,
-    tiles: Tiles,
+    geometry: Geometry,
+    tiling: Tiling,
     cuts: NoisyPadCuts,
-    words: Out[PadWords],
-    states: Out[PadStates],
+    words: rk.Out[PadWords],
+    states: rk.Out[PadStates],
 ) -> None:
-    """Each digit sets its bit."""
-    pad_row, pad, time = pad_row_of(i, digits, chamber), digits.pad[i], digits.time[i]
+    """Each digit sets the bit of its time bin, and notes if it saturates its pad."""
+    address = digit_address(i, digits, geometry.chamber)
     if digits.adc[i] > 0:
-        atomic_or(words.bits, word_at(pad_row, pad, time, rows, tiles), 1 << time % FRAGMENT)
+        rk.atomic_or(words.bits, word_at(address, tiling), 1 << (address.time % FRAGMENT))
     if digits.adc[i] >= cuts.saturation:
-        states.saturated[pad_rows.first_pad[pad_row] + pad] = 1
+        states.saturated[geometry.pad_rows.first_pad[address.pad_row] + address.pad] = 1
 
 
-def activity(pad_row: int, pad: int, rows: RowTiles, tiles: Tiles, words: PadWords) -> tuple[int, int]:
+def pad_activity(pad_row: int, pad: int, tiling: Tiling, words: PadWords) -> tuple[int, int]:
     """In how many bins a pad fires, and in how many at most without a break."""
-    fired, longest, streak, last = 0, 0, 0, -1
-    for fragment in range(rows.fragments[pad_row]):
-        word = word_at(pad_row, pad, fragment * FRAGMENT, rows, tiles)
+    fired = 0
+    streak = 0
+    longest_streak = 0
+    last_time = -1
+    for fragment in range(tiling.rows.fragments[pad_row]):
+        word = word_at(Address(pad_row, pad, fragment * FRAGMENT), tiling)
         bits = words.bits[word] if word >= 0 else 0
         while bits:
-            time = fragment * FRAGMENT + lowest_bit(bits)
-            streak = streak + 1 if time == last + 1 else 1
-            fired, longest, last, bits = fired + 1, max(longest, streak), time, bits & bits - 1
-    return fired, longest
+            time = fragment * FRAGMENT + rk.lowest_bit(bits)
+            bits &= bits - 1  # clears the lowest bit
+            fired += 1
+            streak = streak + 1 if time == last_time + 1 else 1
+            longest_streak = max(longest_streak, streak)
+            last_time = time
+    return fired, longest_streak
 
 
-@kernel(over=Pads)
+@rk.kernel(over=Pads)
 def mask_noisy_pads(
     i: int,
     pads: Pads,
     pad_rows: PadRows,
     frame: Frame,
-    rows: RowTiles,
-    tiles: Tiles,
+    tiling: Tiling,
     cuts: NoisyPadCuts,
-    words: InOut[PadWords],
-    states: InOut[PadStates],
+    words: rk.InOut[PadWords],
+    states: rk.InOut[PadStates],
 ) -> None:
-    """Clear the bits of a pad that fires too often, and count those of the others."""
+    """Clear the bits of a pad that fires too often. Then count the digits in each of the pad's words."""
     pad_row = pads.pad_row[i]
     pad = i - pad_rows.first_pad[pad_row]
-    fired, streak = activity(pad_row, pad, rows, tiles, words)
-    noisy = streak >= cuts.max_streak or float(fired) >= cuts.max_occupancy * float(max(frame.bins[0], cuts.least_bins))
-    states.masked[i] = noisy and not states.saturated[i]
-    for fragment in range(rows.fragments[pad_row]):
-        word = word_at(pad_row, pad, fragment * FRAGMENT, rows, tiles)
-        if word >= 0:
-            words.bits[word] = 0 if states.masked[i] else words.bits[word]
-            words.count[word] = count_bits(words.bits[word])
-            words.pad_row[word], words.pad[word], words.fragment[word] = pad_row, pad, fragment
+    fired, longest_streak = pad_activity(pad_row, pad, tiling, words)
+    bins = max(frame.bins[0], cuts.least_bins)
+    is_noisy = longest_streak >= cuts.max_streak or float(fired) >= cuts.max_occupancy * float(bins)
+    states.masked[i] = is_noisy and not states.saturated[i]
+    for fragment in range(tiling.rows.fragments[pad_row]):
+        word = word_at(Address(pad_row, pad, fragment * FRAGMENT), tiling)
+        if word < 0:
+            continue
+        if states.masked[i]:
+            words.bits[word] = 0
+        words.count[word] = rk.count_bits(words.bits[word])
+        words.pad_row[word] = pad_row
+        words.pad[word] = pad
+        words.fragment[word] = fragment
 
 
-@kernel(over=Digits)
-def fill_charges(
-    i: int, digits: Digits, chamber: Chamber, rows: RowTiles, tiles: Tiles, words: PadWords, charges: Out[Charges]
-) -> None:
-    """Each digit finds its place."""
-    digit = digit_at(pad_row_of(i, digits, chamber), digits.pad[i], digits.time[i], rows, tiles, words)
+@rk.kernel(over=Digits)
+def fill_charges(i: int, digits: Digits, chamber: Chamber, tiling: Tiling, words: PadWords, charges: rk.Out[Charges]) -> None:
+    """Each digit writes its charge to its place in the map."""
+    digit = digit_at(digit_address(i, digits, chamber), tiling, words)
     if digit >= 0:
-        atomic_max(charges.adc, digit, digits.adc[i])
+        rk.atomic_max(charges.adc, digit, digits.adc[i])
 
 
-CHARGE_MAP = Processor(
+CHARGE_MAP = rk.Processor(
     "charge_map",
-    [
-        count_tiles,
-        Scan(RowTiles),
-        mark_pads,
-        Scan(Tiles),
-        mark_digits,
-        mask_noisy_pads,
-        Scan(PadWords),
-        fill_charges,
-    ],
+    [count_tiles, rk.Scan(RowTiles), mark_pads, rk.Scan(Tiles), mark_digits, mask_noisy_pads, rk.Scan(PadWords), fill_charges],
     __doc__,
 )

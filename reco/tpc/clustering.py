@@ -1,17 +1,17 @@
 """Make a cluster of the 5 × 5 cells around each peak, and pack it into 12 bytes.
 
-A digit next to peaks is shared equally among those. Any other is shared among the peaks two cells away that are connected
-to it. Shares are whole numbers of 1/840 ADC, which every count up to eight divides, so the sums are exact.
+The eight cells next to a peak are its inner ring, and the other sixteen its outer ring. A digit in inner rings is shared
+equally among those peaks. Any other is shared among the peaks in whose outer ring it lies, if it is connected to them.
+Shares are whole numbers of 1/840 ADC, which every count up to eight divides, so the sums are exact.
 """
+
+from typing import NamedTuple
 
 from numpy import int32
 
-from reco.engine.kernel import Scan, kernel
-from reco.engine.primitives import atomic_add, sqrt
-from reco.engine.steps import Processor
-from reco.engine.table import Out, Ranges, Settings, Table, Total, column, setting
-from reco.tpc.charge_map import Charges, PadWords, RowTiles, Tiles
-from reco.tpc.detector import Chamber, PadRows
+from reco import kernels as rk
+from reco.tpc.charge_map import Address, ChargeMap, Charges, charge_at, digit_at
+from reco.tpc.detector import Geometry, PadRows, row_in_sector
 from reco.tpc.packing import (
     EDGE,
     POSITION_STEPS,
@@ -24,130 +24,184 @@ from reco.tpc.packing import (
     PackedCluster,
     copy_cluster,
 )
-from reco.tpc.peaks import Image, Peaks, Ripples, charge_beside, digit_beside, sign
+from reco.tpc.peaks import Peaks, Ripples, beside, peak_address, sign
 
-WHOLE = 840
-NEAR = 256  # what a neighbouring peak adds to a digit's count; one further off adds 1
-EDGE_PADS = 2
+SHARES_PER_ADC = 840
+# What a peak adds to the count of a digit in its inner or outer ring. One integer thus holds both counts.
+INNER_CLAIM = 256
+OUTER_CLAIM = 1
+EDGE_PADS = 2  # a peak on so many pads at either end of a row may have lost charge
+LARGEST_CHARGE = 0xFFFF  # ADC, in a packed cluster
 
 
-class ClusterCuts(Settings):
-    min_charge = setting(5, "A cluster has more charge than this.", "ADC", limits=(0, 65535))
+class ClusterCuts(rk.Settings):
+    min_charge = rk.setting(5, "A cluster has more charge than this.", "ADC", limits=(0, 65535))
 
 
-class Claimants(Table, rows=Charges):
+class Claimants(rk.Table, rows=Charges):
     """The peaks that want a share of each digit."""
 
-    peaks = column(int32, "256 for each that is next to it, and 1 for each that is two cells away.")
+    peaks = rk.column(int32, "256 for each that is next to it, and 1 for each that is two cells away.")
 
 
-class PeakClusters(PackedCluster, Ranges, rows=Peaks):
+class PeakClusters(PackedCluster, rk.Ranges, rows=Peaks):
     """Each peak's cluster. It counts 1 if it is kept."""
 
 
-class KeptPeaks(Table, rows=Total(PeakClusters), cleared=False):
+class KeptPeaks(rk.Table, rows=rk.Total(PeakClusters), cleared=False):
     """The peaks that give a cluster."""
 
-    peak = column(int32, "A row of the peaks.")
+    peak = rk.column(int32, "A row of the peaks.")
 
 
-def is_outer(pads: int, bins: int) -> bool:
+class Moments(NamedTuple):
+    """Sums over a cluster's cells: of the charge, and of the charge times the offset from the peak and its square."""
+
+    charge: int
+    pad: int
+    pad_squared: int
+    time: int
+    time_squared: int
+    split_flags: int
+
+
+def is_in_outer_ring(pads: int, bins: int) -> bool:
     return max(abs(pads), abs(bins)) == 2
 
 
-def connected_digit(image: Image, pads: int, bins: int) -> int:
-    """A digit of the outer ring counts only if the cell between it and the peak has charge too. Else -1."""
-    digit = digit_beside(image, pads, bins)
-    return -1 if digit >= 0 and is_outer(pads, bins) and digit_beside(image, sign(pads), sign(bins)) < 0 else digit
+def connected_digit(peak: Address, pads: int, bins: int, charge_map: ChargeMap) -> int:
+    """The digit so far from a peak, or -1. One in the outer ring counts only if the cell in between has charge too."""
+    digit = digit_at(beside(peak, pads, bins), charge_map.tiling, charge_map.words)
+    if digit >= 0 and is_in_outer_ring(pads, bins):
+        between = beside(peak, sign(pads), sign(bins))
+        if digit_at(between, charge_map.tiling, charge_map.words) < 0:
+            return -1
+    return digit
 
 
-@kernel(over=Peaks)
-def claim_digits(
-    i: int,
-    peaks: Peaks,
-    ripples: Ripples,
-    rows: RowTiles,
-    tiles: Tiles,
-    words: PadWords,
-    charges: Charges,
-    claimants: Out[Claimants],
-) -> None:
-    """Each peak tells the digits around it that it wants a share."""
+@rk.kernel(over=Peaks)
+def claim_digits(i: int, peaks: Peaks, ripples: Ripples, charge_map: ChargeMap, claimants: rk.Out[Claimants]) -> None:
+    """Each peak claims a share of the digits around it."""
     if ripples.suppressed[i]:
         return
-    image = Image(peaks.pad_row[i], peaks.pad[i], peaks.time[i], rows, tiles, words, charges)
+    peak = peak_address(i, peaks)
     for pads in range(-2, 3):
         for bins in range(-2, 3):
-            digit = connected_digit(image, pads, bins)
+            digit = connected_digit(peak, pads, bins, charge_map)
             if digit >= 0:
-                atomic_add(claimants.peaks, digit, 1 if is_outer(pads, bins) else NEAR)
+                rk.atomic_add(claimants.peaks, digit, OUTER_CLAIM if is_in_outer_ring(pads, bins) else INNER_CLAIM)
 
 
-def share_of(image: Image, pads: int, bins: int, claimants: Claimants) -> tuple[int, bool]:
-    """What a peak gets of a cell's charge, and whether others get some too."""
-    digit = connected_digit(image, pads, bins)
-    if digit < 0 or (is_outer(pads, bins) and claimants.peaks[digit] >= NEAR):
+def share_of(peak: Address, pads: int, bins: int, charge_map: ChargeMap, claimants: Claimants) -> tuple[int, bool]:
+    """What a peak gets of a cell's charge, and whether other peaks get some too."""
+    digit = connected_digit(peak, pads, bins, charge_map)
+    if digit < 0:
         return 0, False
-    sharers = claimants.peaks[digit] if is_outer(pads, bins) else claimants.peaks[digit] // NEAR
-    return image.charges.adc[digit] * (WHOLE if sharers == 1 else WHOLE // sharers), sharers > 1
+    sharers = claimants.peaks[digit] // INNER_CLAIM
+    if is_in_outer_ring(pads, bins):
+        if sharers > 0:
+            return 0, False
+        sharers = claimants.peaks[digit]
+    if sharers == 1:  # the usual case needs no division
+        return charge_map.charges.adc[digit] * SHARES_PER_ADC, False
+    return charge_map.charges.adc[digit] * (SHARES_PER_ADC // sharers), True
 
 
-def centre_and_width(total: int, first: int, second: int) -> tuple[int, int]:
-    """Packed, from the sums of charge times the offset's powers 0, 1 and 2."""
-    centre, width = float(first) / float(total), sqrt(float(second * total - first * first)) / float(total)
-    return int((centre + 2.0) * float(POSITION_STEPS) + 0.5) - 2 * POSITION_STEPS, int(width * float(WIDTH_STEPS) + 0.5)
+def moments_around(peak: Address, charge_map: ChargeMap, claimants: Claimants) -> Moments:
+    charge = 0
+    pad_sum = 0
+    pad_squares = 0
+    time_sum = 0
+    time_squares = 0
+    flags = 0
+    for pads in range(-2, 3):
+        for bins in range(-2, 3):
+            share, is_split = share_of(peak, pads, bins, charge_map, claimants)
+            charge += share
+            pad_sum += share * pads
+            pad_squares += share * pads * pads
+            time_sum += share * bins
+            time_squares += share * bins * bins
+            if is_split and pads != 0:
+                flags |= SPLIT_IN_PAD
+            if is_split and bins != 0:
+                flags |= SPLIT_IN_TIME
+    return Moments(charge, pad_sum, pad_squares, time_sum, time_squares, flags)
 
 
-@kernel(over=Peaks)
+def packed_centre(charge: int, first_moment: int) -> int:
+    """The centre's offset from the peak, rounded to the nearest step."""
+    centre = float(first_moment) / float(charge)
+    # `int` rounds towards zero, so the offset is made positive first.
+    return int((centre + 2.0) * float(POSITION_STEPS) + 0.5) - 2 * POSITION_STEPS
+
+
+def packed_width(charge: int, first_moment: int, second_moment: int) -> int:
+    width = rk.sqrt(float(second_moment * charge - first_moment * first_moment)) / float(charge)
+    return int(width * float(WIDTH_STEPS) + 0.5)
+
+
+def away_from_edge(peak: Address, pad_rows: PadRows) -> int:
+    """For a peak at either end of its row: the direction in pads to the middle, 1 or -1. For any other it is 0."""
+    if peak.pad < EDGE_PADS:
+        return 1
+    return -1 if peak.pad >= pad_rows.pads[peak.pad_row] - EDGE_PADS else 0
+
+
+@rk.kernel(over=Peaks)
 def sum_clusters(
     i: int,
     peaks: Peaks,
     ripples: Ripples,
-    rows: RowTiles,
-    tiles: Tiles,
-    words: PadWords,
-    charges: Charges,
+    charge_map: ChargeMap,
     claimants: Claimants,
-    chamber: Chamber,
-    pad_rows: PadRows,
+    geometry: Geometry,
     cuts: ClusterCuts,
-    made: Out[PeakClusters],
+    clusters: rk.Out[PeakClusters],
 ) -> None:
     """A cluster's charge, centre and widths are the moments of its shares."""
     if ripples.suppressed[i]:
         return
-    image = Image(peaks.pad_row[i], peaks.pad[i], peaks.time[i], rows, tiles, words, charges)
-    total, by_pad, by_pad2, by_bin, by_bin2, flags = 0, 0, 0, 0, 0, 0
-    for pads in range(-2, 3):
-        for bins in range(-2, 3):
-            q, split = share_of(image, pads, bins, claimants)
-            total, by_pad, by_pad2 = total + q, by_pad + q * pads, by_pad2 + q * pads * pads
-            by_bin, by_bin2 = by_bin + q * bins, by_bin2 + q * bins * bins
-            flags |= SPLIT_IN_PAD * (split and pads != 0) | SPLIT_IN_TIME * (split and bins != 0)
-    pad, made.sigma_pad[i] = centre_and_width(total, by_pad, by_pad2)
-    time, made.sigma_time[i] = centre_and_width(total, by_bin, by_bin2)
-    inwards = 1 if image.pad < EDGE_PADS else -1 if image.pad >= pad_rows.pads[image.pad_row] - EDGE_PADS else 0
-    if pad * inwards > 0:  # the charge that would have balanced it fell beyond the last pad
-        pad = 0
-    flags |= EDGE * (inwards != 0) | SINGLE * (made.sigma_pad[i] == 0 or made.sigma_time[i] == 0)
-    made.sector[i], made.row[i] = image.pad_row // chamber.rows[0], image.pad_row % chamber.rows[0]
-    made.packed_pad[i] = image.pad * POSITION_STEPS + pad
-    made.time_and_flags[i] = flags << TIME_BITS | image.time * POSITION_STEPS + time
-    made.q_max[i], made.q_tot[i] = charge_beside(image, 0, 0), min((total + WHOLE // 2) // WHOLE, 0xFFFF)
-    made.count[i] = total > cuts.min_charge * WHOLE
+    peak = peak_address(i, peaks)
+    moments = moments_around(peak, charge_map, claimants)
+    pad_offset = packed_centre(moments.charge, moments.pad)
+    time_offset = packed_centre(moments.charge, moments.time)
+    sigma_pad = packed_width(moments.charge, moments.pad, moments.pad_squared)
+    sigma_time = packed_width(moments.charge, moments.time, moments.time_squared)
+
+    flags = moments.split_flags
+    if sigma_pad == 0 or sigma_time == 0:
+        flags |= SINGLE
+    to_middle = away_from_edge(peak, geometry.pad_rows)
+    if to_middle != 0:
+        flags |= EDGE
+    if pad_offset * to_middle > 0:  # the charge that would have balanced it fell beyond the last pad
+        pad_offset = 0
+
+    clusters.sector[i] = peak.pad_row // geometry.chamber.rows[0]
+    clusters.row[i] = row_in_sector(peak.pad_row, geometry.chamber)
+    clusters.packed_pad[i] = peak.pad * POSITION_STEPS + pad_offset
+    clusters.time_and_flags[i] = (flags << TIME_BITS) | (peak.time * POSITION_STEPS + time_offset)
+    clusters.sigma_pad[i] = sigma_pad
+    clusters.sigma_time[i] = sigma_time
+    clusters.q_max[i] = charge_at(peak, charge_map)
+    clusters.q_tot[i] = min((moments.charge + SHARES_PER_ADC // 2) // SHARES_PER_ADC, LARGEST_CHARGE)
+    clusters.count[i] = moments.charge > cuts.min_charge * SHARES_PER_ADC
 
 
-@kernel(over=Peaks)
-def list_kept_peaks(i: int, made: PeakClusters, kept: Out[KeptPeaks]) -> None:
-    """Close the gaps that dropped peaks have left."""
-    if made.count[i]:
-        kept.peak[made.start[i]] = i
+@rk.kernel(over=Peaks)
+def list_kept_peaks(i: int, clusters: PeakClusters, kept: rk.Out[KeptPeaks]) -> None:
+    """List the peaks whose clusters are kept."""
+    if clusters.count[i]:
+        kept.peak[clusters.start[i]] = i
 
 
-@kernel(over=KeptPeaks)
-def gather_clusters(i: int, kept: KeptPeaks, made: PeakClusters, loose: Out[LooseClusters]) -> None:
-    """Fetch each kept peak's cluster."""
-    copy_cluster(made, kept.peak[i], loose, i)
+@rk.kernel(over=KeptPeaks)
+def gather_clusters(i: int, kept: KeptPeaks, clusters: PeakClusters, loose: rk.Out[LooseClusters]) -> None:
+    """Copy each kept peak's cluster."""
+    copy_cluster(clusters, kept.peak[i], loose, i)
 
 
-CLUSTERING = Processor("clustering", [claim_digits, sum_clusters, Scan(PeakClusters), list_kept_peaks, gather_clusters], __doc__)
+CLUSTERING = rk.Processor(
+    "clustering", [claim_digits, sum_clusters, rk.Scan(PeakClusters), list_kept_peaks, gather_clusters], __doc__
+)

@@ -1,117 +1,146 @@
 """Collect the hits of each track's segments and legs into one list, and give the track a first time.
 
-A track is taken to come from z = 0, unless it crosses the central electrode and so knows better.
+A track is taken to come from z = 0. Only one that crosses the central electrode has measured its time already.
 """
 
 from numpy import float32, int8, int32, uint8
 
-from reco.engine.kernel import Scan, kernel
-from reco.engine.steps import Processor
-from reco.engine.table import InOut, Out, Ranges, Table, Total, column
-from reco.tpc.detector import Chamber, side_of
-from reco.tpc.hits import Hits
+from reco import kernels as rk
+from reco.tpc.detector import Chamber
+from reco.tpc.hits import Hits, row_of, side_of_hit
 from reco.tpc.loopers import LegJoins
-from reco.tpc.merging import Joins, Offers, row_of
-from reco.tpc.seeds import Tracklets
-from reco.tpc.segments import SegmentFits, Segments, hit_in_row
-from reco.tpc.selection import Pieces
+from reco.tpc.segment_merging import Joins, Offers
+from reco.tpc.segments import SegmentFits, SegmentHits, Segments, hit_in_row
+
+LAST_LEG = 255  # the number that all later legs get too
 
 
-class FirstSegments(Ranges, rows=Segments):
+class FirstSegments(rk.Ranges, rows=Segments):
     """Counts 1 for each segment that begins a track. Its start is the track's number."""
 
 
-class MergedTracks(Ranges, rows=Total(FirstSegments)):
-    """Each track's stretch of the merged hits."""
+class MergedTracks(rk.Ranges, rows=rk.Total(FirstSegments)):
+    """Each track's range of the merged hits."""
 
-    segment = column(int32, "Its first segment.")
-    first_leg = column(int32, "How many of its hits are on its first leg.")
-    shift = column(float32, "How far electrons drift between time 0 and its collision.", "mm")
-    crosses = column(int8, "1 if it crosses the central electrode.")
+    segment = rk.column(int32, "Its first segment.")
+    first_leg = rk.column(int32, "How many of its hits are on its first leg.")
+    shift = rk.column(float32, "How far electrons drift between time 0 and its collision.", "mm")
+    crosses = rk.column(int8, "1 if it crosses the central electrode.")
 
 
-class MergedHits(Table, rows=Total(MergedTracks), cleared=False):
+class MergedHits(rk.Table, rows=rk.Total(MergedTracks), cleared=False):
     """The tracks' hits, leg by leg, and each leg's from the inside out."""
 
-    hit = column(int32, "A row of the hits.")
-    leg = column(uint8, "A looper's half turn, counted from 0; at most 255.")
+    hit = rk.column(int32, "A row of the hits.")
+    leg = rk.column(uint8, "A looper's half turn, counted from 0; at most 255.")
 
 
-@kernel(over=Segments)
-def find_first_segments(i: int, fits: SegmentFits, joins: Joins, legs: LegJoins, firsts: Out[FirstSegments]) -> None:
+class Joined(rk.Group):
+    """The segments, and how they are joined into legs and tracks."""
+
+    fits: SegmentFits
+    joins: Joins
+    legs: LegJoins
+
+
+class Merged(rk.Group):
+    """It leads from a merged track to its hits."""
+
+    tracks: MergedTracks
+    listed: MergedHits
+    hits: Hits
+
+
+@rk.kernel(over=Segments)
+def find_first_segments(i: int, joined: Joined, firsts: rk.Out[FirstSegments]) -> None:
     """A segment that continues no other begins a track."""
-    firsts.count[i] = fits.n_hits[i] > 0 and joins.previous[i] < 0 and legs.previous[i] < 0
+    firsts.count[i] = joined.fits.n_hits[i] > 0 and joined.joins.previous[i] < 0 and joined.legs.previous[i] < 0
 
 
-def own_rows(segment: int, fits: SegmentFits, joins: Joins, hits: Hits, chamber: Chamber) -> range:
-    """Where two segments overlap, the inner one's hits count."""
-    before = joins.previous[segment]
-    first = row_of(fits.outer[before], hits, chamber) + 1 if before >= 0 else 0
-    return range(first, row_of(fits.outer[segment], hits, chamber) + 1)
+def own_rows(segment: int, joined: Joined, hits: Hits, chamber: Chamber) -> range:
+    """The rows in which a segment's hits count. Where two segments overlap, those of the inner one do."""
+    previous = joined.joins.previous[segment]
+    first = row_of(joined.fits.outer[previous], hits, chamber) + 1 if previous >= 0 else 0
+    last = row_of(joined.fits.outer[segment], hits, chamber)
+    return range(first, last + 1)
 
 
-@kernel(over=Segments)
+@rk.kernel(over=Segments)
 def count_merged_hits(
     i: int,
     firsts: FirstSegments,
-    segments: Segments,
-    fits: SegmentFits,
-    joins: Joins,
-    legs: LegJoins,
-    tracklets: Tracklets,
-    pieces: Pieces,
+    joined: Joined,
+    segment_hits: SegmentHits,
     hits: Hits,
     chamber: Chamber,
-    merged: Out[MergedTracks],
+    merged: rk.Out[MergedTracks],
 ) -> None:
-    """Walk along a track's legs and segments, and count."""
+    """Walk along a track's legs and their segments, and count the hits. A leg is known by its first segment."""
     if not firsts.count[i]:
         return
-    track, leg, count = firsts.start[i], i, 0
+    track = firsts.start[i]
+    count = 0
+    leg = i
     while leg >= 0:
         segment = leg
         while segment >= 0:
-            for row in own_rows(segment, fits, joins, hits, chamber):
-                count += hit_in_row(segment, row, segments, tracklets, pieces) >= 0
-            segment = joins.next[segment]
+            for row in own_rows(segment, joined, hits, chamber):
+                count += hit_in_row(segment, row, segment_hits) >= 0
+            segment = joined.joins.next[segment]
         if leg == i:
             merged.first_leg[track] = count
-        leg = legs.next[leg]
-    merged.segment[track], merged.count[track] = i, count
+        leg = joined.legs.next[leg]
+    merged.segment[track] = i
+    merged.count[track] = count
 
 
-@kernel(over=MergedTracks)
+def first_across_electrode(leg: int, joined: Joined, hits: Hits, chamber: Chamber) -> int:
+    """The first of a leg's segments that begins on the other side of the central electrode, or -1."""
+    side = side_of_hit(joined.fits.inner[leg], hits, chamber)
+    segment = joined.joins.next[leg]
+    while segment >= 0 and side_of_hit(joined.fits.inner[segment], hits, chamber) == side:
+        segment = joined.joins.next[segment]
+    return segment
+
+
+@rk.kernel(over=MergedTracks)
 def list_merged_hits(
     i: int,
-    segments: Segments,
-    fits: SegmentFits,
+    joined: Joined,
+    segment_hits: SegmentHits,
     offers: Offers,
-    joins: Joins,
-    legs: LegJoins,
-    tracklets: Tracklets,
-    pieces: Pieces,
     hits: Hits,
     chamber: Chamber,
-    merged: InOut[MergedTracks],
-    listed: Out[MergedHits],
+    merged: rk.InOut[MergedTracks],
+    listed: rk.Out[MergedHits],
 ) -> None:
-    """Walk along them again, and list the hits."""
-    leg, number, k = merged.segment[i], 0, merged.start[i]
-    side = side_of(hits.pad_row[fits.inner[leg]], chamber)
-    merged.shift[i] = -fits.height[leg] if chamber.continuous[0] else 0.0
+    """Give a track its first time. Then walk along its legs and segments again, and list the hits."""
+    leg = merged.segment[i]
+    across = first_across_electrode(leg, joined, hits, chamber)
+    if across >= 0:
+        merged.crosses[i] = 1
+        merged.shift[i] = offers.shift[joined.joins.previous[across]]
+    elif chamber.continuous[0]:
+        merged.shift[i] = -joined.fits.height[leg]
+
+    k = merged.start[i]
+    leg_number = 0
     while leg >= 0:
         segment = leg
         while segment >= 0:
-            for row in own_rows(segment, fits, joins, hits, chamber):
-                hit = hit_in_row(segment, row, segments, tracklets, pieces)
+            for row in own_rows(segment, joined, hits, chamber):
+                hit = hit_in_row(segment, row, segment_hits)
                 if hit >= 0:
-                    listed.hit[k], listed.leg[k], k = hit, min(number, 255), k + 1
-            if number == 0 and not merged.crosses[i] and side_of(hits.pad_row[fits.inner[segment]], chamber) != side:
-                merged.crosses[i], merged.shift[i] = 1, offers.shift[joins.previous[segment]]
-            segment = joins.next[segment]
-        leg, number = legs.next[leg], number + 1
+                    listed.hit[k] = hit
+                    listed.leg[k] = min(leg_number, LAST_LEG)
+                    k += 1
+            segment = joined.joins.next[segment]
+        leg = joined.legs.next[leg]
+        leg_number += 1
 
 
-COLLECTING = Processor(
-    "collecting", [find_first_segments, Scan(FirstSegments), count_merged_hits, Scan(MergedTracks), list_merged_hits], __doc__
+COLLECTING = rk.Processor(
+    "collecting",
+    [find_first_segments, rk.Scan(FirstSegments), count_merged_hits, rk.Scan(MergedTracks), list_merged_hits],
+    __doc__,
 )

@@ -15,9 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import float32, int16, int32
 
+from reco import kernels as rk
 from reco.engine.event import typed_columns
-from reco.engine.table import Columns, Table, column
-from reco.parallel.maths import TWO_PI
 from reco.tracking.field import Field
 from reco.tracking.propagation import FieldMap, Tubes
 
@@ -28,39 +27,48 @@ SHAPING_DELAY = 200.0  # ns, from an electron's arrival to the mean of its pulse
 ERRORS = ("floor", "diffusion", "along_track", "split", "edge", "crowding")
 
 
-class Chamber(Table):
+class Chamber(rk.Table):
     """What holds for the whole chamber, in one row."""
 
-    sectors = column(int32, "How many sectors each side has.")
-    rows = column(int32, "How many rows each sector has.")
-    field = column(float32, "The field along z.", "T")
-    drift_length = column(float32, "From the central electrode to the pads.", "mm")
-    drift_velocity = column(float32, "Of the electrons.", "mm/ns")
-    time_bin = column(float32, "From one sample to the next.", "ns")
-    continuous = column(int32, "1 if the collisions' times are unknown, 0 if they are zero.")
-    radiation_length = column(float32, "Of the gas.", "mm")
-    error_floor = column(float32, "The error of a cluster that has not drifted.", "mm")
-    error_diffusion = column(float32, "What drifting adds, times the root of its length.", "√mm")
-    error_along_track = column(float32, "The error along x, as a share of the row's height.")
-    error_split = column(float32, "What is added if a cluster shares charge with another.", "mm")
-    error_edge = column(float32, "What is added along the row if some of its charge missed the pads.", "mm")
-    error_crowding = column(float32, "What unseen neighbours add, times the root of the hits' density.", "mm²")
+    sectors = rk.column(int32, "How many sectors each side has.")
+    rows = rk.column(int32, "How many rows each sector has.")
+    field = rk.column(float32, "The field along z.", "T")
+    drift_length = rk.column(float32, "From the central electrode to the pads.", "mm")
+    drift_velocity = rk.column(float32, "Of the electrons.", "mm/ns")
+    time_bin = rk.column(float32, "From one sample to the next.", "ns")
+    continuous = rk.column(int32, "1 if the collisions' times are unknown, 0 if they are zero.")
+    radiation_length = rk.column(float32, "Of the gas.", "mm")
+    error_floor = rk.column(float32, "The error of a cluster that has not drifted.", "mm")
+    error_diffusion = rk.column(float32, "What drifting adds, times the root of its length.", "√mm")
+    error_along_track = rk.column(float32, "The error along x, as a share of the row's height.")
+    error_split = rk.column(float32, "What is added if a cluster shares charge with another.", "mm")
+    error_edge = rk.column(float32, "What is added along the row if some of its charge missed the pads.", "mm")
+    error_crowding = rk.column(float32, "What unseen neighbours add, times the root of the hits' density.", "mm²")
 
 
-class PadRows(Table):
+class PadRows(rk.Table):
     """Each row of each sector."""
 
-    x = column(float32, "The middle of the row, in its sector's frame.", "mm")
-    height = column(float32, "Its pads' size along x.", "mm")
-    pad_width = column(float32, "Their size along y.", "mm")
-    pads = column(int32, "How many there are.")
-    first_pad = column(int32, "The row of the pads at which they begin.")
+    x = rk.column(float32, "The middle of the row, in its sector's frame.", "mm")
+    height = rk.column(float32, "Its pads' size along x.", "mm")
+    pad_width = rk.column(float32, "Their size along y.", "mm")
+    pads = rk.column(int32, "How many there are.")
+    first_pad = rk.column(int32, "The row of the pads at which they begin.")
 
 
-class Pads(Table):
+class Pads(rk.Table):
     """All pads, row by row."""
 
-    pad_row = column(int16, "The pad's row of the pad rows.")
+    pad_row = rk.column(int16, "The pad's row of the pad rows.")
+
+
+class Geometry(rk.Group):
+    chamber: Chamber
+    pad_rows: PadRows
+
+
+def row_in_sector(pad_row: int, chamber: Chamber) -> int:
+    return pad_row % chamber.rows[0]
 
 
 def side_of(pad_row: int, chamber: Chamber) -> float:
@@ -69,7 +77,7 @@ def side_of(pad_row: int, chamber: Chamber) -> float:
 
 
 def sector_width(chamber: Chamber) -> float:
-    return TWO_PI / float(chamber.sectors[0])
+    return rk.TWO_PI / float(chamber.sectors[0])
 
 
 def sector_angle(pad_row: int, chamber: Chamber) -> float:
@@ -114,7 +122,7 @@ class Tpc:
         return described | {"tubes": [{"radius": r, "material": x} for r, x in self.tubes]} if self.tubes else described
 
     @functools.cached_property
-    def rows(self) -> Columns:
+    def rows(self) -> rk.Columns:
         """Of one sector."""
         number = np.concatenate([np.arange(region.rows) for region in self.regions])
         _, first_x, height, width, margin = np.repeat(self.regions, [region.rows for region in self.regions], axis=0).T
@@ -132,12 +140,12 @@ class Tpc:
         return self.continuous and self.gives != "points"
 
     @functools.cached_property
-    def tables(self) -> dict[type[Table], Columns]:
+    def tables(self) -> dict[type[rk.Table], rk.Columns]:
         rows = {name: np.tile(values, 2 * self.sectors) for name, values in self.rows.items()}
         chamber = {name: getattr(self, name) for name in Chamber.table_columns if hasattr(self, name)}
         chamber |= {"rows": self.n_rows, "field": self.field.bz, "continuous": self.is_continuous}
         chamber |= {f"error_{name}": value for name, value in zip(ERRORS, self.errors, strict=True)}
-        tables: dict[type[Table], Any] = {
+        tables: dict[type[rk.Table], Any] = {
             Chamber: {name: [value] for name, value in chamber.items()},
             PadRows: rows | {"first_pad": np.cumsum(rows["pads"]) - rows["pads"]},
             Pads: {"pad_row": np.repeat(np.arange(len(rows["x"])), rows["pads"])},

@@ -1,4 +1,4 @@
-"""Fit each track's first leg inwards, drop its outliers, and carry it through the material to the beam.
+"""Fit each track's first leg inwards, drop its outliers, and propagate it through the material to the beam.
 
 Each hit is tested against what the hits on both sides of it predict together. The chamber alone cannot tell a
 late collision from one further along the beam. So a track gets the time t0 that puts it at z0 = 0, as far as its hits
@@ -7,182 +7,206 @@ then stay in the gas. Its covariance is that for this time. Only a track that cr
 
 from numpy import float32, int8, int32, uint8
 
-from reco.engine.kernel import Scan, kernel
-from reco.engine.primitives import atomic_max, local
-from reco.engine.steps import Processor
-from reco.engine.table import ListOf, Out, Ranges, Settings, Table, Total, column, setting
-from reco.parallel.maths import clamp, square
-from reco.tpc.collecting import MergedHits, MergedTracks
+from reco import kernels as rk
+from reco.tpc.collecting import Merged, MergedHits, MergedTracks
 from reco.tpc.dedx import Ionisation
-from reco.tpc.detector import Chamber, PadRows, sector_angle, side_of
-from reco.tpc.filtering import errors_of, loosen
-from reco.tpc.hits import Hits
-from reco.tpc.outward_fit import Forecasts, OutwardFits, pivot_at, step_to
+from reco.tpc.detector import Chamber, Geometry, sector_angle, side_of
+from reco.tpc.filtering import errors_of, propagate_in_gas, reset_covariance
+from reco.tpc.hits import Errors, Hits, side_of_hit
+from reco.tpc.outward_fit import OutwardResults, Predictions, allow_for_electrode, first_leg_of, pivot_at
 from reco.tpc.selection import Claims
 from reco.tracking import association, fit
 from reco.tracking.association import NO_BID, bidder, rank
 from reco.tracking.filtering import FAILED, is_sound
-from reco.tracking.kalman import INWARDS, PHI, Q_OVER_PT, STATE_SIZE, TRUSTED_Q_OVER_PT, D, Local, Z, add_measurement
+from reco.tracking.kalman import INWARDS, PHI, Q_OVER_PT, STATE_SIZE, TRUSTED_Q_OVER_PT, D, Z, add_measurement
 from reco.tracking.propagation import FieldMap, Point, Tubes, travel
 from reco.tracking.states import States, load_state, store_state
 
-FEWEST_FITTED = 5
+FEWEST_FITTED = 5  # hits
 
 
-class OutlierCuts(Settings):
-    max_chi2 = setting(9.0, "A hit that fits worse, in either coordinate, is dropped.", limits=(0, 1e30))
+class OutlierCuts(rk.Settings):
+    max_chi2 = rk.setting(9.0, "A hit that fits worse, in either coordinate, is dropped.", limits=(0, 1e30))
 
 
-class Outliers(Table, rows=MergedHits):
+class Outliers(rk.Table, rows=MergedHits):
     """The hits that the fit drops."""
 
-    dropped = column(int8, "1 if it is an outlier.")
+    dropped = rk.column(int8, "1 if it is an outlier.")
 
 
-class InwardFits(States, Ranges, rows=MergedTracks):
-    """The Kalman state on each track's first hit, and its stretch of the tracks' hits."""
+class InwardFits(States, rk.Ranges, rows=MergedTracks):
+    """The Kalman state on each track's first hit, and its range of the tracks' hits."""
 
-    chi2 = column(float32, "The chi-square, or -1 if the fit failed.")
-    fitted = column(int32, "How many hits it has used.")
+    chi2 = rk.column(float32, "The chi-square, or -1 if the fit failed.")
+    fitted = rk.column(int32, "How many hits it has used.")
 
 
-class TrackHits(association.TrackHits, rows=Total(InwardFits), cleared=False):
+class TrackHits(association.TrackHits, rows=rk.Total(InwardFits), cleared=False):
     """The tracks' hits, leg by leg, and each leg's from the inside out. Two tracks may share a few."""
 
-    leg = column(uint8, "A looper's half turn, counted from 0. Only leg 0 is fitted.")
+    leg = rk.column(uint8, "A looper's half turn, counted from 0. Only leg 0 is fitted.")
 
 
 class Tracks(fit.Tracks, Ionisation, rows=MergedTracks):
     """Helices, described where they pass closest to the z axis. A failed fit leaves zeros, and ok = 0."""
 
-    side = column(int8, "The sign of z at its first hit. A collision later by dt puts z0 higher by side * velocity * dt.")
-    t0 = column(float32, "The time of its collision.", "ns")
-    t0_min = column(float32, "The earliest that leaves all its hits in the gas.", "ns")
-    t0_max = column(float32, "The latest.", "ns")
-    hits = ListOf(TrackHits.hit, fit.Tracks.first_hit, fit.Tracks.n_hits)
-    legs = ListOf(TrackHits.leg, fit.Tracks.first_hit, fit.Tracks.n_hits)
+    side = rk.column(int8, "The sign of z at its first hit. A collision later by dt puts z0 higher by side * velocity * dt.")
+    t0 = rk.column(float32, "The time of its collision.", "ns")
+    t0_min = rk.column(float32, "The earliest that leaves all its hits in the gas.", "ns")
+    t0_max = rk.column(float32, "The latest.", "ns")
+    hits = rk.ListOf(TrackHits.hit, fit.Tracks.first_hit, fit.Tracks.n_hits)
+    legs = rk.ListOf(TrackHits.leg, fit.Tracks.first_hit, fit.Tracks.n_hits)
 
 
 class Assignments(association.Assignments, rows=Hits):
     """Each cluster's track. Of two that share it, that with more fitted hits, or else the lower row."""
 
 
-def combined_chi2(k: int, axis: int, error: float, forecasts: Forecasts, state: Local, covariance: Local) -> float:
-    """Of hit k in one coordinate, against the weighted mean of both predictions."""
-    weight = covariance[axis, axis] / (covariance[axis, axis] + forecasts.variance[k, axis])
-    offset = state[axis] + weight * (forecasts.offset[k, axis] - state[axis])
-    return square(offset) / (error + weight * forecasts.variance[k, axis])
+def smoothed_chi2(
+    k: int, axis: int, hit_variance: float, predictions: Predictions, state: rk.Array[float32], covariance: rk.Array[float32]
+) -> float:
+    """The chi-square of hit k in D or Z, against the weighted mean of the predictions from inside and outside."""
+    weight = covariance[axis, axis] / (covariance[axis, axis] + predictions.variance[k, axis])
+    residual = state[axis] + weight * (predictions.offset[k, axis] - state[axis])
+    return rk.square(residual) / (hit_variance + weight * predictions.variance[k, axis])
 
 
-@kernel(over=MergedTracks)
+def is_compatible(
+    k: int, errors: Errors, predictions: Predictions, cuts: OutlierCuts, state: rk.Array[float32], covariance: rk.Array[float32]
+) -> bool:
+    var_d, _, var_z = errors
+    return (
+        smoothed_chi2(k, D, var_d, predictions, state, covariance) <= cuts.max_chi2
+        and smoothed_chi2(k, Z, var_z, predictions, state, covariance) <= cuts.max_chi2
+    )
+
+
+@rk.kernel(over=MergedTracks)
 def fit_inwards(
     i: int,
-    merged: MergedTracks,
-    listed: MergedHits,
-    outward: OutwardFits,
-    forecasts: Forecasts,
+    merged: Merged,
+    outward: OutwardResults,
     ionisation: Ionisation,
-    hits: Hits,
-    chamber: Chamber,
-    pad_rows: PadRows,
+    geometry: Geometry,
     cuts: OutlierCuts,
-    fits: Out[InwardFits],
-    outliers: Out[Outliers],
+    fits: rk.Out[InwardFits],
+    outliers: rk.Out[Outliers],
 ) -> None:
-    """The fit that counts. It ends on the first hit, with all that is known of the track."""
-    state, covariance = local(STATE_SIZE, float32), local((5, 5), float32)
-    load_state(i, outward, state, covariance)
-    loosen(state, covariance)
-    last, chi2, fitted = merged.start[i] + merged.first_leg[i] - 1, 0.0, 0
-    pivot = pivot_at(listed.hit[last], merged.shift[i], hits, chamber)
-    for k in range(last, merged.start[i] - 1, -1):
-        target = pivot_at(listed.hit[k], merged.shift[i], hits, chamber)
-        pivot = step_to(target, pivot, INWARDS, chamber, state, covariance, ionisation.fit_mass[i])
-        errors = errors_of(listed.hit[k], pivot.z, hits, chamber, pad_rows, state)
-        sideways = combined_chi2(k, D, errors[0], forecasts, state, covariance)
-        if sideways <= cuts.max_chi2 and combined_chi2(k, Z, errors[2], forecasts, state, covariance) <= cuts.max_chi2:
-            chi2, fitted = chi2 + add_measurement(errors, state, covariance), fitted + 1
+    """The final fit. It ends on the first hit, with all that is known of the track."""
+    tracks, listed, hits = merged
+    chamber = geometry.chamber
+    state = rk.local(STATE_SIZE, float32)
+    covariance = rk.local((5, 5), float32)
+    load_state(i, outward.fits, state, covariance)
+    reset_covariance(state, covariance)
+    first, last = first_leg_of(i, tracks)
+    pivot = pivot_at(listed.hit[last], tracks.shift[i], hits, chamber)
+    chi2 = 0.0
+    fitted = 0
+    for k in range(last, first - 1, -1):
+        target = pivot_at(listed.hit[k], tracks.shift[i], hits, chamber)
+        allow_for_electrode(pivot, target, chamber, covariance)
+        pivot = propagate_in_gas(pivot, target, INWARDS, chamber, state, covariance, ionisation.fit_mass[i])
+        errors = errors_of(listed.hit[k], pivot.z, hits, geometry, state)
+        if is_compatible(k, errors, outward.predictions, cuts, state, covariance):
+            chi2 += add_measurement(errors, state, covariance)
+            fitted += 1
         else:
             outliers.dropped[k] = 1
-    fits.count[i], fits.fitted[i], fits.chi2[i] = merged.count[i] - merged.first_leg[i] + fitted, fitted, FAILED
+
+    hits_on_later_legs = tracks.count[i] - tracks.first_leg[i]
+    fits.count[i] = fitted + hits_on_later_legs
+    fits.fitted[i] = fitted
     if fitted >= FEWEST_FITTED and is_sound(chi2, state, covariance):
         fits.chi2[i] = chi2
         store_state(state, covariance, i, fits)
+    else:
+        fits.chi2[i] = FAILED
 
 
-def allowed_shifts(i: int, merged: MergedTracks, listed: MergedHits, hits: Hits, chamber: Chamber) -> tuple[float, float]:
-    """Those that leave a track's hits between the central electrode and the pads."""
-    if merged.crosses[i] or not chamber.continuous[0]:
-        return merged.shift[i], merged.shift[i]
-    ends = listed.hit[merged.start[i]], listed.hit[merged.start[i] + merged.first_leg[i] - 1]
-    side = side_of(hits.pad_row[ends[0]], chamber)
-    low, high = min(side * hits.z[ends[0]], side * hits.z[ends[1]]), max(side * hits.z[ends[0]], side * hits.z[ends[1]])
-    return -low, max(chamber.drift_length[0] - high, -low)
+def allowed_shifts(i: int, merged: Merged, chamber: Chamber) -> tuple[float, float]:
+    """The least and the largest shift that leave a track's hits between the central electrode and the pads."""
+    tracks, listed, hits = merged
+    if tracks.crosses[i] or not chamber.continuous[0]:
+        return tracks.shift[i], tracks.shift[i]
+    first, last = first_leg_of(i, tracks)
+    side = side_of_hit(listed.hit[first], hits, chamber)
+    inner_height = side * hits.z[listed.hit[first]]
+    outer_height = side * hits.z[listed.hit[last]]
+    least = -min(inner_height, outer_height)
+    largest = chamber.drift_length[0] - max(inner_height, outer_height)
+    return least, max(largest, least)
 
 
-@kernel(over=MergedTracks)
+@rk.kernel(over=MergedTracks)
 def reach_beam(
     i: int,
-    merged: MergedTracks,
-    listed: MergedHits,
+    merged: Merged,
     fits: InwardFits,
     ionisation: Ionisation,
-    hits: Hits,
     chamber: Chamber,
     field: FieldMap,
     tubes: Tubes,
-    tracks: Out[Tracks],
+    tracks: rk.Out[Tracks],
 ) -> None:
-    """Carry the state through the inner material, and settle the track's time."""
-    state, covariance = local(STATE_SIZE, float32), local((5, 5), float32)
+    """Propagate the state through the inner material to the beam, and choose the track's time."""
+    state = rk.local(STATE_SIZE, float32)
+    covariance = rk.local((5, 5), float32)
     load_state(i, fits, state, covariance)
-    pivot, bz = pivot_at(listed.hit[merged.start[i]], merged.shift[i], hits, chamber), chamber.field[0]
     state[TRUSTED_Q_OVER_PT] = state[Q_OVER_PT]
-    travel(
-        Point(pivot.x, pivot.y, 0.0, bz),
-        Point(0.0, 0.0, 0.0, bz),
-        INWARDS,
-        field,
-        tubes,
-        state,
-        covariance,
-        ionisation.fit_mass[i],
-    )
-    side, (earliest, latest) = side_of(pivot.pad_row, chamber), allowed_shifts(i, merged, listed, hits, chamber)
-    shift = clamp(merged.shift[i] - side * (pivot.z + state[Z]), earliest, latest)
-    state[Z] += pivot.z + side * (shift - merged.shift[i])
+    fitted_shift = merged.tracks.shift[i]
+    pivot = pivot_at(merged.listed.hit[merged.tracks.start[i]], fitted_shift, merged.hits, chamber)
+    start = Point(pivot.x, pivot.y, 0.0, chamber.field[0])  # so the state's Z stays relative to the pivot's z
+    beam = Point(0.0, 0.0, 0.0, chamber.field[0])
+    travel(start, beam, INWARDS, field, tubes, state, covariance, ionisation.fit_mass[i])
+
+    side = side_of(pivot.pad_row, chamber)
+    z0 = pivot.z + state[Z]
+    least_shift, largest_shift = allowed_shifts(i, merged, chamber)
+    shift = rk.clamp(fitted_shift - side * z0, least_shift, largest_shift)
+    state[Z] += pivot.z + side * (shift - fitted_shift)
     state[PHI] += sector_angle(pivot.pad_row, chamber)
-    fit.write_track(i, fits, fits.chi2[i] if is_sound(fits.chi2[i], state, covariance) else FAILED, state, covariance, tracks)
+
+    chi2 = fits.chi2[i] if is_sound(fits.chi2[i], state, covariance) else FAILED
+    fit.write_track(i, fits, chi2, state, covariance, tracks)
     if tracks.ok[i]:
-        velocity = chamber.drift_velocity[0]
-        tracks.t0[i], tracks.t0_min[i], tracks.t0_max[i] = shift / velocity, earliest / velocity, latest / velocity
-        tracks.side[i], tracks.ndf[i] = int(side), 2 * fits.fitted[i] - 5
-        tracks.dedx[i], tracks.n_dedx[i], tracks.fit_mass[i] = ionisation.dedx[i], ionisation.n_dedx[i], ionisation.fit_mass[i]
+        tracks.ndf[i] = 2 * fits.fitted[i] - 5
+        tracks.side[i] = int(side)
+        tracks.t0[i] = shift / chamber.drift_velocity[0]
+        tracks.t0_min[i] = least_shift / chamber.drift_velocity[0]
+        tracks.t0_max[i] = largest_shift / chamber.drift_velocity[0]
+        tracks.dedx[i] = ionisation.dedx[i]
+        tracks.n_dedx[i] = ionisation.n_dedx[i]
+        tracks.fit_mass[i] = ionisation.fit_mass[i]
 
 
-@kernel(over=MergedTracks)
+@rk.kernel(over=MergedTracks)
 def list_kept_hits(
     i: int,
     merged: MergedTracks,
     listed: MergedHits,
     outliers: Outliers,
     fits: InwardFits,
-    track_hits: Out[TrackHits],
-    claims: Out[Claims],
+    track_hits: rk.Out[TrackHits],
+    claims: rk.Out[Claims],
 ) -> None:
     """List a track's hits without the outliers, and bid for them once more."""
+    bid = rank(float(fits.fitted[i]), i)
     row = fits.start[i]
     for k in range(merged.start[i], merged.start[i] + merged.count[i]):
         if not outliers.dropped[k]:
-            track_hits.hit[row], track_hits.leg[row], row = listed.hit[k], listed.leg[k], row + 1
-            atomic_max(claims.best_bid, listed.hit[k], rank(float(fits.fitted[i]), i))
+            track_hits.hit[row] = listed.hit[k]
+            track_hits.leg[row] = listed.leg[k]
+            row += 1
+            rk.atomic_max(claims.best_bid, listed.hit[k], bid)
 
 
-@kernel(over=Hits)
-def assign_hits(i: int, claims: Claims, assignments: Out[Assignments]) -> None:
+@rk.kernel(over=Hits)
+def assign_hits(i: int, claims: Claims, assignments: rk.Out[Assignments]) -> None:
     """Each hit belongs to the track with the best bid."""
     if claims.best_bid[i] != NO_BID:
         assignments.track[i] = bidder(claims.best_bid[i])
 
 
-FIT = Processor("fit", [fit_inwards, Scan(InwardFits), reach_beam, list_kept_hits, assign_hits], __doc__)
+FIT = rk.Processor("fit", [fit_inwards, rk.Scan(InwardFits), reach_beam, list_kept_hits, assign_hits], __doc__)

@@ -7,43 +7,49 @@ from typing import NamedTuple
 
 from numpy import float32, int32
 
-from reco.engine.kernel import Scan, kernel
-from reco.engine.primitives import atomic_add
-from reco.engine.steps import Processor
-from reco.engine.table import InOut, Out, Ranges, Table, Total, column
-from reco.parallel.buckets import Cursors
-from reco.tpc.detector import PadRows
+from reco import kernels as rk
+from reco.tpc.detector import Geometry, PadRows
 from reco.tpc.hits import Hits
 
 COLUMNS = 8  # cells across a row
-NEIGHBOURHOOD = 60.0  # mm in z, either way
+NEIGHBOURHOOD = 60.0  # mm in z, to either side of a hit, in which the density of hits is measured
 LONGEST_CELL = 300.0  # mm in z, so that a busy collision in a long, quiet frame still spreads over many
 
 
-class Grids(Ranges, rows=PadRows):
+class Grids(rk.Ranges, rows=PadRows):
     """Each pad row's cells: slices in z, each of eight columns in y."""
 
-    first_z = column(float32, "Where the first slice begins.", "mm")
-    slices_per_mm = column(float32, "The inverse of a slice's length.", "1/mm")
-    columns_per_mm = column(float32, "The inverse of a column's width.", "1/mm")
+    first_z = rk.column(float32, "Where the first slice begins.", "mm")
+    slices_per_mm = rk.column(float32, "The inverse of a slice's length.", "1/mm")
+    columns_per_mm = rk.column(float32, "The inverse of a column's width.", "1/mm")
 
 
-class GridCells(Ranges, rows=Total(Grids)):
-    """Each cell's stretch of the grid's hits."""
+class GridCells(rk.Ranges, rows=rk.Total(Grids)):
+    """Each cell's range of the grid's hits."""
 
     most_pairs = 1e10
 
 
-class CellCursors(Cursors, rows=GridCells):
+class CellCursors(rk.Cursors, rows=GridCells):
     """How far each cell is filled."""
 
 
-class GridHits(Table, rows=Total(GridCells), cleared=False, unordered=True):
+class GridHits(rk.Table, rows=rk.Total(GridCells), cleared=False, unordered=True):
     """The hits, cell by cell, with what a search reads of them."""
 
-    hit = column(int32, "A row of the hits.")
-    local_y = column(float32, "The position along the row.", "mm")
-    z = column(float32, "The position along the beam.", "mm")
+    hit = rk.column(int32, "A row of the hits.")
+    local_y = rk.column(float32, "The position along the row.", "mm")
+    z = rk.column(float32, "The position along the beam.", "mm")
+
+
+class Search(rk.Group):
+    """All that a search for hits reads."""
+
+    hits: Hits
+    geometry: Geometry
+    grids: Grids
+    cells: GridCells
+    grid_hits: GridHits
 
 
 class Window(NamedTuple):
@@ -55,73 +61,81 @@ class Window(NamedTuple):
 
 
 def column_of(pad_row: int, y: float, grids: Grids) -> int:
-    return min(max(int(y * grids.columns_per_mm[pad_row] + 0.5 * float(COLUMNS)), 0), COLUMNS - 1)
+    column = int(y * grids.columns_per_mm[pad_row] + 0.5 * float(COLUMNS))
+    return min(max(column, 0), COLUMNS - 1)
 
 
 def slice_of(pad_row: int, z: float, grids: Grids) -> int:
-    return min(max(int((z - grids.first_z[pad_row]) * grids.slices_per_mm[pad_row]), 0), grids.count[pad_row] // COLUMNS - 1)
+    z_slice = int((z - grids.first_z[pad_row]) * grids.slices_per_mm[pad_row])
+    return min(max(z_slice, 0), grids.count[pad_row] // COLUMNS - 1)
 
 
-def window(pad_row: int, y: float, z: float, half_y: float, half_z: float, grids: Grids) -> Window:
-    left, right = column_of(pad_row, y - half_y, grids), column_of(pad_row, y + half_y, grids)
-    low, high = slice_of(pad_row, z - half_z, grids), slice_of(pad_row, z + half_z, grids)
-    return Window(grids.start[pad_row] + low * COLUMNS + left, high - low + 1, right - left + 1)
+def cell_at(pad_row: int, z_slice: int, column: int, grids: Grids) -> int:
+    return grids.start[pad_row] + z_slice * COLUMNS + column
 
 
-def hits_in_slice(k: int, area: Window, cells: GridCells) -> range:
-    """Rows of the grid's hits. Neighbouring columns are neighbours in memory too."""
-    first = area.first_cell + k * COLUMNS
-    last = first + area.columns - 1
+def window_around(pad_row: int, y: float, z: float, half_y: float, half_z: float, grids: Grids) -> Window:
+    first_column = column_of(pad_row, y - half_y, grids)
+    last_column = column_of(pad_row, y + half_y, grids)
+    first_slice = slice_of(pad_row, z - half_z, grids)
+    last_slice = slice_of(pad_row, z + half_z, grids)
+    first_cell = cell_at(pad_row, first_slice, first_column, grids)
+    return Window(first_cell, last_slice - first_slice + 1, last_column - first_column + 1)
+
+
+def hits_in_slice(z_slice: int, window: Window, cells: GridCells) -> range:
+    """The rows of the grid's hits in one of a window's slices. Neighbouring columns are neighbours in memory too."""
+    first = window.first_cell + z_slice * COLUMNS
+    last = first + window.columns - 1
     return range(cells.start[first], cells.start[last] + cells.count[last])
 
 
-def first_hit_from(pad_row: int, hits: Hits) -> int:
-    low, high = 0, len(hits)
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if hits.pad_row[middle] < pad_row else (low, middle)
-    return low
-
-
-@kernel(over=PadRows)
-def size_grids(i: int, pad_rows: PadRows, hits: Hits, grids: Out[Grids]) -> None:
+@rk.kernel(over=PadRows)
+def size_grids(i: int, pad_rows: PadRows, hits: Hits, grids: rk.Out[Grids]) -> None:
     """A row's grid spans its hits, and has about as many cells as it has hits."""
-    first, end = first_hit_from(i, hits), first_hit_from(i + 1, hits)
-    low = high = hits.z[first] if first < end else 0.0
+    first = rk.lower_bound(hits.pad_row, i, 0, len(hits))
+    end = rk.lower_bound(hits.pad_row, i + 1, first, len(hits))
+    n_hits = end - first
+    min_z = hits.z[first] if n_hits else 0.0
+    max_z = min_z
     for hit in range(first, end):
-        low, high = min(low, hits.z[hit]), max(high, hits.z[hit])
-    slices = max((end - first) // COLUMNS, min(int((high - low) / LONGEST_CELL), end - first)) + 1
-    grids.count[i], grids.first_z[i], grids.slices_per_mm[i] = slices * COLUMNS, low, float(slices) / (high - low + 1.0)
+        min_z = min(min_z, hits.z[hit])
+        max_z = max(max_z, hits.z[hit])
+    slices_for_length = min(int((max_z - min_z) / LONGEST_CELL), n_hits)
+    slices = max(n_hits // COLUMNS, slices_for_length) + 1
+    grids.count[i] = slices * COLUMNS
+    grids.first_z[i] = min_z
+    grids.slices_per_mm[i] = float(slices) / (max_z - min_z + 1.0)
     grids.columns_per_mm[i] = float(COLUMNS) / (float(pad_rows.pads[i]) * pad_rows.pad_width[i])
 
 
 def cell_of(hit: int, hits: Hits, grids: Grids) -> int:
-    return window(hits.pad_row[hit], hits.local_y[hit], hits.z[hit], 0.0, 0.0, grids).first_cell
+    pad_row = hits.pad_row[hit]
+    return cell_at(pad_row, slice_of(pad_row, hits.z[hit], grids), column_of(pad_row, hits.local_y[hit], grids), grids)
 
 
-@kernel(over=Hits)
-def count_cell_hits(i: int, hits: Hits, grids: Grids, cells: Out[GridCells]) -> None:
-    """Count each cell's hits."""
-    atomic_add(cells.count, cell_of(i, hits, grids), 1)
+def store_grid_hit(hit: int, row: int, hits: Hits, grid_hits: rk.Out[GridHits]) -> None:
+    grid_hits.hit[row] = hit
+    grid_hits.local_y[row] = hits.local_y[hit]
+    grid_hits.z[row] = hits.z[hit]
 
 
-@kernel(over=Hits)
-def fill_cells(i: int, hits: Hits, grids: Grids, cells: GridCells, cursors: Out[CellCursors], placed: Out[GridHits]) -> None:
-    """Each hit takes the next free place in its cell."""
-    cell = cell_of(i, hits, grids)
-    k = cells.start[cell] + atomic_add(cursors.filled, cell, 1)
-    placed.hit[k], placed.local_y[k], placed.z[k] = i, hits.local_y[i], hits.z[i]
+SORT_INTO_CELLS = rk.group_by(
+    cell_of, over=Hits, buckets=GridCells, via=CellCursors, into=store_grid_hit, names=["count_cell_hits", "fill_cells"]
+)
 
 
-@kernel(over=Hits)
-def measure_crowding(i: int, grids: Grids, cells: GridCells, hits: InOut[Hits]) -> None:
-    """Count the hits in a stretch of the row around this one. That tells how often a search finds one by chance."""
-    pad_row, z = hits.pad_row[i], hits.z[i]
-    low, high = slice_of(pad_row, z - NEIGHBOURHOOD, grids), slice_of(pad_row, z + NEIGHBOURHOOD, grids)
-    first, last = grids.start[pad_row] + low * COLUMNS, grids.start[pad_row] + (high + 1) * COLUMNS - 1
-    length = max(float(high + 1 - low) / grids.slices_per_mm[pad_row], 2.0 * NEIGHBOURHOOD)
-    found = cells.start[last] + cells.count[last] - cells.start[first]
-    hits.crowding[i] = float(found) * grids.columns_per_mm[pad_row] / (float(COLUMNS) * length)
+@rk.kernel(over=Hits)
+def measure_crowding(i: int, grids: Grids, cells: GridCells, hits: rk.InOut[Hits]) -> None:
+    """Measure the density of hits in the row around this one. That tells how often a search finds one by chance."""
+    pad_row = hits.pad_row[i]
+    first_slice = slice_of(pad_row, hits.z[i] - NEIGHBOURHOOD, grids)
+    last_slice = slice_of(pad_row, hits.z[i] + NEIGHBOURHOOD, grids)
+    first_cell = cell_at(pad_row, first_slice, 0, grids)
+    last_cell = cell_at(pad_row, last_slice, COLUMNS - 1, grids)
+    n_hits = cells.start[last_cell] + cells.count[last_cell] - cells.start[first_cell]
+    length = max(float(last_slice + 1 - first_slice) / grids.slices_per_mm[pad_row], 2.0 * NEIGHBOURHOOD)
+    hits.crowding[i] = float(n_hits) * grids.columns_per_mm[pad_row] / (float(COLUMNS) * length)
 
 
-GRID = Processor("grid", [size_grids, Scan(Grids), count_cell_hits, Scan(GridCells), fill_cells, measure_crowding], __doc__)
+GRID = rk.Processor("grid", [size_grids, rk.Scan(Grids), *SORT_INTO_CELLS, measure_crowding], __doc__)

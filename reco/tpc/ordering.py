@@ -8,7 +8,7 @@ from numpy import int32
 from reco import kernels as rk
 from reco.tpc.charge_map import FRAGMENT, Frame, pad_row_of
 from reco.tpc.detector import Chamber, PadRows
-from reco.tpc.packing import POSITION_STEPS, TIME_BITS, TIME_MASK, Clusters, LooseClusters, copy_cluster
+from reco.tpc.packing import POSITION_STEPS, Clusters, LooseClusters, copy_cluster, flags_of, packed_time
 
 
 class RowBuckets(rk.Ranges, rows=PadRows):
@@ -16,7 +16,7 @@ class RowBuckets(rk.Ranges, rows=PadRows):
 
 
 class TimeBuckets(rk.Ranges, rows=rk.Total(RowBuckets)):
-    """Equal stretches of a row's time, and the clusters that fall in each."""
+    """Equal intervals of a row's time, and the clusters that fall in each."""
 
     most_pairs = 1e11
 
@@ -40,16 +40,18 @@ def size_buckets(i: int, loose: LooseClusters, frame: Frame, pad_rows: PadRows, 
 def time_bucket(i: int, loose: LooseClusters, frame: Frame, chamber: Chamber, rows: RowBuckets) -> int:
     """Rounding may move a border between buckets, but never changes their order."""
     pad_row = pad_row_of(i, loose, chamber)
-    share = float(loose.time_and_flags[i] & TIME_MASK) / float(frame.bins[0] * POSITION_STEPS)
+    share = float(packed_time(i, loose)) / float(frame.bins[0] * POSITION_STEPS)
     return rows.start[pad_row] + min(int(share * float(rows.count[pad_row])), rows.count[pad_row] - 1)
 
 
 def position_key(i: int, loose: LooseClusters) -> int:
-    return (loose.time_and_flags[i] & TIME_MASK) << 24 | loose.packed_pad[i] << 8 | loose.time_and_flags[i] >> TIME_BITS
+    """Time, pad and flags in one integer, so that one comparison orders by all three in turn."""
+    return (packed_time(i, loose) << 24) | (loose.packed_pad[i] << 8) | flags_of(i, loose)
 
 
-def body_key(i: int, loose: LooseClusters) -> int:
-    return loose.q_tot[i] << 32 | loose.q_max[i] << 16 | loose.sigma_pad[i] << 8 | loose.sigma_time[i]
+def shape_key(i: int, loose: LooseClusters) -> int:
+    """The same for the charges and widths."""
+    return (loose.q_tot[i] << 32) | (loose.q_max[i] << 16) | (loose.sigma_pad[i] << 8) | loose.sigma_time[i]
 
 
 def store_cluster(i: int, row: int, loose: LooseClusters, clusters: rk.Out[Clusters]) -> None:
@@ -62,7 +64,7 @@ BUCKET_SORT = rk.group_by(
     buckets=TimeBuckets,
     via=ClusterTickets,
     into=BucketedClusters,
-    order=[position_key, body_key],
+    order=[position_key, shape_key],
     sorted_into=store_cluster,
     names=["draw_tickets", "bucket_clusters", "sort_clusters"],
 )

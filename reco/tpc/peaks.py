@@ -4,131 +4,121 @@ A peak is at least as high as its four neighbours at a lower pad or, on its own 
 other four. So of two equal neighbours exactly one can be a peak: that on the higher pad, or else in the later bin.
 """
 
-from typing import NamedTuple
-
 from numpy import int8, int16, int32, int64, uint8
 
-from reco.engine.kernel import Scan, kernel
-from reco.engine.primitives import count_bits
-from reco.engine.steps import Processor
-from reco.engine.table import Out, Ranges, Settings, Table, Total, column, setting
-from reco.parallel.maths import lowest_bit
-from reco.tpc.charge_map import FRAGMENT, Charges, PadWords, RowTiles, Tiles, digit_at, word_at
+from reco import kernels as rk
+from reco.tpc.charge_map import FRAGMENT, Address, ChargeMap, PadWords, Tiling, charge_at, has_bit, word_at
 
-RIVAL_PADS, RIVAL_BINS = 2, 3  # how far off a higher peak may lie
+# How far off a higher peak may lie, and still suppress a lower one.
+SUPPRESSION_PADS = 2
+SUPPRESSION_BINS = 3
 
 
-class PeakCuts(Settings):
-    min_adc = setting(3, "A peak is higher than this.", "ADC", limits=(0, 65535))
-    valley_depth = setting(10, "A valley between two peaks is deeper than this, below the lower.", "ADC", limits=(0, 65535))
-    valley_share = setting(76 / 255, "It is also deeper than this share of that peak.", limits=(0, 1))
+class PeakCuts(rk.Settings):
+    min_adc = rk.setting(3, "A peak is higher than this.", "ADC", limits=(0, 65535))
+    valley_depth = rk.setting(10, "A valley between two peaks is deeper than this, below the lower.", "ADC", limits=(0, 65535))
+    valley_share = rk.setting(76 / 255, "It is also deeper than this share of that peak.", limits=(0, 1))
 
 
-class PeakWords(Ranges, rows=PadWords):
+class PeakWords(rk.Ranges, rows=PadWords):
     """The peaks of a pad in one time fragment."""
 
-    bits = column(int64, "Bit k is set if there is a peak in the fragment's bin k.")
+    bits = rk.column(int64, "Bit k is set if there is a peak in the fragment's bin k.")
 
 
-class Peaks(Table, rows=Total(PeakWords), cleared=False):
+class Peaks(rk.Table, rows=rk.Total(PeakWords), cleared=False):
     """Local maxima of the charge."""
 
-    pad_row = column(int16, "The peak's row.")
-    pad = column(uint8, "Its pad.")
-    time = column(int32, "Its time bin.")
+    pad_row = rk.column(int16, "The peak's row.")
+    pad = rk.column(uint8, "Its pad.")
+    time = rk.column(int32, "Its time bin.")
 
 
-class Ripples(Table, rows=Peaks):
+class Ripples(rk.Table, rows=Peaks):
     """The peaks that give no cluster."""
 
-    suppressed = column(int8, "1 if a higher peak is near, with no valley in between.")
+    suppressed = rk.column(int8, "1 if a higher peak is near, with no valley in between.")
 
 
-class Image(NamedTuple):
-    """One row of the charge map, seen from one of its cells."""
-
-    pad_row: int
-    pad: int
-    time: int
-    rows: RowTiles
-    tiles: Tiles
-    words: PadWords
-    charges: Charges
+def beside(address: Address, pads: int, bins: int) -> Address:
+    """The address so many pads and time bins away, in the same row."""
+    return Address(address.pad_row, address.pad + pads, address.time + bins)
 
 
-def digit_beside(image: Image, pads: int, bins: int) -> int:
-    return digit_at(image.pad_row, image.pad + pads, image.time + bins, image.rows, image.tiles, image.words)
-
-
-def charge_beside(image: Image, pads: int, bins: int) -> int:
-    digit = digit_beside(image, pads, bins)
-    return image.charges.adc[digit] if digit >= 0 else 0
+def peak_address(i: int, peaks: Peaks) -> Address:
+    return Address(peaks.pad_row[i], peaks.pad[i], peaks.time[i])
 
 
 def sign(offset: int) -> int:
     return max(-1, min(offset, 1))
 
 
-def is_peak(image: Image, charge: int) -> bool:
+def is_local_maximum(address: Address, charge: int, charge_map: ChargeMap) -> bool:
     for pads in (0, -1, 1):  # its own pad first, which is the nearest in memory and settles most cases
         for bins in range(-1, 2):
             wins_ties = pads < 0 or (pads == 0 and bins <= 0)
-            if charge + wins_ties <= charge_beside(image, pads, bins):
+            highest_allowed = charge if wins_ties else charge - 1
+            if charge_at(beside(address, pads, bins), charge_map) > highest_allowed:
                 return False
     return True
 
 
-@kernel(over=PadWords)
-def find_peaks(
-    i: int, rows: RowTiles, tiles: Tiles, words: PadWords, charges: Charges, cuts: PeakCuts, found: Out[PeakWords]
-) -> None:
+@rk.kernel(over=PadWords)
+def find_peaks(i: int, charge_map: ChargeMap, cuts: PeakCuts, found: rk.Out[PeakWords]) -> None:
     """Compare each of a word's digits with its eight neighbours."""
-    bits, peaks = words.bits[i], 0
+    words = charge_map.words
+    digit_bits = words.bits[i]
+    peak_bits = 0
     for digit in range(words.start[i], words.start[i] + words.count[i]):
-        k, bits = lowest_bit(bits), bits & bits - 1
-        image = Image(words.pad_row[i], words.pad[i], words.fragment[i] * FRAGMENT + k, rows, tiles, words, charges)
-        if charges.adc[digit] > cuts.min_adc and is_peak(image, charges.adc[digit]):
-            peaks |= 1 << k
-    found.bits[i], found.count[i] = peaks, count_bits(peaks)
+        k = rk.lowest_bit(digit_bits)
+        digit_bits &= digit_bits - 1  # clears the lowest bit
+        address = Address(words.pad_row[i], words.pad[i], words.fragment[i] * FRAGMENT + k)
+        charge = charge_map.charges.adc[digit]
+        if charge > cuts.min_adc and is_local_maximum(address, charge, charge_map):
+            peak_bits |= 1 << k
+    found.bits[i] = peak_bits
+    found.count[i] = rk.count_bits(peak_bits)
 
 
-@kernel(over=PadWords)
-def list_peaks(i: int, words: PadWords, found: PeakWords, peaks: Out[Peaks]) -> None:
-    """From bits to rows."""
+@rk.kernel(over=PadWords)
+def list_peaks(i: int, words: PadWords, found: PeakWords, peaks: rk.Out[Peaks]) -> None:
+    """Write a row for each bit that marks a peak."""
     bits = found.bits[i]
     for peak in range(found.start[i], found.start[i] + found.count[i]):
-        peaks.pad_row[peak], peaks.pad[peak] = words.pad_row[i], words.pad[i]
-        peaks.time[peak], bits = words.fragment[i] * FRAGMENT + lowest_bit(bits), bits & bits - 1
+        peaks.pad_row[peak] = words.pad_row[i]
+        peaks.pad[peak] = words.pad[i]
+        peaks.time[peak] = words.fragment[i] * FRAGMENT + rk.lowest_bit(bits)
+        bits &= bits - 1  # clears the lowest bit
 
 
-def has_valley(image: Image, pads: int, bins: int, cuts: PeakCuts) -> bool:
-    """On the way from a peak to another, so many pads and bins away."""
-    charge, lowest = charge_beside(image, 0, 0), charge_beside(image, sign(pads), sign(bins))
-    if abs(bins) == RIVAL_BINS:
-        lowest = min(lowest, charge_beside(image, sign(pads), 2 * sign(bins)))
-    return charge - lowest > cuts.valley_depth and float(charge - lowest) > cuts.valley_share * float(charge)
+def has_peak_at(address: Address, tiling: Tiling, found: PeakWords) -> bool:
+    word = word_at(address, tiling)
+    return word >= 0 and has_bit(found.bits[word], address.time % FRAGMENT)
 
 
-@kernel(over=Peaks)
+def has_valley(peak: Address, pads: int, bins: int, charge_map: ChargeMap, cuts: PeakCuts) -> bool:
+    """Whether the charge dips between a peak and another one, so many pads and bins away."""
+    lowest = charge_at(beside(peak, sign(pads), sign(bins)), charge_map)
+    if abs(bins) == SUPPRESSION_BINS:
+        lowest = min(lowest, charge_at(beside(peak, sign(pads), 2 * sign(bins)), charge_map))
+    height = charge_at(peak, charge_map)
+    depth = height - lowest
+    return depth > cuts.valley_depth and float(depth) > cuts.valley_share * float(height)
+
+
+@rk.kernel(over=Peaks)
 def suppress_noise(
-    i: int,
-    peaks: Peaks,
-    found: PeakWords,
-    rows: RowTiles,
-    tiles: Tiles,
-    words: PadWords,
-    charges: Charges,
-    cuts: PeakCuts,
-    ripples: Out[Ripples],
+    i: int, peaks: Peaks, found: PeakWords, charge_map: ChargeMap, cuts: PeakCuts, ripples: rk.Out[Ripples]
 ) -> None:
-    """A peak is noise if a higher one is near, and no valley parts them."""
-    image = Image(peaks.pad_row[i], peaks.pad[i], peaks.time[i], rows, tiles, words, charges)
-    for pads in range(-RIVAL_PADS, RIVAL_PADS + 1):
-        for bins in range(-RIVAL_BINS, RIVAL_BINS + 1):
-            word = word_at(image.pad_row, image.pad + pads, image.time + bins, rows, tiles)
-            if word >= 0 and found.bits[word] >> (image.time + bins) % FRAGMENT & 1 and (pads or bins):
-                if charge_beside(image, pads, bins) > charge_beside(image, 0, 0) and not has_valley(image, pads, bins, cuts):
+    """A peak is noise if a higher one is near, and no valley lies between them."""
+    peak = peak_address(i, peaks)
+    for pads in range(-SUPPRESSION_PADS, SUPPRESSION_PADS + 1):
+        for bins in range(-SUPPRESSION_BINS, SUPPRESSION_BINS + 1):
+            other = beside(peak, pads, bins)
+            if has_peak_at(other, charge_map.tiling, found) and (pads != 0 or bins != 0):
+                is_higher = charge_at(other, charge_map) > charge_at(peak, charge_map)
+                if is_higher and not has_valley(peak, pads, bins, charge_map, cuts):
                     ripples.suppressed[i] = 1
 
 
-PEAK_FINDING = Processor("peak_finding", [find_peaks, Scan(PeakWords), list_peaks, suppress_noise], __doc__)
+PEAK_FINDING = rk.Processor("peak_finding", [find_peaks, rk.Scan(PeakWords), list_peaks, suppress_noise], __doc__)

@@ -1,219 +1,290 @@
 """Follow each seed through the chamber with the Kalman filter, one thread for each.
 
-The filter starts from a helix through the seed's chain, and searches outwards in every second row. Then it turns round and
-searches every row on the way in: the best stretch of those hits is the tracklet. It goes on into the next sector, and rows
-that it crosses between two sectors' pads do not count as missed. In each row it takes the hit with the best odds against
-chance, so it is stricter where hits are dense. Of equally good hits, that in the lower row of the hits wins.
+The filter starts from a helix through the seed's chain, and searches outwards in every second row, only to find the track's
+parameters. Then it turns round and searches every row on the way in. The best span of those hits is the tracklet.
+A search goes on into the next sector, and rows that it crosses between two sectors' pads do not count as missed.
+
+In each row the filter takes the hit with the best odds against chance, so it is stricter where hits are dense. Of equally
+good hits, that which comes first in the table of hits wins.
 """
 
 from typing import NamedTuple
 
 from numpy import float32
 
-from reco.engine.kernel import kernel
-from reco.engine.primitives import local, sqrt
-from reco.engine.steps import Processor
-from reco.engine.table import InOut, Settings, setting
-from reco.parallel.maths import sin_cos, square
+from reco import kernels as rk
 from reco.tpc import seeds as seeding
-from reco.tpc.detector import MOST_ROWS, Chamber, PadRows, sector_width
-from reco.tpc.filtering import Pivot, advance, chi_square, evidence, guess_helix, likely_z, seen_from
-from reco.tpc.grid import GridCells, GridHits, Grids, hits_in_slice, window
-from reco.tpc.hits import Hits, hit_errors
-from reco.tpc.links import ROW_STEP, Links, Seeds, chain_length
-from reco.tpc.seeds import DueSeeds, Tracklets, Visits, open_tracklets, pick_seeds
-from reco.tracking.kalman import COT, INWARDS, OUTWARDS, PHI, Q_OVER_PT, STATE_SIZE, D, Local, Z, add_measurement
-from reco.tracking.physics import arc_length, curvature
+from reco.tpc.detector import MOST_ROWS, Chamber, Geometry, PadRows, row_in_sector, sector_width
+from reco.tpc.filtering import Pivot, chi_square, guess_helix, hit_evidence, in_frame_of, likely_z, propagate_in_gas
+from reco.tpc.grid import Search, hits_in_slice, window_around
+from reco.tpc.hits import Errors, hit_errors
+from reco.tpc.links import ROW_STEP, Links, chain_length
+from reco.tpc.seeds import DueSeeds, Followed, SeedChains, Tracklets, open_tracklets, pick_seeds
+from reco.tracking import physics
+from reco.tracking.kalman import COT, INWARDS, OUTWARDS, PHI, Q_OVER_PT, STATE_SIZE, D, Z, add_measurement
 
-TURNING_DOUBT = 16.0  # the covariance grows by this on turning round, since the same hits are about to count again
+SEED_LINKS = 8  # the first guess spans at most so many links of a seed's chain
+COVARIANCE_INFLATION = 16.0  # on turning round, since the same hits are about to count again
 SEARCH_ERROR = 1.5  # mm: a cluster's error, for sizing the window before any cluster is known
 
 
-class FollowingCuts(Settings):
-    max_chi2 = setting(16.0, "The largest chi-square with which a hit joins a tracklet.", limits=(0, 1e6))
-    max_window = setting(14.0, "How far from the prediction a hit may lie at most, in y and z.", "mm", limits=(0, 1e3))
-    max_missed = setting(8, "After more empty rows than this, one after the other, the search ends.", limits=(0, MOST_ROWS))
-    max_sin = setting(0.94, "It also ends where the sine of the track's angle to the x axis passes this.", limits=(0, 0.999))
-    edge_pads = setting(1.5, "A row does not count as empty so near to its end.", "pads", limits=(0, 100))
-    min_evidence = setting(0.0, "The least logarithm of the odds that a hit is the track's, and not chance.", limits=(-1e6, 1e6))
-    hole_cost = setting(1.0, "A tracklet's quality is its hits' evidence, less this for each empty row.", limits=(0, 1e3))
-
-
-class Surroundings(NamedTuple):
-    """All that a search reads."""
-
-    hits: Hits
-    chamber: Chamber
-    pad_rows: PadRows
-    grids: Grids
-    cells: GridCells
-    placed: GridHits
-    cuts: FollowingCuts
+class FollowingCuts(rk.Settings):
+    max_chi2 = rk.setting(16.0, "The largest chi-square with which a hit joins a tracklet.", limits=(0, 1e6))
+    max_window = rk.setting(14.0, "How far from the prediction a hit may lie at most, in y and z.", "mm", limits=(0, 1e3))
+    max_missed = rk.setting(8, "After more empty rows than this, one after the other, the search ends.", limits=(0, MOST_ROWS))
+    max_sin = rk.setting(0.94, "It also ends where the sine of the track's angle to the x axis passes this.", limits=(0, 0.999))
+    edge_pads = rk.setting(1.5, "A row does not count as empty so near to its end.", "pads", limits=(0, 100))
+    min_evidence = rk.setting(0.0, "The least log odds that a hit is the track's, and not chance.", limits=(-1e6, 1e6))
+    hole_cost = rk.setting(1.0, "A tracklet's quality is its hits' evidence, less this for each empty row.", limits=(0, 1e3))
 
 
 class Crossing(NamedTuple):
-    """Where and in which direction a track crosses a row. `cos` is 0 if it does not, or not steeply enough."""
+    """Where a track crosses a row, and its direction there. It does not exist if the track turns away or only grazes the row."""
 
+    exists: bool
     point: Pivot
     sin: float
     cos: float
 
 
-class Sighting(NamedTuple):
-    """A hit as a track sees it: its D and Z from the pivot, and their errors."""
+class HitMatch(NamedTuple):
+    """A hit as a measurement of a track: its D and Z from the pivot, and their errors. `hit` is -1 if there is no match."""
 
     hit: int
     evidence: float
     d: float
     z: float
-    errors: tuple[float, float, float]
+    errors: Errors
 
 
-def crossing(pivot: Pivot, pad_row: int, around: Surroundings, state: Local) -> Crossing:
-    """With the line that a pad row lies on."""
-    start, turn = seen_from(pad_row, pivot, around.chamber)
-    (sin, cos), bend = sin_cos(state[PHI] - turn), curvature(state[Q_OVER_PT], around.chamber.field[0])
-    dx = around.pad_rows.x[pad_row] - (start.x - state[D] * sin)
-    new_sin = sin + bend * dx
-    if not (abs(new_sin) < around.cuts.max_sin and cos > 0.0):
-        return Crossing(start, 1.0, 0.0)
-    new_cos = sqrt(1.0 - square(new_sin))
-    slope = (sin + new_sin) / (cos + new_cos)
-    y, rise = start.y + state[D] * cos + slope * dx, state[COT] * arc_length(dx * sqrt(1.0 + square(slope)), bend)
-    return Crossing(Pivot(pad_row, around.pad_rows.x[pad_row], y, start.z + state[Z] + rise, 0.0), new_sin, new_cos)
-
-
-def next_crossing(pivot: Pivot, steps: int, around: Surroundings, state: Local) -> Crossing:
-    """So many rows on, in this sector or the next."""
-    rows, sectors, half_angle = around.chamber.rows[0], around.chamber.sectors[0], 0.5 * sector_width(around.chamber)
-    found = crossing(pivot, pivot.pad_row + steps, around, state)
-    if found.cos > 0.0 and abs(found.point.y) > found.point.x * half_angle * (1.0 + square(half_angle) * (1 / 3)):
-        sector = found.point.pad_row // rows % sectors
-        neighbour = (sector + (1 if found.point.y > 0.0 else -1)) % sectors
-        found = crossing(pivot, found.point.pad_row + (neighbour - sector) * rows, around, state)
-    return found
-
-
-def sighting(hit: int, there: Crossing, around: Surroundings, state: Local, covariance: Local) -> Sighting:
-    (point, sin, cos), hits, chamber = there, around.hits, around.chamber
-    dx, dy = hits.local_x[hit] - point.x, hits.local_y[hit] - point.y
-    d, z = dy * cos - dx * sin, hits.z[hit] - point.z - state[COT] * (dx * cos + dy * sin)
-    errors = hit_errors(hit, likely_z(point, chamber, state), sin, cos, state[COT], hits, chamber, around.pad_rows)
-    chi2 = chi_square(d - state[D], z - state[Z], errors, covariance)
-    return Sighting(
-        hit if chi2 <= around.cuts.max_chi2 else -1, evidence(chi2, errors, hits.crowding[hit], covariance), d, z, errors
-    )
-
-
-def best_hit(there: Crossing, around: Surroundings, state: Local, covariance: Local) -> Sighting:
-    """Its hit is -1 if none fits."""
-    point, placed, cuts = there.point, around.placed, around.cuts
-    half_y = min(sqrt(cuts.max_chi2 * (covariance[D, D] + square(SEARCH_ERROR))) / there.cos, cuts.max_window)
-    half_z = min(sqrt(cuts.max_chi2 * (covariance[Z, Z] + square(SEARCH_ERROR) * (1.0 + square(state[COT])))), cuts.max_window)
-    area = window(point.pad_row, point.y, point.z, half_y, half_z, around.grids)
-    best = Sighting(-1, cuts.min_evidence, 0.0, 0.0, (0.0, 0.0, 0.0))
-    for layer in range(area.slices):
-        for k in hits_in_slice(layer, area, around.cells):
-            if abs(placed.local_y[k] - point.y) <= half_y and abs(placed.z[k] - point.z) <= half_z:
-                seen = sighting(placed.hit[k], there, around, state, covariance)
-                if seen.hit >= 0 and (seen.evidence > best.evidence or (seen.evidence == best.evidence and seen.hit < best.hit)):
-                    best = seen
-    return best
-
-
-def add_sighting(seen: Sighting, state: Local, covariance: Local) -> None:
-    """The Kalman update for a hit that lies beside the pivot."""
-    state[D], state[Z] = state[D] - seen.d, state[Z] - seen.z
-    add_measurement(seen.errors, state, covariance)
-    state[D], state[Z] = state[D] + seen.d, state[Z] + seen.z
-
-
-def is_on_pads(pivot: Pivot, pad_rows: PadRows, cuts: FollowingCuts) -> bool:
-    return abs(pivot.y) < (0.5 * float(pad_rows.pads[pivot.pad_row]) - cuts.edge_pads) * pad_rows.pad_width[pivot.pad_row]
-
-
-def hit_along(hit: int, steps: int, links: Links) -> int:
-    for _ in range(steps):
-        hit = links.up[hit]
-    return hit
-
-
-class Stretch(NamedTuple):
-    """Rows of a tracklet, and what their hits and holes add up to."""
+class Span(NamedTuple):
+    """The rows from `inner` to `outer` of a tracklet. The quality is their hits' evidence, less the cost of their holes."""
 
     inner: int
     outer: int
     quality: float
 
 
-def extended(stretch: Stretch, row: int, gain: float, cost: float) -> Stretch:
-    """By one more hit further in. What is worth less than the holes before that hit is left behind."""
-    return Stretch(row, stretch.outer, stretch.quality - cost + gain) if stretch.quality > cost else Stretch(row, row, gain)
+def cross_row(pivot: Pivot, pad_row: int, geometry: Geometry, cuts: FollowingCuts, state: rk.Array[float32]) -> Crossing:
+    """Intersect the helix with the line that a pad row lies on."""
+    start, rotation = in_frame_of(pad_row, pivot, geometry.chamber)
+    sin, cos = rk.sin_cos(state[PHI] - rotation)
+    curvature = physics.curvature(state[Q_OVER_PT], geometry.chamber.field[0])
+    x = geometry.pad_rows.x[pad_row]
+    dx = x - (start.x - state[D] * sin)
+    new_sin = sin + curvature * dx
+    if not (abs(new_sin) < cuts.max_sin and cos > 0.0):
+        return Crossing(False, start, sin, cos)
+    new_cos = rk.sqrt(1.0 - rk.square(new_sin))
+    chord_slope = (sin + new_sin) / (cos + new_cos)
+    chord = dx * rk.sqrt(1.0 + rk.square(chord_slope))
+    y = start.y + state[D] * cos + chord_slope * dx
+    z = start.z + state[Z] + state[COT] * physics.arc_length(chord, curvature)
+    return Crossing(True, Pivot(pad_row, x, y, z, 0.0), new_sin, new_cos)
 
 
-def keep_only(stretch: Stretch, i: int, tracklets: Tracklets, visits: Visits) -> None:
-    tracklets.n_hits[i], tracklets.quality[i] = 0, stretch.quality
-    for row in range(MOST_ROWS):
-        if not stretch.inner <= row <= stretch.outer:
-            tracklets.hit[i, row] = -1
-        elif tracklets.hit[i, row] >= 0:
-            tracklets.n_hits[i], visits.visited[tracklets.hit[i, row]] = tracklets.n_hits[i] + 1, 1
+def is_outside_sector(point: Pivot, chamber: Chamber) -> bool:
+    half_angle = 0.5 * sector_width(chamber)
+    half_width = point.x * half_angle * (1.0 + rk.square(half_angle) * (1 / 3))  # x tan(half_angle), by its series
+    return abs(point.y) > half_width
 
 
-@kernel(over=DueSeeds)
-def follow_seeds(
-    thread: int,
-    due: DueSeeds,
-    seeds: Seeds,
-    links: Links,
-    hits: Hits,
-    chamber: Chamber,
-    pad_rows: PadRows,
-    grids: Grids,
-    cells: GridCells,
-    placed: GridHits,
+def in_next_sector(point: Pivot, chamber: Chamber) -> int:
+    """The same row as the point's, in the neighbouring sector that the point lies towards."""
+    sector = point.pad_row // chamber.rows[0] % chamber.sectors[0]
+    neighbour = (sector + (1 if point.y > 0.0 else -1)) % chamber.sectors[0]
+    return point.pad_row + (neighbour - sector) * chamber.rows[0]
+
+
+def next_crossing(pivot: Pivot, step: int, geometry: Geometry, cuts: FollowingCuts, state: rk.Array[float32]) -> Crossing:
+    """Where the track crosses the row that is `step` rows further out, in this sector or the next."""
+    crossing = cross_row(pivot, pivot.pad_row + step, geometry, cuts, state)
+    if crossing.exists and is_outside_sector(crossing.point, geometry.chamber):
+        crossing = cross_row(pivot, in_next_sector(crossing.point, geometry.chamber), geometry, cuts, state)
+    return crossing
+
+
+def match_hit(
+    hit: int, crossing: Crossing, search: Search, cuts: FollowingCuts, state: rk.Array[float32], covariance: rk.Array[float32]
+) -> HitMatch:
+    """Compare a hit with the prediction. It is no match if its chi-square is too large."""
+    hits = search.hits
+    _, point, sin, cos = crossing
+    dx, dy = hits.local_x[hit] - point.x, hits.local_y[hit] - point.y
+    d = dy * cos - dx * sin
+    z = hits.z[hit] - point.z - state[COT] * (dx * cos + dy * sin)
+    true_z = likely_z(point, search.geometry.chamber, state)
+    errors = hit_errors(hit, true_z, sin, cos, state[COT], hits, search.geometry)
+    chi2 = chi_square(d - state[D], z - state[Z], errors, covariance)
+    evidence = hit_evidence(chi2, errors, hits.crowding[hit], covariance)
+    return HitMatch(hit if chi2 <= cuts.max_chi2 else -1, evidence, d, z, errors)
+
+
+def is_better(match: HitMatch, best: HitMatch) -> bool:
+    return match.evidence > best.evidence or (match.evidence == best.evidence and match.hit < best.hit)
+
+
+def best_match(
+    crossing: Crossing, search: Search, cuts: FollowingCuts, state: rk.Array[float32], covariance: rk.Array[float32]
+) -> HitMatch:
+    """Try every hit in a window around the crossing. The window is as large as the prediction is uncertain."""
+    point = crossing.point
+    grid_hits = search.grid_hits
+    var_d = covariance[D, D] + rk.square(SEARCH_ERROR)
+    var_z = covariance[Z, Z] + rk.square(SEARCH_ERROR) * (1.0 + rk.square(state[COT]))
+    half_y = min(rk.sqrt(cuts.max_chi2 * var_d) / crossing.cos, cuts.max_window)
+    half_z = min(rk.sqrt(cuts.max_chi2 * var_z), cuts.max_window)
+    window = window_around(point.pad_row, point.y, point.z, half_y, half_z, search.grids)
+    best = HitMatch(-1, cuts.min_evidence, 0.0, 0.0, (0.0, 0.0, 0.0))
+    for z_slice in range(window.slices):
+        for k in hits_in_slice(z_slice, window, search.cells):
+            if abs(grid_hits.local_y[k] - point.y) <= half_y and abs(grid_hits.z[k] - point.z) <= half_z:
+                match = match_hit(grid_hits.hit[k], crossing, search, cuts, state, covariance)
+                if match.hit >= 0 and is_better(match, best):
+                    best = match
+    return best
+
+
+def update_with(match: HitMatch, state: rk.Array[float32], covariance: rk.Array[float32]) -> None:
+    """The Kalman update. It needs the hit on the pivot, so the state is shifted there and back."""
+    state[D] -= match.d
+    state[Z] -= match.z
+    add_measurement(match.errors, state, covariance)
+    state[D] += match.d
+    state[Z] += match.z
+
+
+def is_on_pads(pivot: Pivot, pad_rows: PadRows, cuts: FollowingCuts) -> bool:
+    """Whether the track should have left a hit here."""
+    half_pads = 0.5 * float(pad_rows.pads[pivot.pad_row]) - cuts.edge_pads
+    return abs(pivot.y) < half_pads * pad_rows.pad_width[pivot.pad_row]
+
+
+def hit_along(hit: int, n_links: int, links: Links) -> int:
+    for _ in range(n_links):
+        hit = links.up[hit]
+    return hit
+
+
+def guess_from_seed(
+    seed: int, chains: SeedChains, search: Search, state: rk.Array[float32], covariance: rk.Array[float32]
+) -> Pivot:
+    inner = chains.seeds.hit[seed]
+    n_links = min(chain_length(inner, chains.links) - 1, SEED_LINKS)
+    middle = hit_along(inner, n_links // 2, chains.links)
+    outer = hit_along(inner, n_links, chains.links)
+    return guess_helix(inner, middle, outer, search.hits, search.geometry.chamber, state, covariance)
+
+
+def filter_outwards(
+    pivot: Pivot, search: Search, cuts: FollowingCuts, state: rk.Array[float32], covariance: rk.Array[float32]
+) -> Pivot:
+    """Update the state with a hit from every second row, and keep none of them. Return the pivot where the search ended."""
+    chamber, pad_rows = search.geometry
+    last_row = chamber.rows[0] - 1
+    row = row_in_sector(pivot.pad_row, chamber)
+    step = 0  # the search begins in the pivot's own row
+    missed = 0
+    while missed <= cuts.max_missed and row + step <= last_row:
+        crossing = next_crossing(pivot, step, search.geometry, cuts, state)
+        if not crossing.exists:
+            break
+        row += step
+        pivot = propagate_in_gas(pivot, crossing.point, OUTWARDS, chamber, state, covariance)
+        match = best_match(crossing, search, cuts, state, covariance)
+        if match.hit >= 0:
+            update_with(match, state, covariance)
+            missed = 0
+        elif is_on_pads(pivot, pad_rows, cuts):
+            missed += 1
+        step = ROW_STEP if row + ROW_STEP <= last_row else 1
+    return pivot
+
+
+def inflate_covariance(covariance: rk.Array[float32]) -> None:
+    for row in range(5):
+        for column in range(5):
+            covariance[row, column] *= COVARIANCE_INFLATION
+
+
+def extended(span: Span, row: int, evidence: float, hole_cost: float) -> Span:
+    """The span with one more hit further in. If it is worth less than the holes before that hit, a new span begins."""
+    if span.quality > hole_cost:
+        return Span(row, span.outer, span.quality - hole_cost + evidence)
+    return Span(row, row, evidence)
+
+
+def collect_inwards(
+    seed: int,
+    pivot: Pivot,
+    search: Search,
     cuts: FollowingCuts,
-    tracklets: InOut[Tracklets],
-    visits: InOut[Visits],
+    state: rk.Array[float32],
+    covariance: rk.Array[float32],
+    tracklets: Tracklets,
+) -> Span:
+    """Update the state with a hit from every row, and note the hits. Return the span of rows with the highest quality."""
+    chamber, pad_rows = search.geometry
+    row = row_in_sector(pivot.pad_row, chamber)
+    step = 0  # the search begins in the pivot's own row
+    missed = 0
+    span = Span(0, -1, 0.0)  # no rows
+    best = span
+    while missed <= cuts.max_missed and row + step >= 0:
+        crossing = next_crossing(pivot, step, search.geometry, cuts, state)
+        if not crossing.exists:
+            break
+        row += step
+        pivot = propagate_in_gas(pivot, crossing.point, INWARDS, chamber, state, covariance)
+        match = best_match(crossing, search, cuts, state, covariance)
+        if match.hit >= 0:
+            update_with(match, state, covariance)
+            tracklets.hit[seed, row] = match.hit
+            span = extended(span, row, match.evidence, cuts.hole_cost * float(missed))
+            if span.quality > best.quality:
+                best = span
+            missed = 0
+        elif span.outer >= 0 and is_on_pads(pivot, pad_rows, cuts):  # the empty rows before the first hit do not count
+            missed += 1
+        step = -1
+    return best
+
+
+def keep_span(seed: int, span: Span, followed: Followed) -> None:
+    """Drop the tracklet's hits outside the span, and mark the others as visited."""
+    tracklets = followed.tracklets
+    n_hits = 0
+    for row in range(MOST_ROWS):
+        if not span.inner <= row <= span.outer:
+            tracklets.hit[seed, row] = -1
+        elif tracklets.hit[seed, row] >= 0:
+            followed.visits.visited[tracklets.hit[seed, row]] = 1
+            n_hits += 1
+    tracklets.n_hits[seed] = n_hits
+    tracklets.quality[seed] = span.quality
+
+
+@rk.kernel(over=DueSeeds)
+def follow_seeds(
+    i: int, due: DueSeeds, chains: SeedChains, search: Search, cuts: FollowingCuts, followed: rk.InOut[Followed]
 ) -> None:
-    """Outwards to learn the track, and inwards to collect its hits."""
-    i, around = due.seed[thread], Surroundings(hits, chamber, pad_rows, grids, cells, placed, cuts)
-    state, covariance = local(STATE_SIZE, float32), local((5, 5), float32)
-    first, steps = seeds.hit[i], min(chain_length(seeds.hit[i], links) - 1, 8)
-    middle, last = hit_along(first, steps // 2, links), hit_along(first, steps, links)
-    pivot = guess_helix(first, middle, last, hits, chamber, state, covariance)
-    row, stretch = pivot.pad_row % chamber.rows[0], Stretch(0, -1, 0.0)
-    best = stretch
-    for way in (OUTWARDS, INWARDS):
-        missed, step = 0, 0
-        while missed <= cuts.max_missed and 0 <= row + step < chamber.rows[0]:
-            there = next_crossing(pivot, step, around, state)
-            if there.cos == 0.0:
-                break
-            pivot, row = advance(pivot, there.point, way, chamber, state, covariance), row + step
-            seen = best_hit(there, around, state, covariance)
-            if seen.hit >= 0:
-                add_sighting(seen, state, covariance)
-                if way == INWARDS:
-                    tracklets.hit[i, row], stretch = (
-                        seen.hit,
-                        extended(stretch, row, seen.evidence, cuts.hole_cost * float(missed)),
-                    )
-                    best = stretch if stretch.quality > best.quality else best
-                missed = 0
-            elif way == OUTWARDS or stretch.outer >= 0:  # the way back begins with the empty rows that ended the way out
-                missed += is_on_pads(pivot, pad_rows, cuts)
-            step = INWARDS if way == INWARDS else min(ROW_STEP, max(chamber.rows[0] - 1 - row, 1))
-        for a in range(5):
-            for b in range(5):
-                covariance[a, b] *= TURNING_DOUBT
-    keep_only(best, i, tracklets, visits)
-    tracklets.q_over_pt[i] = state[Q_OVER_PT] if tracklets.n_hits[i] else 0.0
+    """Filter outwards to find the track's parameters, and then inwards to collect its hits."""
+    seed = due.seed[i]
+    tracklets = followed.tracklets
+    state = rk.local(STATE_SIZE, float32)
+    covariance = rk.local((5, 5), float32)
+    pivot = guess_from_seed(seed, chains, search, state, covariance)
+    pivot = filter_outwards(pivot, search, cuts, state, covariance)
+    inflate_covariance(covariance)
+    span = collect_inwards(seed, pivot, search, cuts, state, covariance, tracklets)
+    keep_span(seed, span, followed)
+    tracklets.q_over_pt[seed] = state[Q_OVER_PT] if tracklets.n_hits[seed] else 0.0
 
 
-ROUND, ABOUT = [pick_seeds, follow_seeds], f"{__doc__}\n{seeding.__doc__}"
+ROUND = [pick_seeds, follow_seeds]
+DESCRIPTION = f"{__doc__}\n{seeding.__doc__}"
 FOLLOWING = [
-    Processor("following_long", [open_tracklets, *ROUND], ABOUT, {"min_chain": 10, "row_step": 2}),
-    Processor("following_medium", ROUND, ABOUT, {"min_chain": 6}),
-    Processor("following_short", ROUND, ABOUT),
+    rk.Processor("following_long", [open_tracklets, *ROUND], DESCRIPTION, {"min_chain": 10, "row_step": 2}),
+    rk.Processor("following_medium", ROUND, DESCRIPTION, {"min_chain": 6}),
+    rk.Processor("following_short", ROUND, DESCRIPTION),
 ]

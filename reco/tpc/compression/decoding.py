@@ -2,87 +2,84 @@
 
 from numpy import float32
 
-from reco.engine.kernel import Scan, kernel
-from reco.engine.primitives import local
-from reco.engine.steps import Processor
-from reco.engine.table import InOut, Out, Ranges
-from reco.tpc.compression.tables import Residuals, RowStrays, TrailHeads
-from reco.tpc.compression.track_model import BEND, STATE_SIZE, expect, first_bend, observe, pad_after
-from reco.tpc.detector import Chamber, PadRows
-from reco.tpc.packing import POSITION_STEPS, TIME_BITS, TIME_MASK, LooseClusters, copy_cluster
+from reco import kernels as rk
+from reco.tpc.compression import track_model
+from reco.tpc.compression.tables import Residuals, RowStrays, TrailHeads, total_of
+from reco.tpc.compression.track_model import STATE_SIZE, Position
+from reco.tpc.detector import Chamber, Geometry
+from reco.tpc.packing import POSITION_STEPS, TIME_BITS, TIME_MASK, LooseClusters, copy_cluster, flags_of, packed_time
 
 
-class TrailStarts(Ranges, rows=TrailHeads):
-    """Each trail's stretch of the residuals."""
+class TrailStarts(rk.Ranges, rows=TrailHeads):
+    """Each trail's range of the residuals."""
 
 
-class StrayStarts(Ranges, rows=RowStrays):
-    """Each pad row's stretch of the strays, which are the last of the residuals."""
+class StrayStarts(rk.Ranges, rows=RowStrays):
+    """Each pad row's range of the strays, which are the last of the residuals."""
 
 
-@kernel(over=TrailHeads)
-def size_trails(i: int, heads: TrailHeads, trails: Out[TrailStarts]) -> None:
-    """Only the lengths are stored. A scan gives the starts."""
+@rk.kernel(over=TrailHeads)
+def size_trails(i: int, heads: TrailHeads, trails: rk.Out[TrailStarts]) -> None:
+    """Only the trails' lengths are stored. A scan gives their starts."""
     trails.count[i] = heads.clusters[i]
 
 
-@kernel(over=RowStrays)
-def size_rows(i: int, strays: RowStrays, rows: Out[StrayStarts]) -> None:
-    """The same for the rows."""
+@rk.kernel(over=RowStrays)
+def size_rows(i: int, strays: RowStrays, rows: rk.Out[StrayStarts]) -> None:
+    """Only the number of each row's strays is stored. A scan gives their starts."""
     rows.count[i] = strays.clusters[i]
 
 
-@kernel(over=Residuals)
-def copy_bodies(i: int, residuals: Residuals, loose: Out[LooseClusters]) -> None:
+@rk.kernel(over=Residuals)
+def copy_bodies(i: int, residuals: Residuals, loose: rk.Out[LooseClusters]) -> None:
     """Charges and widths need no decoding, so each cluster copies its own."""
     copy_cluster(residuals, i, loose, i)
 
 
-def place(k: int, pad_row: int, pad: int, time: int, residuals: Residuals, chamber: Chamber, loose: LooseClusters) -> None:
-    loose.sector[k], loose.row[k], loose.packed_pad[k] = pad_row // chamber.rows[0], pad_row % chamber.rows[0], pad
-    loose.time_and_flags[k] = residuals.time_and_flags[k] >> TIME_BITS << TIME_BITS | time
+def store_position(k: int, position: Position, residuals: Residuals, chamber: Chamber, loose: LooseClusters) -> None:
+    loose.sector[k] = position.pad_row // chamber.rows[0]
+    loose.row[k] = position.pad_row % chamber.rows[0]
+    loose.packed_pad[k] = position.pad
+    loose.time_and_flags[k] = (flags_of(k, residuals) << TIME_BITS) | position.time
 
 
-@kernel(over=TrailHeads, always_exact=True)
+@rk.kernel(over=TrailHeads, always_exact=True)
 def replay_trails(
-    i: int,
-    heads: TrailHeads,
-    trails: TrailStarts,
-    residuals: Residuals,
-    chamber: Chamber,
-    pad_rows: PadRows,
-    loose: InOut[LooseClusters],
+    i: int, heads: TrailHeads, trails: TrailStarts, residuals: Residuals, geometry: Geometry, loose: rk.InOut[LooseClusters]
 ) -> None:
-    """Make the encoder's predictions again, and add the residuals."""
-    state, sector, row = local(STATE_SIZE, float32), 0, 0
-    state[BEND], last_row, last_pad, last_time = first_bend(heads.q_over_pt[i], chamber), -1, 0, 0
+    """Make the encoder's predictions again, and add the residuals. Each sum wraps round within its column's range."""
+    chamber = geometry.chamber
+    state = rk.local(STATE_SIZE, float32)
+    last = track_model.start_trail(heads.q_over_pt[i], chamber, state)
+    sector = 0
+    row = 0
     for k in range(trails.start[i], trails.start[i] + trails.count[i]):
-        sector, row = (sector + residuals.sector[k]) % (2 * chamber.sectors[0]), (row + residuals.row[k]) % chamber.rows[0]
-        pad_row = sector * chamber.rows[0] + row
-        expected_pad, expected_later = expect(last_row, last_pad, pad_row, chamber, pad_rows, state)
-        pad, time = (
-            expected_pad + residuals.packed_pad[k] & 0xFFFF,
-            last_time + expected_later + residuals.time_and_flags[k] & TIME_MASK,
-        )
-        place(k, pad_row, pad, time, residuals, chamber, loose)
-        observe(last_row, pad_row, pad, time - last_time, chamber, pad_rows, state)
-        last_row, last_pad, last_time = pad_row, pad, time
+        sector = (sector + residuals.sector[k]) % (2 * chamber.sectors[0])
+        row = (row + residuals.row[k]) % chamber.rows[0]
+        expected = track_model.predict(last, sector * chamber.rows[0] + row, geometry, state)
+        pad = (expected.pad + residuals.packed_pad[k]) & 0xFFFF
+        time = (expected.time + packed_time(k, residuals)) & TIME_MASK
+        actual = Position(expected.pad_row, pad, time)
+        store_position(k, actual, residuals, chamber, loose)
+        track_model.update(last, actual, geometry, state)
+        last = actual
 
 
-@kernel(over=RowStrays)
-def rebuild_strays(
-    i: int, rows: StrayStarts, residuals: Residuals, chamber: Chamber, pad_rows: PadRows, loose: InOut[LooseClusters]
-) -> None:
-    """Add up a row's differences."""
-    first, pad, time = len(residuals) - rows.start[len(rows) - 1] - rows.count[len(rows) - 1] + rows.start[i], 0, 0
+@rk.kernel(over=RowStrays)
+def rebuild_strays(i: int, rows: StrayStarts, residuals: Residuals, geometry: Geometry, loose: rk.InOut[LooseClusters]) -> None:
+    """Add up the differences from each of a row's strays to the next."""
+    row_width = geometry.pad_rows.pads[i] * POSITION_STEPS
+    first = len(residuals) - total_of(rows) + rows.start[i]
+    pad = 0
+    time = 0
     for k in range(first, first + rows.count[i]):
-        pad = pad_after(pad, residuals.packed_pad[k], pad_rows.pads[i] * POSITION_STEPS)
-        time = time + residuals.time_and_flags[k] & TIME_MASK
-        place(k, i, pad, time, residuals, chamber, loose)
+        pad = track_model.pad_after(pad, residuals.packed_pad[k], row_width)
+        time = (time + packed_time(k, residuals)) & TIME_MASK
+        store_position(k, Position(i, pad, time), residuals, geometry.chamber, loose)
 
 
-DECODING = Processor(
+DECODING = rk.Processor(
     "decoding",
-    [size_trails, Scan(TrailStarts), size_rows, Scan(StrayStarts), copy_bodies, replay_trails, rebuild_strays],
+    [size_trails, rk.Scan(TrailStarts), size_rows, rk.Scan(StrayStarts), copy_bodies, replay_trails, rebuild_strays],
     __doc__,
 )

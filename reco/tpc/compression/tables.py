@@ -6,23 +6,23 @@ clusters on no track.
 
 from numpy import int8, int32
 
-from reco.engine.table import Table, column
+from reco import kernels as rk
 from reco.tpc.packing import PackedCluster
 
 CHUNK_SECTORS = 3
 
 
-class TrailHeads(Table):
+class TrailHeads(rk.Table):
     """The trails, chunk by chunk."""
 
-    clusters = column(int32, "How many clusters it has.")
-    q_over_pt = column(int8, "The track's q/pT: this number's square with its sign, over 128 GeV.")
+    clusters = rk.column(int32, "How many clusters it has.")
+    q_over_pt = rk.column(int8, "The track's q/pT: this number's square with its sign, over 128 GeV.")
 
 
-class RowStrays(Table):
+class RowStrays(rk.Table):
     """Each pad row's strays."""
 
-    clusters = column(int32, "How many there are.")
+    clusters = rk.column(int32, "How many there are.")
 
 
 class Residuals(PackedCluster):
@@ -31,3 +31,9 @@ class Residuals(PackedCluster):
     On a trail, sector and row are differences to the cluster before, and pad and time to the track model's prediction. A
     stray has no sector and row, and its pad and time are differences to the stray before. All wrap round within their range.
     """
+
+
+def total_of(ranges: rk.Ranges) -> int:
+    """The sum of a scanned table's counts."""
+    last = len(ranges) - 1
+    return ranges.start[last] + ranges.count[last] if last >= 0 else 0

@@ -1,126 +1,193 @@
 """Predict each cluster of a track from those before it.
 
-Encoder and decoder must make the very same predictions, and so must every later release. That is why this is a small filter
-of its own, and not that of `reco.tracking`: any change here needs a new version of the file format. It never fails. A poor
-prediction only costs bits, since residuals wrap round within their column's range.
+Encoder and decoder must make the very same predictions, and so must every later release. That is why this is a small Kalman
+filter of its own, and not that of `reco.tracking`: any change to its arithmetic needs a new version of the file format.
+It never fails. A poor prediction only costs bits, since residuals wrap round within their column's range.
+
+It is two independent filters: a circle in the sector's x and y, and a straight line in time against the arc.
 """
 
-from reco.engine.primitives import sqrt
-from reco.parallel.maths import TWO_PI, clamp, sin_cos, square
-from reco.tpc.detector import Chamber, PadRows
-from reco.tpc.packing import POSITION_STEPS
-from reco.tracking.kalman import Local
+from typing import NamedTuple
 
-# The state: y in the sector, the sine of the direction, the curvature; the time after the last cluster's, and its slope.
-Y, SIN, BEND, TIME, RATE = range(5)
-YY, YS, YB, SS, SB, BB, TT, TR, RR = range(5, 14)  # the covariances of the first three, and of the last two
-X, STATE_SIZE = 14, 15
-BEND_PER_TESLA = -0.299792458e-3  # 1/mm for each 1/GeV
-Y_VARIANCE, TIME_VARIANCE = 1.0, 500.0  # of a cluster: mm², and packed steps squared
-STEEPEST = 0.97
+from numpy import float32
+
+from reco import kernels as rk
+from reco.tpc.detector import Chamber, Geometry
+from reco.tpc.packing import POSITION_STEPS
+
+# The circle's state: y in the sector, the sine of the direction, and the curvature.
+# The line's: the time since the last cluster, and the rate at which that grows along the arc.
+Y, SIN, CURVATURE, TIME, RATE = range(5)
+YY, YS, YC, SS, SC, CC, TT, TR, RR = range(5, 14)  # their covariances, by initials
+X = 14  # where in the sector the state is
+STATE_SIZE = 15
+
+CURVATURE_PER_TESLA = -0.299792458e-3  # 1/mm for each 1/GeV
+Y_VARIANCE = 1.0  # mm², of a cluster
+TIME_VARIANCE = 500.0  # packed steps squared, of a cluster
+LARGEST_SIN = 0.97
+
+
+class Position(NamedTuple):
+    """Where a cluster is, with its pad and time in packed steps."""
+
+    pad_row: int
+    pad: int
+    time: int
 
 
 def packed_q_over_pt(q_over_pt: float) -> int:
     """In one signed byte, on a scale of square roots."""
-    steps = min(int(sqrt(128.0 * abs(q_over_pt)) + 0.5), 127)
+    steps = min(int(rk.sqrt(128.0 * abs(q_over_pt)) + 0.5), 127)
     return -steps if q_over_pt < 0.0 else steps
 
 
-def first_bend(packed: int, chamber: Chamber) -> float:
-    return BEND_PER_TESLA * chamber.field[0] * float(packed * abs(packed)) * (1 / 128)
+def start_trail(packed: int, chamber: Chamber, state: rk.Array[float32]) -> Position:
+    """Take the curvature from a packed q/pT. Return the position that stands before a trail's first cluster."""
+    state[CURVATURE] = CURVATURE_PER_TESLA * chamber.field[0] * float(packed * abs(packed)) * (1 / 128)
+    return Position(-1, 0, 0)
 
 
-def pad_scale(pad_row: int, chamber: Chamber, pad_rows: PadRows) -> tuple[float, float]:
+def pad_scale(pad_row: int, geometry: Geometry) -> tuple[float, float]:
     """The packed pad at y = 0, and the packed steps for each mm."""
+    chamber, pad_rows = geometry
     side = 1.0 if pad_row < chamber.sectors[0] * chamber.rows[0] else -1.0
-    return 0.5 * float((pad_rows.pads[pad_row] - 1) * POSITION_STEPS), side * float(POSITION_STEPS) / pad_rows.pad_width[pad_row]
+    middle = 0.5 * float((pad_rows.pads[pad_row] - 1) * POSITION_STEPS)
+    steps_per_mm = side * float(POSITION_STEPS) / pad_rows.pad_width[pad_row]
+    return middle, steps_per_mm
 
 
-def begin(pad_row: int, packed_pad: int, bend: float, chamber: Chamber, pad_rows: PadRows, state: Local) -> None:
-    """On a cluster, as if the track came from the beam."""
-    middle, per_mm = pad_scale(pad_row, chamber, pad_rows)
+def y_of(cluster: Position, geometry: Geometry) -> float:
+    middle, steps_per_mm = pad_scale(cluster.pad_row, geometry)
+    return (float(cluster.pad) - middle) / steps_per_mm
+
+
+def start_leg(cluster: Position, curvature: float, geometry: Geometry, state: rk.Array[float32]) -> None:
+    """Start the filter on a cluster, as if the track came from the beam."""
     for k in range(STATE_SIZE):
         state[k] = 0.0
-    state[X], state[Y], state[BEND] = pad_rows.x[pad_row], (float(packed_pad) - middle) / per_mm, bend
-    state[SIN] = clamp(state[Y] / state[X] + 0.5 * bend * state[X], -0.6, 0.6)
-    state[YY], state[SS], state[BB] = Y_VARIANCE, 0.3, square(0.2 * bend) + 1e-9
-    state[TT], state[RR] = TIME_VARIANCE, 150.0
+    state[X] = geometry.pad_rows.x[cluster.pad_row]
+    state[Y] = y_of(cluster, geometry)
+    state[SIN] = rk.clamp(state[Y] / state[X] + 0.5 * curvature * state[X], -0.6, 0.6)
+    state[CURVATURE] = curvature
+    state[YY] = Y_VARIANCE
+    state[SS] = 0.3
+    state[CC] = rk.square(0.2 * curvature) + 1e-9
+    state[TT] = TIME_VARIANCE
+    state[RR] = 150.0
 
 
-def turn_frame(sectors: int, chamber: Chamber, state: Local) -> None:
-    """Into the sector that lies so many further on."""
-    (sin, cos), forwards = sin_cos(TWO_PI * float(sectors) / float(chamber.sectors[0])), sqrt(1.0 - square(state[SIN]))
+def rotate_frame(sectors: int, chamber: Chamber, state: rk.Array[float32]) -> None:
+    """Express the state in the frame of the sector that lies so many further on."""
+    sin, cos = rk.sin_cos(rk.TWO_PI * float(sectors) / float(chamber.sectors[0]))
+    track_cos = rk.sqrt(1.0 - rk.square(state[SIN]))
     state[X], state[Y] = state[X] * cos + state[Y] * sin, state[Y] * cos - state[X] * sin
-    state[SIN] = clamp(state[SIN] * cos - forwards * sin, -STEEPEST, STEEPEST)
+    state[SIN] = rk.clamp(state[SIN] * cos - track_cos * sin, -LARGEST_SIN, LARGEST_SIN)
 
 
-def predict(pad_row: int, chamber: Chamber, pad_rows: PadRows, state: Local) -> tuple[int, int]:
-    """Move to a row. It gives the packed pad there, and the packed time after the last cluster's."""
-    dx = pad_rows.x[pad_row] - state[X]
-    sin = clamp(state[SIN] + state[BEND] * dx, -STEEPEST, STEEPEST)
-    mean_sin, mean_cos = 0.5 * (state[SIN] + sin), 0.5 * (sqrt(1.0 - square(state[SIN])) + sqrt(1.0 - square(sin)))
+def propagate_to_x(x: float, state: rk.Array[float32]) -> None:
+    dx = x - state[X]
+    new_sin = rk.clamp(state[SIN] + state[CURVATURE] * dx, -LARGEST_SIN, LARGEST_SIN)
+    mean_sin = 0.5 * (state[SIN] + new_sin)
+    mean_cos = 0.5 * (rk.sqrt(1.0 - rk.square(state[SIN])) + rk.sqrt(1.0 - rk.square(new_sin)))
     arc = dx / mean_cos
-    state[X], state[Y], state[SIN] = pad_rows.x[pad_row], state[Y] + arc * mean_sin, sin
+    state[X] = x
+    state[Y] += arc * mean_sin
+    state[SIN] = new_sin
     state[TIME] += arc * state[RATE]
-    by_sin = arc / square(mean_cos)
-    by_bend, scattering = 0.5 * by_sin * dx, abs(arc) * (0.05 * square(state[BEND]) + 1e-9)
-    ys, yb = state[YS] + by_sin * state[SS] + by_bend * state[SB], state[YB] + by_sin * state[SB] + by_bend * state[BB]
-    state[YY] += by_sin * (state[YS] + ys) + by_bend * (state[YB] + yb)
-    state[YS], state[YB] = ys + dx * yb, yb
-    state[SS] += dx * (2.0 * state[SB] + dx * state[BB]) + scattering
-    state[SB] += dx * state[BB]
+
+    # The covariance C becomes J C Jᵀ, with the step's Jacobian J, and grows by the scattering.
+    y_per_sin = arc / rk.square(mean_cos)
+    y_per_curvature = 0.5 * y_per_sin * dx
+    scattering = abs(arc) * (0.05 * rk.square(state[CURVATURE]) + 1e-9)
+    ys = state[YS] + y_per_sin * state[SS] + y_per_curvature * state[SC]
+    yc = state[YC] + y_per_sin * state[SC] + y_per_curvature * state[CC]
+    state[YY] += y_per_sin * (state[YS] + ys) + y_per_curvature * (state[YC] + yc)
+    state[YS] = ys + dx * yc
+    state[YC] = yc
+    state[SS] += dx * (2.0 * state[SC] + dx * state[CC]) + scattering
+    state[SC] += dx * state[CC]
     state[TT] += arc * (2.0 * state[TR] + arc * state[RR])
-    state[TR], state[RR] = state[TR] + arc * state[RR], state[RR] + 300.0 * scattering
-    middle, per_mm = pad_scale(pad_row, chamber, pad_rows)
-    return int(clamp(middle + state[Y] * per_mm + 0.5, 0.0, 2.0 * middle)), int(clamp(state[TIME], -1e6, 1e6))
+    state[TR] += arc * state[RR]
+    state[RR] += 300.0 * scattering
 
 
-def learn(pad_row: int, packed_pad: int, later: int, chamber: Chamber, pad_rows: PadRows, state: Local) -> None:
-    """The Kalman update with a cluster that is so much later than the last."""
-    middle, per_mm = pad_scale(pad_row, chamber, pad_rows)
-    residual, weight = (float(packed_pad) - middle) / per_mm - state[Y], 1.0 / (state[YY] + Y_VARIANCE)
-    gain_y, gain_sin, gain_bend = state[YY] * weight, state[YS] * weight, state[YB] * weight
-    state[Y], state[BEND] = state[Y] + gain_y * residual, state[BEND] + gain_bend * residual
-    state[SIN] = clamp(state[SIN] + gain_sin * residual, -STEEPEST, STEEPEST)
-    state[SS], state[SB] = state[SS] - gain_sin * state[YS], state[SB] - gain_sin * state[YB]
-    state[BB] -= gain_bend * state[YB]
-    state[YY], state[YS], state[YB] = gain_y * Y_VARIANCE, gain_sin * Y_VARIANCE, gain_bend * Y_VARIANCE
-    residual, weight = float(later) - state[TIME], 1.0 / (state[TT] + TIME_VARIANCE)
-    gain_time, gain_rate = state[TT] * weight, state[TR] * weight
-    state[TIME], state[RATE] = (gain_time - 1.0) * residual, state[RATE] + gain_rate * residual
+def update_circle(y: float, state: rk.Array[float32]) -> None:
+    """The Kalman update with a cluster's y."""
+    residual = y - state[Y]
+    weight = 1.0 / (state[YY] + Y_VARIANCE)
+    gain_y = state[YY] * weight
+    gain_sin = state[YS] * weight
+    gain_curvature = state[YC] * weight
+    state[Y] += gain_y * residual
+    state[SIN] = rk.clamp(state[SIN] + gain_sin * residual, -LARGEST_SIN, LARGEST_SIN)
+    state[CURVATURE] += gain_curvature * residual
+    state[SS] -= gain_sin * state[YS]
+    state[SC] -= gain_sin * state[YC]
+    state[CC] -= gain_curvature * state[YC]
+    state[YY] = gain_y * Y_VARIANCE
+    state[YS] = gain_sin * Y_VARIANCE
+    state[YC] = gain_curvature * Y_VARIANCE
+
+
+def update_line(time_step: int, state: rk.Array[float32]) -> None:
+    """The Kalman update with a cluster's time since the last one. Afterwards the state's time counts from this cluster."""
+    residual = float(time_step) - state[TIME]
+    weight = 1.0 / (state[TT] + TIME_VARIANCE)
+    gain_time = state[TT] * weight
+    gain_rate = state[TR] * weight
+    state[TIME] = (gain_time - 1.0) * residual
+    state[RATE] += gain_rate * residual
     state[RR] -= gain_rate * state[TR]
-    state[TT], state[TR] = gain_time * TIME_VARIANCE, gain_rate * TIME_VARIANCE
+    state[TT] = gain_time * TIME_VARIANCE
+    state[TR] = gain_rate * TIME_VARIANCE
 
 
-def goes_on(last_row: int, pad_row: int, chamber: Chamber) -> bool:
-    """Whether a cluster lies further out on the same side. If not, it begins a leg of the opposite curvature."""
-    side_rows = chamber.sectors[0] * chamber.rows[0]
-    same_side = (last_row < side_rows) == (pad_row < side_rows)
-    return last_row >= 0 and same_side and pad_row % chamber.rows[0] > last_row % chamber.rows[0]
+def continues_leg(last: Position, pad_row: int, chamber: Chamber) -> bool:
+    """Whether a pad row lies further out than the last cluster, on the same side. If not, a new leg begins there."""
+    rows_on_a_side = chamber.sectors[0] * chamber.rows[0]
+    is_same_side = (last.pad_row < rows_on_a_side) == (pad_row < rows_on_a_side)
+    return last.pad_row >= 0 and is_same_side and pad_row % chamber.rows[0] > last.pad_row % chamber.rows[0]
 
 
-def expect(last_row: int, last_pad: int, pad_row: int, chamber: Chamber, pad_rows: PadRows, state: Local) -> tuple[int, int]:
-    """A cluster's packed pad, and its packed time after the last one's. A trail's first has `last_row` = -1."""
-    if not goes_on(last_row, pad_row, chamber):
-        return last_pad, 0
-    if pad_row // chamber.rows[0] != last_row // chamber.rows[0]:
-        turn_frame(pad_row // chamber.rows[0] - last_row // chamber.rows[0], chamber, state)
-    return predict(pad_row, chamber, pad_rows, state)
+def predict(last: Position, pad_row: int, geometry: Geometry, state: rk.Array[float32]) -> Position:
+    """Propagate the state to a pad row, and return where the next cluster is expected there."""
+    chamber = geometry.chamber
+    if not continues_leg(last, pad_row, chamber):
+        return Position(pad_row, last.pad, last.time)
+    sectors_on = pad_row // chamber.rows[0] - last.pad_row // chamber.rows[0]
+    if sectors_on != 0:
+        rotate_frame(sectors_on, chamber, state)
+    propagate_to_x(geometry.pad_rows.x[pad_row], state)
+    middle, steps_per_mm = pad_scale(pad_row, geometry)
+    pad = int(rk.clamp(middle + state[Y] * steps_per_mm + 0.5, 0.0, 2.0 * middle))
+    time_step = int(rk.clamp(state[TIME], -1e6, 1e6))
+    return Position(pad_row, pad, last.time + time_step)
 
 
-def observe(last_row: int, pad_row: int, packed_pad: int, later: int, chamber: Chamber, pad_rows: PadRows, state: Local) -> None:
-    """After `expect`, take in where the cluster really is."""
-    if goes_on(last_row, pad_row, chamber):
-        learn(pad_row, packed_pad, later, chamber, pad_rows, state)
+def update(last: Position, cluster: Position, geometry: Geometry, state: rk.Array[float32]) -> None:
+    """After `predict`, correct the state with where the cluster really is."""
+    if continues_leg(last, cluster.pad_row, geometry.chamber):
+        update_circle(y_of(cluster, geometry), state)
+        update_line(cluster.time - last.time, state)
     else:
-        begin(pad_row, packed_pad, state[BEND] if last_row < 0 else -state[BEND], chamber, pad_rows, state)
+        # A looper's next leg is listed from the inside out too, so it seems to curve the other way.
+        curvature = state[CURVATURE] if last.pad_row < 0 else -state[CURVATURE]
+        start_leg(cluster, curvature, geometry, state)
 
 
-def pad_step(last: int, pad: int, width: int) -> int:
+def pad_step(last_pad: int, pad: int, width: int) -> int:
     """From one stray's packed pad to the next, the shorter way round a row so wide. A pad beyond the row stands for itself."""
-    return ((pad - last + width // 2) % width if pad < width else pad) - width // 2
+    half = width // 2
+    if pad >= width:
+        return pad - half
+    return (pad - last_pad + half) % width - half
 
 
-def pad_after(last: int, step: int, width: int) -> int:
-    shifted = step + width // 2 & 0xFFFF
-    return (last + shifted - width // 2) % width if shifted < width else shifted
+def pad_after(last_pad: int, step: int, width: int) -> int:
+    """The inverse of `pad_step`, for a step that was stored in 16 bits."""
+    half = width // 2
+    shifted = (step + half) & 0xFFFF
+    if shifted >= width:
+        return shifted
+    return (last_pad + shifted - half) % width

@@ -1,18 +1,16 @@
-"""Step each particle along its helix, from the edge of one row to the next, while it scatters and slows."""
+"""Step each particle along its helix, from the edge of one row to the next, while it scatters and slows.
+
+Each particle goes its way twice: once to count its steps, and again, with the same random numbers, to store them.
+An arc is a length in x and y alone, and a path is the length in space.
+"""
 
 from typing import NamedTuple
 
 from numpy import float32, int8, int16, int32
 
-from reco.engine.kernel import Scan, kernel
-from reco.engine.primitives import local, sqrt
-from reco.engine.steps import Processor
-from reco.engine.table import Out, Ranges, Table, Total, column
-from reco.parallel.maths import PI, atan2, clamp, hypot, sin_cos, square, wrap_angle
-from reco.parallel.random import normals
-from reco.tpc.detector import Chamber, PadRows, sector_width
+from reco import kernels as rk
+from reco.tpc.detector import Chamber, Geometry, PadRows, sector_width
 from reco.tpc.simulation.particles import Keys, Particles, sinh
-from reco.tracking.kalman import Local
 from reco.tracking.physics import (
     CURVATURE_PER_TESLA,
     ELECTRON_MASS,
@@ -28,37 +26,58 @@ from reco.tracking.physics import (
 from reco.tracking.propagation import Tubes
 
 X, Y, Z, PHI, COT, MOMENTUM, PATH, TIME, STATE_SIZE = range(9)
-LONGEST_STEP, LONGEST_RISE, SHORTEST_STEP = 18.0, 16.0, 0.2  # mm in x and y; in z; past a row's edge
-LARGEST_TURN = 0.5  # rad in one step
-LONGEST_PATH, MOST_STEPS = 15_000.0, 4000  # mm
-SLOWEST = 0.1  # beta gamma; a slower particle stops
+
+# The limits of one step.
+LONGEST_ARC = 18.0  # mm
+LONGEST_DZ = 16.0  # mm
+LARGEST_TURN = 0.5  # rad
+LARGEST_DEFLECTION = 0.3  # rad: the standard deviation of its scattering
+OVERSHOOT = 0.2  # mm past a row's edge, so that the next step surely begins beyond it
+
+# Where a particle's way ends.
+LONGEST_PATH = 15_000.0  # mm
+MOST_STEPS = 4000
+LEAST_BETA_GAMMA = 0.1
 OUTER_WALL = 60.0  # mm beyond the last row's middle
+
+FAR = 1e6  # mm: the edge of the gap before the first row, and after the last
 GAS_LOSS = 1.8e-7  # GeV/mm, at minimum ionisation
 WHOLE_GAS = 0.006  # radiation lengths: the path for which Highland's logarithm is taken
 
 
-class Trails(Ranges, rows=Particles):
+class ParticleSteps(rk.Ranges, rows=Particles):
     """Each particle's steps above pads."""
 
 
-class Exits(Table, rows=Particles, cleared=False):
+class Exits(rk.Table, rows=Particles, cleared=False):
     """Where each particle leaves the chamber, or stops."""
 
-    state = column(float32, "x, y, z, phi, cot(theta), p, and the path and time since its start.", shape=(STATE_SIZE,))
-    outwards = column(int8, "1 if it leaves through the outer wall.")
+    state = rk.column(float32, "x, y, z, phi, cot(theta), p, and the path and time since its start.", shape=(STATE_SIZE,))
+    outwards = rk.column(int8, "1 if it leaves through the outer wall.")
 
 
-class Steps(Table, rows=Total(Trails), cleared=False):
+class Steps(rk.Table, rows=rk.Total(ParticleSteps), cleared=False):
     """Short stretches of a particle's path, each within one row."""
 
-    particle = column(int32, "Whose it is.")
-    pad_row = column(int16, "The row.")
-    middle = column(float32, "Its middle: y in the sector's frame, and z.", "mm", shape=(2,))
-    span = column(float32, "How far it goes in those two.", "mm", shape=(2,))
-    ionisation = column(float32, "Its length, times the ionisation relative to the minimum.", "mm")
+    particle = rk.column(int32, "Whose it is.")
+    pad_row = rk.column(int16, "The row.")
+    middle = rk.column(float32, "Its middle: y in the sector's frame, and z.", "mm", shape=(2,))
+    span = rk.column(float32, "How far it goes in those two.", "mm", shape=(2,))
+    ionisation = rk.column(float32, "Its length, times the ionisation relative to the minimum.", "mm")
 
 
-class Stride(NamedTuple):
+class Location(NamedTuple):
+    """Where a particle is among the pads."""
+
+    sector: int  # counted on one side
+    sin: float  # of that sector's azimuth
+    cos: float
+    y: float  # in that sector's frame
+    row: int  # -1 where there are no pads
+    arc_to_edge: float  # of that row or gap, straight ahead
+
+
+class Step(NamedTuple):
     """A row of the steps; but `pad_row` is -1 where there are no pads."""
 
     pad_row: int
@@ -69,108 +88,202 @@ class Stride(NamedTuple):
     ionisation: float
 
 
+class Material(NamedTuple):
+    """What the matter along one step does to a particle."""
+
+    scattering: float  # the sum of `scattering_strength`
+    energy_loss: float  # GeV
+
+
 def mass_of(code: int) -> float:
-    if code == 211 or code == 13:
-        return PION_MASS if code == 211 else MUON_MASS
-    return KAON_MASS if code == 321 else PROTON_MASS if code == 2212 else ELECTRON_MASS
+    if code == 211:
+        return PION_MASS
+    if code == 321:
+        return KAON_MASS
+    if code == 2212:
+        return PROTON_MASS
+    return MUON_MASS if code == 13 else ELECTRON_MASS
 
 
-def launch(i: int, particles: Particles, state: Local) -> None:
-    state[X], state[Y], state[Z], state[PHI] = particles.vx[i], particles.vy[i], particles.vz[i], particles.phi[i]
-    state[COT], state[PATH], state[TIME] = sinh(particles.eta[i]), 0.0, 0.0
-    state[MOMENTUM] = particles.pt[i] * sqrt(1.0 + square(state[COT]))
+def path_per_arc(state: rk.Array[float32]) -> float:
+    """1 / sin(theta), which is also p / pT."""
+    return rk.sqrt(1.0 + rk.square(state[COT]))
 
 
-def is_beyond_wall(chamber: Chamber, pad_rows: PadRows, state: Local) -> bool:
-    return hypot(state[X], state[Y]) >= pad_rows.x[chamber.rows[0] - 1] + OUTER_WALL
+def inverse_beta_squared(mass: float, state: rk.Array[float32]) -> float:
+    return 1.0 + rk.square(mass / state[MOMENTUM])
 
 
-def goes_on(i: int, step: int, particles: Particles, chamber: Chamber, pad_rows: PadRows, state: Local) -> bool:
-    inside = not is_beyond_wall(chamber, pad_rows, state) and abs(state[Z]) < chamber.drift_length[0]
-    return inside and state[MOMENTUM] > SLOWEST * mass_of(particles.code[i]) and state[PATH] < LONGEST_PATH and step < MOST_STEPS
+def start_particle(i: int, particles: Particles, state: rk.Array[float32]) -> None:
+    state[X], state[Y], state[Z] = particles.vx[i], particles.vy[i], particles.vz[i]
+    state[PHI] = particles.phi[i]
+    state[COT] = sinh(particles.eta[i])
+    state[MOMENTUM] = particles.pt[i] * path_per_arc(state)
+    state[PATH] = 0.0
+    state[TIME] = 0.0
 
 
-def row_at(x: float, chamber: Chamber, pad_rows: PadRows) -> tuple[int, float, float]:
-    """The row at a sector's x, or -1 between rows, and where that row or gap begins and ends."""
-    low, high = 0, chamber.rows[0] - 1
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (low, middle) if x < pad_rows.x[middle] + 0.5 * pad_rows.height[middle] else (middle + 1, high)
-    begin, end = pad_rows.x[low] - 0.5 * pad_rows.height[low], pad_rows.x[low] + 0.5 * pad_rows.height[low]
-    if x < begin:
-        return -1, pad_rows.x[low - 1] + 0.5 * pad_rows.height[low - 1] if low else -1e6, begin
-    return (low, begin, end) if x < end else (-1, end, 1e6)
+def is_beyond_wall(geometry: Geometry, state: rk.Array[float32]) -> bool:
+    last_row = geometry.chamber.rows[0] - 1
+    return rk.hypot(state[X], state[Y]) >= geometry.pad_rows.x[last_row] + OUTER_WALL
 
 
-def stride(
-    i: int, step: int, particles: Particles, chamber: Chamber, pad_rows: PadRows, tubes: Tubes, key: int, state: Local
-) -> Stride:
-    """Take one step."""
-    mass, p, slope = mass_of(particles.code[i]), state[MOMENTUM], sqrt(1.0 + square(state[COT]))
-    bend = -CURVATURE_PER_TESLA * chamber.field[0] * float(particles.q[i]) * slope / p
-    sector = int((atan2(-state[Y], -state[X]) + PI) / sector_width(chamber)) % chamber.sectors[0]
-    angle = (float(sector) + 0.5) * sector_width(chamber)
-    (frame_sin, frame_cos), outwards = sin_cos(angle), sin_cos(state[PHI] - angle)[1]
-    x, y = state[X] * frame_cos + state[Y] * frame_sin, state[Y] * frame_cos - state[X] * frame_sin
-    row, begin, end = row_at(x, chamber, pad_rows)
-    to_edge = (end - x if outwards > 0.0 else x - begin) / max(abs(outwards), 1e-3) + SHORTEST_STEP
-    arc = min(to_edge, LONGEST_STEP, LONGEST_RISE / max(abs(state[COT]), 1e-3), LARGEST_TURN / abs(bend))
-    (sin, cos), chord = sin_cos(state[PHI] + 0.5 * bend * arc), arc * (1.0 - square(bend * arc) * (1 / 24))
-    dy, dz, radius = chord * (sin * frame_cos - cos * frame_sin), state[COT] * arc, hypot(state[X], state[Y])
-    z, ionisation = state[Z] + 0.5 * dz, bethe_bloch(p / mass) * arc * slope
-    state[X], state[Y], state[Z] = state[X] + chord * cos, state[Y] + chord * sin, state[Z] + dz
+def is_in_flight(mass: float, geometry: Geometry, state: rk.Array[float32]) -> bool:
+    """Whether a particle is still in the chamber, and has not stopped."""
+    is_inside = not is_beyond_wall(geometry, state) and abs(state[Z]) < geometry.chamber.drift_length[0]
+    return is_inside and state[MOMENTUM] > LEAST_BETA_GAMMA * mass and state[PATH] < LONGEST_PATH
 
-    slowness, rise = 1.0 + square(mass / p), hypot(state[X], state[Y]) - radius
-    strength = scattering_strength(WHOLE_GAS) / WHOLE_GAS * arc * slope / chamber.radiation_length[0]
-    loss = GAS_LOSS * ionisation
+
+def inner_edge(row: int, pad_rows: PadRows) -> float:
+    return pad_rows.x[row] - 0.5 * pad_rows.height[row]
+
+
+def outer_edge(row: int, pad_rows: PadRows) -> float:
+    return pad_rows.x[row] + 0.5 * pad_rows.height[row]
+
+
+def row_at(x: float, geometry: Geometry) -> tuple[int, float, float]:
+    """The row at a sector's x, or -1 in a gap between rows, and where that row or gap begins and ends."""
+    chamber, pad_rows = geometry
+    above = rk.lower_bound(pad_rows.x, x, 0, chamber.rows[0])  # x lies between the middles of these two rows
+    below = above - 1
+    gap_begin = outer_edge(below, pad_rows) if below >= 0 else -FAR
+    gap_end = inner_edge(above, pad_rows) if above < chamber.rows[0] else FAR
+    if below >= 0 and x < gap_begin:
+        return below, inner_edge(below, pad_rows), gap_begin
+    if above < chamber.rows[0] and x >= gap_end:
+        return above, gap_end, outer_edge(above, pad_rows)
+    return -1, gap_begin, gap_end
+
+
+def locate(geometry: Geometry, state: rk.Array[float32]) -> Location:
+    chamber = geometry.chamber
+    azimuth = rk.atan2(-state[Y], -state[X]) + rk.PI  # from 0 to 2 pi
+    sector = int(azimuth / sector_width(chamber)) % chamber.sectors[0]
+    sector_azimuth = (float(sector) + 0.5) * sector_width(chamber)
+    sin, cos = rk.sin_cos(sector_azimuth)
+    x, y = state[X] * cos + state[Y] * sin, state[Y] * cos - state[X] * sin
+    row, begin, end = row_at(x, geometry)
+    _, x_per_arc = rk.sin_cos(state[PHI] - sector_azimuth)
+    dx = end - x if x_per_arc > 0.0 else x - begin
+    return Location(sector, sin, cos, y, row, dx / max(abs(x_per_arc), 1e-3))
+
+
+def step_length(location: Location, curvature: float, state: rk.Array[float32]) -> float:
+    """The arc of the next step: to just beyond the row's edge, unless that is too long, rises too far or turns too much."""
+    limit_in_z = LONGEST_DZ / max(abs(state[COT]), 1e-3)
+    return min(location.arc_to_edge + OVERSHOOT, LONGEST_ARC, limit_in_z, LARGEST_TURN / abs(curvature))
+
+
+def move_on_helix(arc: float, curvature: float, location: Location, state: rk.Array[float32]) -> tuple[float, float]:
+    """Move the particle, and return how far it went in the sector's y and in z."""
+    turn = curvature * arc
+    chord = arc * (1.0 - rk.square(turn) * (1 / 24))
+    sin, cos = rk.sin_cos(state[PHI] + 0.5 * curvature * arc)  # of the chord's direction
+    dy = chord * (sin * location.cos - cos * location.sin)
+    dz = state[COT] * arc
+    state[X] += chord * cos
+    state[Y] += chord * sin
+    state[Z] += dz
+    state[PHI] += turn
+    return dy, dz
+
+
+def material_crossed(
+    arc: float, old_radius: float, ionisation: float, mass: float, chamber: Chamber, tubes: Tubes, state: rk.Array[float32]
+) -> Material:
+    """The gas along the step that has just ended, and any tube that it went through."""
+    scattering = scattering_strength(WHOLE_GAS) / WHOLE_GAS * arc * path_per_arc(state) / chamber.radiation_length[0]
+    energy_loss = GAS_LOSS * ionisation
+    dr = rk.hypot(state[X], state[Y]) - old_radius
     for tube in range(len(tubes)):
-        if (radius < tubes.radius[tube]) != (radius + rise < tubes.radius[tube]):
-            thickness = tubes.material[tube] * arc * slope / max(abs(rise), 0.1 * arc)
-            strength, loss = strength + scattering_strength(thickness), loss + LOSS_PER_RADIATION_LENGTH * thickness * slowness
-    (swerve, tilt), deflection = normals(key, i, step), min(sqrt(strength * slowness) / p, 0.3)
-    state[PHI] = wrap_angle(state[PHI] + bend * arc + clamp(swerve * deflection * slope, -1.0, 1.0))
-    state[COT] = clamp(state[COT] + tilt * deflection * square(slope), -100.0, 100.0)
-    state[MOMENTUM], state[PATH] = p - loss * sqrt(slowness), state[PATH] + arc * slope
-    state[TIME] += arc * slope * sqrt(slowness) / SPEED_OF_LIGHT
-    pad_row = (sector + chamber.sectors[0] * (z < 0.0)) * chamber.rows[0] + row
-    return Stride(pad_row if row >= 0 else -1, y + 0.5 * dy, z, dy, dz, ionisation)
+        if (old_radius < tubes.radius[tube]) != (old_radius + dr < tubes.radius[tube]):
+            thickness = tubes.material[tube] * arc * path_per_arc(state) / max(abs(dr), 0.1 * arc)
+            scattering += scattering_strength(thickness)
+            energy_loss += LOSS_PER_RADIATION_LENGTH * thickness * inverse_beta_squared(mass, state)
+    return Material(scattering, energy_loss)
 
 
-@kernel(over=Particles)
+def scatter_and_slow(arc: float, material: Material, mass: float, normals: tuple[float, float], state: rk.Array[float32]) -> None:
+    """Deflect the particle at random, take off the energy that it lost, and add the step to its path and time."""
+    sideways, upwards = normals
+    secant = path_per_arc(state)
+    inverse_beta2 = inverse_beta_squared(mass, state)
+    deflection = min(rk.sqrt(material.scattering * inverse_beta2) / state[MOMENTUM], LARGEST_DEFLECTION)
+    state[PHI] = rk.wrap_angle(state[PHI] + rk.clamp(sideways * deflection * secant, -1.0, 1.0))
+    state[COT] = rk.clamp(state[COT] + upwards * deflection * rk.square(secant), -100.0, 100.0)
+    state[MOMENTUM] -= material.energy_loss * rk.sqrt(inverse_beta2)
+    state[PATH] += arc * secant
+    state[TIME] += arc * secant * rk.sqrt(inverse_beta2) / SPEED_OF_LIGHT
+
+
+def next_step(
+    i: int, number: int, particles: Particles, geometry: Geometry, tubes: Tubes, keys: Keys, state: rk.Array[float32]
+) -> Step:
+    """Take particle i one step further. The step's number chooses its random numbers."""
+    chamber = geometry.chamber
+    mass = mass_of(particles.code[i])
+    curvature = -CURVATURE_PER_TESLA * chamber.field[0] * float(particles.q[i]) * path_per_arc(state) / state[MOMENTUM]
+    old_radius = rk.hypot(state[X], state[Y])
+    old_z = state[Z]
+
+    location = locate(geometry, state)
+    arc = step_length(location, curvature, state)
+    dy, dz = move_on_helix(arc, curvature, location, state)
+    ionisation = bethe_bloch(state[MOMENTUM] / mass) * arc * path_per_arc(state)
+    material = material_crossed(arc, old_radius, ionisation, mass, chamber, tubes, state)
+    scatter_and_slow(arc, material, mass, rk.normals(keys.scattering[0], i, number), state)
+
+    y, z = location.y + 0.5 * dy, old_z + 0.5 * dz
+    sector = location.sector + (chamber.sectors[0] if z < 0.0 else 0)
+    pad_row = sector * chamber.rows[0] + location.row if location.row >= 0 else -1
+    return Step(pad_row, y, z, dy, dz, ionisation)
+
+
+@rk.kernel(over=Particles)
 def count_steps(
     i: int,
     particles: Particles,
-    chamber: Chamber,
-    pad_rows: PadRows,
+    geometry: Geometry,
     tubes: Tubes,
     keys: Keys,
-    trails: Out[Trails],
-    exits: Out[Exits],
+    ranges: rk.Out[ParticleSteps],
+    exits: rk.Out[Exits],
 ) -> None:
-    """Go the whole way once, to count, and to see where it ends."""
-    state, step = local(STATE_SIZE, float32), 0
-    launch(i, particles, state)
-    while goes_on(i, step, particles, chamber, pad_rows, state):
-        trails.count[i] += stride(i, step, particles, chamber, pad_rows, tubes, keys.scattering[0], state).pad_row >= 0
-        step += 1
-    exits.outwards[i] = is_beyond_wall(chamber, pad_rows, state) and state[MOMENTUM] > 0.0
+    """Follow a particle to its end, count its steps above pads, and note where it ends."""
+    state = rk.local(STATE_SIZE, float32)
+    start_particle(i, particles, state)
+    mass = mass_of(particles.code[i])
+    number = 0
+    while is_in_flight(mass, geometry, state) and number < MOST_STEPS:
+        step = next_step(i, number, particles, geometry, tubes, keys, state)
+        number += 1
+        if step.pad_row >= 0:
+            ranges.count[i] += 1
+    exits.outwards[i] = is_beyond_wall(geometry, state) and state[MOMENTUM] > 0.0
     for k in range(STATE_SIZE):
         exits.state[i, k] = state[k]
 
 
-@kernel(over=Particles)
+@rk.kernel(over=Particles)
 def take_steps(
-    i: int, particles: Particles, chamber: Chamber, pad_rows: PadRows, tubes: Tubes, keys: Keys, trails: Trails, steps: Out[Steps]
+    i: int, particles: Particles, geometry: Geometry, tubes: Tubes, keys: Keys, ranges: ParticleSteps, steps: rk.Out[Steps]
 ) -> None:
-    """The same random numbers lead the same way again."""
-    state, step, k = local(STATE_SIZE, float32), 0, trails.start[i]
-    launch(i, particles, state)
-    while k < trails.start[i] + trails.count[i] and step < MOST_STEPS:
-        taken, step = stride(i, step, particles, chamber, pad_rows, tubes, keys.scattering[0], state), step + 1
-        if taken.pad_row >= 0:
-            steps.particle[k], steps.pad_row[k], steps.ionisation[k] = i, taken.pad_row, taken.ionisation
-            steps.middle[k, 0], steps.middle[k, 1], steps.span[k, 0], steps.span[k, 1] = taken.y, taken.z, taken.dy, taken.dz
+    """Follow the particle again with the same random numbers, and store its steps above pads."""
+    state = rk.local(STATE_SIZE, float32)
+    start_particle(i, particles, state)
+    number = 0
+    k = ranges.start[i]
+    while k < ranges.start[i] + ranges.count[i] and number < MOST_STEPS:
+        step = next_step(i, number, particles, geometry, tubes, keys, state)
+        number += 1
+        if step.pad_row >= 0:
+            steps.particle[k] = i
+            steps.pad_row[k] = step.pad_row
+            steps.middle[k, 0], steps.middle[k, 1] = step.y, step.z
+            steps.span[k, 0], steps.span[k, 1] = step.dy, step.dz
+            steps.ionisation[k] = step.ionisation
             k += 1
 
 
-TRANSPORT = Processor("transport", [count_steps, Scan(Trails), take_steps], __doc__)
+TRANSPORT = rk.Processor("transport", [count_steps, rk.Scan(ParticleSteps), take_steps], __doc__)

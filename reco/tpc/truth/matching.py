@@ -14,20 +14,28 @@ import numpy as np
 import pandas as pd
 from numpy import int32
 
+from reco import kernels as rk
 from reco.engine.chain import Chain
 from reco.engine.errors import RecoError
 from reco.engine.event import Event
-from reco.engine.kernel import kernel
-from reco.engine.primitives import atomic_max
 from reco.engine.run import Run
-from reco.engine.steps import Processor
-from reco.engine.table import Out, Table, column
-from reco.tpc.charge_map import CHARGE_MAP, Charges, Digits, Frame, PadWords, RowTiles, Tiles, digit_at, pad_row_of
+from reco.tpc.charge_map import (
+    CHARGE_MAP,
+    Address,
+    ChargeMap,
+    Charges,
+    Digits,
+    Frame,
+    PadWords,
+    Tiling,
+    digit_address,
+    digit_at,
+    pad_row_of,
+)
 from reco.tpc.clustering import connected_digit
 from reco.tpc.detector import Chamber
 from reco.tpc.event import TpcEvent
-from reco.tpc.packing import POSITION_STEPS, TIME_BITS, Clusters
-from reco.tpc.peaks import Image
+from reco.tpc.packing import POSITION_STEPS, Clusters, packed_time
 
 MOST_LABELS = 6  # of one cluster
 AROUND = tuple(
@@ -37,67 +45,59 @@ LEAST_PURITY = 0.9
 FINDABLE_CLUSTERS, FINDABLE_ETA, FINDABLE_PT = 70, 0.9, 0.2
 
 
-class DigitLabels(Table):
+class DigitLabels(rk.Table):
     """The truth of each input digit."""
 
-    particle = column(int32, "The particle that gave it the most charge, or -1.")
+    particle = rk.column(int32, "The particle that gave it the most charge, or -1.")
 
 
-class MappedLabels(Table, rows=Charges):
+class MappedLabels(rk.Table, rows=Charges):
     """The same, in the order of the charge map."""
 
-    particle = column(int32, "The particle, or -1.", initial=-1)
+    particle = rk.column(int32, "The particle, or -1.", initial=-1)
 
 
-class ClusterLabels(Table, rows=Clusters):
+class ClusterLabels(rk.Table, rows=Clusters):
     """The truth of each cluster."""
 
-    particle = column(int32, "Its particles, and then -1.", shape=(MOST_LABELS,), initial=-1)
+    particle = rk.column(int32, "Its particles, and then -1.", shape=(MOST_LABELS,), initial=-1)
 
 
-@kernel(over=Digits)
+@rk.kernel(over=Digits)
 def map_labels(
-    i: int,
-    digits: Digits,
-    labels: DigitLabels,
-    chamber: Chamber,
-    rows: RowTiles,
-    tiles: Tiles,
-    words: PadWords,
-    mapped: Out[MappedLabels],
+    i: int, digits: Digits, labels: DigitLabels, chamber: Chamber, tiling: Tiling, words: PadWords, mapped: rk.Out[MappedLabels]
 ) -> None:
     """Each label goes where its charge went."""
-    digit = digit_at(pad_row_of(i, digits, chamber), digits.pad[i], digits.time[i], rows, tiles, words)
+    digit = digit_at(digit_address(i, digits, chamber), tiling, words)
     if digit >= 0:
-        atomic_max(mapped.particle, digit, labels.particle[i])
+        rk.atomic_max(mapped.particle, digit, labels.particle[i])
 
 
-@kernel(over=Clusters)
+def has_label(cluster: int, n_labels: int, particle: int, labels: ClusterLabels) -> bool:
+    for k in range(n_labels):
+        if labels.particle[cluster, k] == particle:
+            return True
+    return False
+
+
+@rk.kernel(over=Clusters)
 def label_clusters(
-    i: int,
-    clusters: Clusters,
-    mapped: MappedLabels,
-    chamber: Chamber,
-    rows: RowTiles,
-    tiles: Tiles,
-    words: PadWords,
-    charges: Charges,
-    labels: Out[ClusterLabels],
+    i: int, clusters: Clusters, mapped: MappedLabels, chamber: Chamber, charge_map: ChargeMap, labels: rk.Out[ClusterLabels]
 ) -> None:
     """Collect the different labels among the cells that a cluster there takes charge from."""
     pad = (clusters.packed_pad[i] + POSITION_STEPS // 2) // POSITION_STEPS
-    time, n = (clusters.time_and_flags[i] % (1 << TIME_BITS) + POSITION_STEPS // 2) // POSITION_STEPS, 0
-    image = Image(pad_row_of(i, clusters, chamber), pad, time, rows, tiles, words, charges)
+    time = (packed_time(i, clusters) + POSITION_STEPS // 2) // POSITION_STEPS
+    centre = Address(pad_row_of(i, clusters, chamber), pad, time)
+    n = 0
     for pads, bins in AROUND:
-        digit = connected_digit(image, pads, bins)
-        is_new = digit >= 0 and mapped.particle[digit] >= 0 and n < MOST_LABELS
-        for earlier in range(n):
-            is_new = is_new and labels.particle[i, earlier] != mapped.particle[digit]
-        if is_new:
-            labels.particle[i, n], n = mapped.particle[digit], n + 1
+        digit = connected_digit(centre, pads, bins, charge_map)
+        particle = mapped.particle[digit] if digit >= 0 else -1
+        if particle >= 0 and n < MOST_LABELS and not has_label(i, n, particle, labels):
+            labels.particle[i, n] = particle
+            n += 1
 
 
-LABELLING = Processor("labelling", [map_labels, label_clusters], __doc__)
+LABELLING = rk.Processor("labelling", [map_labels, label_clusters], __doc__)
 
 
 class TpcMatches(NamedTuple):

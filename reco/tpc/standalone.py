@@ -25,7 +25,8 @@ def cluster(adc: Any, *, on: Placement = "auto", settings: Mapping[str, float] |
     if image.ndim != 3 or image.dtype.kind not in "biuf" or np.any(np.greater(image.shape, (MOST_ROWS, MOST_PADS, MOST_BINS))):
         limits = f"up to {MOST_ROWS} rows, {MOST_PADS} pads and {MOST_BINS:,} time bins"
         raise RecoError(f"adc must be numbers for {limits}, in that order, not {image.dtype} of shape {image.shape}.")
-    (rows, pads, bins), (row, pad, time) = image.shape, np.nonzero(~(image <= 0))
+    rows, pads, bins = image.shape
+    row, pad, time = np.nonzero(~(image <= 0))
     tables: dict[type[Table], Any] = {
         Chamber: dict.fromkeys(Chamber.table_columns, [1]) | {"rows": [rows]},
         PadRows: dict.fromkeys(PadRows.table_columns, np.full(rows, pads)) | {"first_pad": pads * np.arange(rows)},
