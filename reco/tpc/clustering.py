@@ -97,14 +97,13 @@ def share_of(peak: Address, pads: int, bins: int, charge_map: ChargeMap, claiman
     digit = connected_digit(peak, pads, bins, charge_map)
     if digit < 0:
         return 0, False
-    sharers = claimants.peaks[digit] // INNER_CLAIM
-    if is_in_outer_ring(pads, bins):
-        if sharers > 0:
-            return 0, False
-        sharers = claimants.peaks[digit]
-    if sharers == 1:  # the usual case needs no division
-        return charge_map.charges.adc[digit] * SHARES_PER_ADC, False
-    return charge_map.charges.adc[digit] * (SHARES_PER_ADC // sharers), True
+    claims = claimants.peaks[digit]
+    is_outer = is_in_outer_ring(pads, bins)
+    if is_outer and claims >= INNER_CLAIM:  # it belongs to the peaks that it is next to
+        return 0, False
+    sharers = claims if is_outer else claims // INNER_CLAIM
+    share = SHARES_PER_ADC if sharers == 1 else SHARES_PER_ADC // sharers  # the usual case needs no division
+    return charge_map.charges.adc[digit] * share, sharers > 1
 
 
 def moments_around(peak: Address, charge_map: ChargeMap, claimants: Claimants) -> Moments:
@@ -122,10 +121,8 @@ def moments_around(peak: Address, charge_map: ChargeMap, claimants: Claimants) -
             pad_squares += share * pads * pads
             time_sum += share * bins
             time_squares += share * bins * bins
-            if is_split and pads != 0:
-                flags |= SPLIT_IN_PAD
-            if is_split and bins != 0:
-                flags |= SPLIT_IN_TIME
+            flags |= SPLIT_IN_PAD if is_split and pads != 0 else 0
+            flags |= SPLIT_IN_TIME if is_split and bins != 0 else 0
     return Moments(charge, pad_sum, pad_squares, time_sum, time_squares, flags)
 
 
