@@ -42,6 +42,7 @@ from reco.engine.table import (
     setting,
 )
 from reco.parallel.buckets import Cursors, Tickets, group_by
+from reco.parallel.fixed_point import from_fixed, to_fixed
 from reco.parallel.maths import (
     PI,
     TWO_PI,

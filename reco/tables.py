@@ -11,8 +11,10 @@ from reco.silicon.doublets import Doublets, HitDoublets
 from reco.silicon.layers import LayerPairs, Layers
 from reco.silicon.triplets import DoubletTriplets, Triplets
 from reco.tracking.association import Assignments, Claims, Owners, Qualities, Standings, TrackHits, TrackLists, TrackNumbers
+from reco.tracking.beam import Beam
+from reco.tracking.beam_tracks import BeamTracks
 from reco.tracking.fit import Tracks
 from reco.tracking.hits import CandidateHits, Candidates, Hits, Taken
 from reco.tracking.propagation import FieldMap, Tubes
 from reco.tracking.smoothing import Residuals
-from reco.tracking.vertices import BeamTracks, Vertices
+from reco.tracking.vertices import Vertices

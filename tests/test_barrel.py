@@ -96,8 +96,10 @@ def test_time_slices_give_what_the_silicon_chain_gives_for_each_alone(barrel_run
     time = its.columns("cells")["time"]
     runs = [alone.run(barrel_run.event.its.with_cells(time == k), "cpu") for k in np.unique(time)]
     assert sum(len(run["vertices"]) > 0 for run in runs) > 1
-    for table, column in (("tracks", "pt"), ("tracks", "chi2"), ("vertices", "z"), ("vertices", "n_tracks")):
-        assert sorted(its.columns(table)[column]) == sorted(np.concatenate([run.columns(table)[column] for run in runs]))
+    for column in ("pt", "chi2"):
+        assert sorted(its.columns("tracks")[column]) == sorted(np.concatenate([run.columns("tracks")[column] for run in runs]))
+    z = np.concatenate([run.columns("vertices")["z"] for run in runs])  # a frame's slices share one beam line
+    assert sorted(its.columns("vertices")["z"]) == pytest.approx(sorted(z), abs=0.003)
 
 
 def test_two_slices_with_the_same_collision_stay_apart(barrel_run, barrel_chain):
@@ -106,8 +108,9 @@ def test_two_slices_with_the_same_collision_stay_apart(barrel_run, barrel_chain)
     once, twice = (
         barrel_chain.run(reco.read({"its": table}, "barrel"), "cpu") for table in (one, pd.concat([one, one.assign(time=5)]))
     )
-    for table, column in (("tracks", "pt"), ("vertices", "z")):
-        assert sorted(twice.columns(table)[column]) == sorted(np.repeat(once.columns(table)[column], 2)) != []
+    assert sorted(twice["tracks"].pt.tolist()) == sorted(once["tracks"].pt.tolist() * 2) != []
+    assert twice["vertices"].z[0] == twice["vertices"].z[1]
+    assert twice["vertices"].z.tolist() == pytest.approx(once["vertices"].z.tolist() * 2, abs=0.003)
     tracks, vertices = twice.columns("tracks"), twice.columns("vertices")
     attached = tracks["vertex"] >= 0
     assert attached.any() and np.array_equal(tracks["t0"][attached], vertices["t0"][tracks["vertex"][attached]])

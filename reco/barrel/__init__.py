@@ -1,7 +1,7 @@
 """The whole barrel: ITS, TPC, TRD and TOF. `chains.py` lists its processors. Its tables are here for your own kernels."""
 # ruff: noqa: F401
 
-from reco.barrel.collisions import Vertices
+from reco.barrel.collisions import Beam, Vertices
 from reco.barrel.readings import TofTimes, Tracklets
 from reco.barrel.scopes import ItsHits, ItsTrackHits, ItsTracks, TofHits, TpcHits, TpcTracks, TrdHits
 from reco.barrel.tracks import Tracks

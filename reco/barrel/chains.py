@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from reco.barrel import tof, trd
-from reco.barrel.collisions import COLLISIONS, Vertices
+from reco.barrel.collisions import COLLISIONS, Beam, Vertices
 from reco.barrel.detector import Barrel
 from reco.barrel.flight import ENDS
 from reco.barrel.identification import IDENTIFICATION
@@ -58,7 +58,7 @@ def barrel_chain(detector: Barrel, its: Chain, tpc: Chain, **options: Any) -> Ch
         processors,
         inputs=[*inputs, *map(TRD.table, binned), Tracklets, *map(TOF.table, binned), TofTimes],
         constants=detector.tables,
-        products=[Tracks, Vertices, *map(ITS.table, its.products), *map(TPC.table, tpc.products)],
+        products=[Tracks, Vertices, Beam, *map(ITS.table, its.products), *map(TPC.table, tpc.products)],
         extras=[*map(ITS.table, its.extras), ITS.table(HitSlices), *map(TPC.table, tpc.extras)],
         labels=TPC.table(Assignments).track,
         detector=detector.but(gives=tpc.detector.gives),  # type: ignore[attr-defined]

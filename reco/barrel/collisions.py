@@ -2,14 +2,15 @@
 
 from numpy import float32, int64
 
-from reco.barrel.scopes import ItsVertices
+from reco.barrel.scopes import ItsBeam, ItsVertices
 from reco.barrel.tracks import Tracks
 from reco.engine.kernel import kernel
 from reco.engine.primitives import atomic_max
 from reco.engine.steps import Processor
 from reco.engine.table import Out, Table, column
+from reco.tracking import beam
 from reco.tracking.association import NO_BID, bidder, rank
-from reco.tracking.vertices import VertexColumns
+from reco.tracking.vertices import VertexColumns, copy_vertex
 
 
 class Timekeepers(Table, rows=ItsVertices):
@@ -25,6 +26,10 @@ class Vertices(VertexColumns, rows=ItsVertices):
     t0_error = column(float32, "Its error; 0 if the bunch crossing is known, and -1 if no track is attached.", "ns", initial=-1)
 
 
+class Beam(beam.Beam, rows=1):
+    """The beam line, as the ITS was given it or measured it over the whole frame."""
+
+
 @kernel(over=Tracks)
 def offer_times(i: int, tracks: Tracks, keepers: Out[Timekeepers]) -> None:
     """Each track bids to time its vertex."""
@@ -35,8 +40,7 @@ def offer_times(i: int, tracks: Tracks, keepers: Out[Timekeepers]) -> None:
 @kernel(over=ItsVertices)
 def time_vertices(i: int, found: ItsVertices, keepers: Timekeepers, tracks: Tracks, vertices: Out[Vertices]) -> None:
     """Copy a vertex, and add the winner's time."""
-    vertices.z[i], vertices.z_error[i], vertices.chi2[i] = found.z[i], found.z_error[i], found.chi2[i]
-    vertices.n_tracks[i], vertices.sum_pt2[i] = found.n_tracks[i], found.sum_pt2[i]
+    copy_vertex(found, i, vertices, i)
     if keepers.best_bid[i] != NO_BID:
         vertices.t0[i], vertices.t0_error[i] = (
             tracks.t0[bidder(keepers.best_bid[i])],
@@ -44,4 +48,20 @@ def time_vertices(i: int, found: ItsVertices, keepers: Timekeepers, tracks: Trac
         )
 
 
-COLLISIONS = Processor("collisions", [offer_times, time_vertices], __doc__)
+@kernel(over=ItsBeam)
+def copy_beam(i: int, found: ItsBeam, copy: Out[Beam]) -> None:
+    """The barrel's beam is the ITS's."""
+    copy.x[i], copy.y[i] = found.x[i], found.y[i]
+    copy.slope_x[i], copy.slope_y[i] = found.slope_x[i], found.slope_y[i]
+    copy.given[i] = found.given[i]
+    copy.measured[i] = found.measured[i]
+    copy.n_tracks[i] = found.n_tracks[i]
+    copy.width[i] = found.width[i]
+    copy.error_scale[i] = found.error_scale[i]
+    copy.mean_z[i] = found.mean_z[i]
+    for row in range(2):
+        for other in range(2):
+            copy.covariance[i, row, other] = found.covariance[i, row, other]
+
+
+COLLISIONS = Processor("collisions", [offer_times, time_vertices, copy_beam], __doc__)

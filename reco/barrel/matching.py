@@ -16,13 +16,13 @@ from reco.engine.primitives import atomic_add, local, sqrt
 from reco.engine.table import InOut, Out, Ranges, Settings, Table, Total, column, setting
 from reco.parallel.buckets import Tickets
 from reco.parallel.maths import PI, TWO_PI, atan2, clamp, square, wrap_angle
+from reco.tracking.beam_tracks import Z_BINS
 from reco.tracking.filtering import FAILED, filter_hits
 from reco.tracking.kalman import COT, INWARDS, OUTWARDS, PHI, Q_OVER_PT, STATE_SIZE, D, Z, cross_material, move_pivot
 from reco.tracking.pairing import Choices, Shortlists, consider, paired
 from reco.tracking.physics import inverse_beta_squared
 from reco.tracking.propagation import NEVER, Point, arc_to_radius, helix_at, path_through, point_after, point_of, travel
 from reco.tracking.states import weighted_square
-from reco.tracking.vertices import Z_BINS
 
 SIDE = 64  # bins in azimuth, and as many in cot(theta), for each time slice
 LARGEST_COT = 2.4  # the bins at either end also take all that lies beyond

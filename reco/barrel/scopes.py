@@ -5,7 +5,7 @@ from typing import Any
 from reco.engine.scope import Scope
 from reco.silicon.slices import SliceGrid
 from reco.tpc import collecting, detector, fit, hits, outward_fit
-from reco.tracking import association, pairing, vertices
+from reco.tracking import association, beam, beam_tracks, pairing, vertices
 from reco.tracking.fit import Tracks
 from reco.tracking.hits import Hits
 from reco.tracking.propagation import FieldMap
@@ -17,12 +17,13 @@ ITS, TPC, MATCH, TRD, TOF = (
 DETECTOR_BITS = {"its": 1, "tpc": 2, "trd": 4, "tof": 8}
 IN_ITS, IN_TPC, IN_TRD, IN_TOF = DETECTOR_BITS.values()
 
+ItsBeam: Any = ITS.table(beam.Beam)
 ItsField: Any = ITS.table(FieldMap)
 ItsGrid: Any = ITS.table(SliceGrid)
 ItsHits: Any = ITS.table(Hits)
 ItsTracks: Any = ITS.table(Tracks)
 ItsTrackHits: Any = ITS.table(association.TrackHits)
-ItsTrackSlices: Any = ITS.table(vertices.TrackSlices)
+ItsTrackSlices: Any = ITS.table(beam_tracks.TrackSlices)
 ItsVertices: Any = ITS.table(vertices.Vertices)
 
 TpcChamber: Any = TPC.table(detector.Chamber)

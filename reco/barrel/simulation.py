@@ -17,13 +17,14 @@ from reco.engine.event import Event, typed_columns
 from reco.engine.table import Columns, Table
 from reco.pixels.hits import UNIFORM_ERROR
 from reco.silicon.detector import Detector
-from reco.silicon.simulation import labelled_event
+from reco.silicon.simulation import labelled_event, simulated_beam
 from reco.silicon.simulation.digitise import digitise
 from reco.silicon.simulation.transport import Crossings, Flight, transport
 from reco.silicon.slices import MOST_SLICES
 from reco.tpc.simulation import frame_of, simulation_chain, simulation_input
 from reco.tpc.simulation import transport as in_gas
-from reco.tpc.simulation.particles import GENERATION, SOFT_ELECTRON, Collisions, Keys, Particles
+from reco.tpc.simulation.particles import GENERATION, PRIMARY, SOFT_ELECTRON, Collisions, Keys, Particles
+from reco.tracking.beam_line import BeamLike, BeamLine
 from reco.tracking.generator import momentum, particle_table
 
 ITS_NOISE = 0.1  # cells on a module, in each time slice
@@ -39,6 +40,12 @@ def _generated(tables: dict[type[Table], Any], detector: Barrel, on: str) -> Col
         return typed_columns(Particles, tables[Particles])
     chain = Chain([GENERATION], inputs=[Collisions, Keys], constants=detector.tpc.tables, products=[Particles])
     return chain.run(Event(tables), on).columns(Particles)
+
+
+def _on_beam(particles: Columns, beam: BeamLine) -> Columns:
+    """The generator starts the primaries on the z axis."""
+    offset = beam.offset(particles["vz"]) * (particles["origin"] == PRIMARY)[:, None]
+    return particles | {name: (particles[name] + offset[:, axis]).astype(np.float32) for axis, name in enumerate(("vx", "vy"))}
 
 
 def _starting(particles: Columns, rows: np.ndarray, position: np.ndarray, momenta: np.ndarray) -> Columns:
@@ -116,10 +123,10 @@ def _outside(
     return Crossings(*(values[~in_tof] for values in found)), Crossings(*(values[in_tof] for values in found))
 
 
-def simulate_barrel(barrel: Barrel, seed: int, on: str, dead_modules: float, **beam: Any) -> BarrelFrame:
+def simulate_barrel(barrel: Barrel, seed: int, on: str, dead_modules: float, beam: BeamLike | None, **frame: Any) -> BarrelFrame:
     rng = np.random.default_rng(seed)
-    tables = simulation_input(barrel.tpc, rng, on=on, bunch_spacing=barrel.bunch_spacing, **beam)
-    particles = _generated(tables, barrel, on)
+    tables = simulation_input(barrel.tpc, rng, on=on, bunch_spacing=barrel.bunch_spacing, **frame)
+    particles = _on_beam(_generated(tables, barrel, on), simulated_beam(beam, barrel.its))
     bunches = np.round(particles["t0"].astype(float) / barrel.bunch_spacing).astype(int)
     if (n_slices := int(bunches.max(initial=0)) // barrel.bunches_per_slice + 1) >= MOST_SLICES:
         raise RecoError(f"These collisions take {n_slices:,} time slices, and the limit is {MOST_SLICES - 1:,}.")

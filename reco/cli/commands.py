@@ -59,7 +59,7 @@ def simulate_command(options: argparse.Namespace) -> int:
     for seed in seeds:
         refuse_foreign_event(detector, options.out, seed, options.overwrite)
     for seed in seeds:
-        given = {name: getattr(options, name) for name in ("collisions", "multiplicity", "rate", "field")}
+        given = {name: getattr(options, name) for name in ("collisions", "multiplicity", "rate", "field", "beam")}
         event = reco.simulate(options.detector, seed=seed, **given)
         if isinstance(event, SiliconEvent):
             print(f"{write_event(event, options.out, raw=options.raw)}: {len(event.cell_hits):,} cells")

@@ -38,6 +38,10 @@ def names(text: str) -> dict[str, str | None] | list[str]:
     return {ours.strip(): theirs.strip() or None for ours, _, theirs in pairs} if "=" in text else parts
 
 
+def numbers(text: str) -> list[float]:
+    return [float(part) for part in text.split(",")]
+
+
 def units(text: str) -> Any:
     """`cm`, or `z=cm,error_u=um`."""
     return names(text) if "=" in text else text
@@ -52,7 +56,7 @@ def how_to_read(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def how_to_build(options: argparse.Namespace) -> dict[str, Any]:
-    same = "pixels_only", "seeding", "fit", "math", "association", "charge_bits", "limits", "specialise", "products"
+    same = "pixels_only", "seeding", "fit", "beam", "math", "association", "charge_bits", "limits", "specialise", "products"
     return {name: getattr(options, name, None) for name in same} | {"settings": dict(options.set)}
 
 

@@ -9,13 +9,15 @@ from typing import NoReturn
 import reco
 from reco.cli import commands as actions
 from reco.cli.bench import bench_command
-from reco.cli.options import multiplicity, names, placement, positive, setting, units
+from reco.cli.options import multiplicity, names, numbers, placement, positive, setting, units
 from reco.cli.run import run_command
 from reco.engine.definition import MATH_MODES
 from reco.engine.errors import RecoError
 from reco.io.chains import ASSOCIATION_RULES
 from reco.io.paths import COMPRESSED
 from reco.silicon.chains import FITS, SEEDINGS
+
+ABOUT_BEAM = "the beam line in mm, as in --beam=-0.5,1.2; or with its slopes, X,Y,DX/DZ,DY/DZ"
 
 
 class Parser(argparse.ArgumentParser):
@@ -42,6 +44,7 @@ def parser() -> Parser:
             about_seeds = "truth cheats, to show what the later steps achieve (default: %(default)s)"
             sub.add_argument("--seeding", choices=SEEDINGS, default="automaton", help=about_seeds)
             sub.add_argument("--fit", choices=list(FITS), default="kalman", help="the final fit (default: %(default)s)")
+            sub.add_argument("--beam", type=numbers, metavar="X,Y", help=f"{ABOUT_BEAM}; by default it is measured in each event")
             sub.add_argument("--math", choices=MATH_MODES, default="exact")
             about_rules = "first-comer is a teaching rule that depends on thread order"
             sub.add_argument("--association", choices=ASSOCIATION_RULES, default="total-order", help=about_rules)
@@ -94,6 +97,7 @@ def parser() -> Parser:
     simulate.add_argument("--seed", type=int, default=1, help="of the first event, and its number")
     simulate.add_argument("--events", type=positive, default=1)
     simulate.add_argument("--field", type=float, metavar="TESLA")
+    simulate.add_argument("--beam", type=numbers, metavar="X,Y", help=ABOUT_BEAM)
     simulate.add_argument("--raw", action="store_true", help="write raw words in place of cells")
     simulate.add_argument("--out", type=Path, required=True, metavar="FOLDER")
     compress = command(actions.compress_command, "compress", "Reconstruct a time frame, and store its TPC's clusters.", "auto")

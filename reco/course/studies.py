@@ -62,7 +62,7 @@ def resolution(runs: Mapping[str, Run]) -> Picture:
 def vertices(run: Run, low: float = -15.0, high: float = 15.0) -> Picture:
     """A stretch of the beam, in mm: where the precise tracks meet it, the vertices, and the true collisions."""
     found, beam = run.columns("vertices"), run.columns("beam_tracks")
-    collisions, _ = match_collisions(reco.qa.match(run).particles, found["z"])
+    collisions = match_collisions(reco.qa.match(run).particles, found["z"])
     with picture(9, 3.2) as (figure, axes):
         axes.errorbar(beam["z0"], np.sqrt(beam["variance"]), xerr=np.sqrt(beam["variance"]), fmt=".", color=BLUE, label="tracks")
         axes.vlines(collisions.z, 0, 0.65, color=GREY, linewidth=0.8, zorder=0, label="true collisions")

@@ -14,6 +14,7 @@ from reco.silicon.seeding_layers import require_seeding_layers
 from reco.tpc.chains import WORKFLOWS, tpc_chain
 from reco.tpc.dedx import BY_BITS
 from reco.tpc.detector import Tpc
+from reco.tracking.beam_line import BeamLike, BeamLine
 
 ASSOCIATION_RULES = ("total-order", "first-comer")
 
@@ -26,6 +27,7 @@ def chain(
     fit: str = "kalman",
     math: str = "exact",
     association: str = "total-order",
+    beam: BeamLike | None = None,
     charge_bits: int = 32,
     workflow: str = "tracking",
     settings: Mapping[str, float] | None = None,
@@ -41,6 +43,8 @@ def chain(
     fit: "broken-line" takes the Kalman filter's place in the final fit.
     math: "exact" gives the same bits everywhere; "fast" lets each compiler round in its own way.
     association: "first-comer" is a teaching rule that depends on thread order, on purpose.
+    beam: the beam line, as (x, y) in mm or (x, y, slope_x, slope_y). By default it is that of the detector's
+        description, or else is measured in each event.
     charge_bits: 16 makes a TPC's dE/dx sort its charges as 16-bit integers.
     workflow: a TPC's "synchronous" chain also encodes its clusters; the "asynchronous" one starts from a compressed frame.
     settings: such as {"doublets.min_pt": 0.5}. `chain.settings` lists them all.
@@ -61,6 +65,7 @@ def chain(
     if charge_bits not in list(BY_BITS):
         raise RecoError(f"charge_bits is 16 or 32, not {charge_bits!r}.")
     silicon: dict[str, Any] = {"pixels_only": bool(pixels_only), "seeding": seeding, "fit": fit}
+    silicon["beam"] = None if beam is None else BeamLine.checked(beam)
     in_tpc: dict[str, Any] = {"charge_bits": int(charge_bits), "workflow": workflow}
     common: Any = {"math": math, "settings": settings, "memory_limit": memory_limit, "limits": limits, "specialise": specialise}
     rule, first_comer = {"association": association}, association == "first-comer"
@@ -71,8 +76,8 @@ def chain(
         tpc = tpc_chain(described.tpc, first_comer=first_comer, **in_tpc)
         built = barrel_chain(described, its, tpc, options=rule | silicon | in_tpc, **common)
     elif isinstance(described, Tpc):
-        if silicon != {"pixels_only": False, "seeding": "automaton", "fit": "kalman"}:
-            raise RecoError(f"pixels_only, seeding and fit are for silicon detectors, and {described.name} is a TPC.")
+        if silicon != {"pixels_only": False, "seeding": "automaton", "fit": "kalman", "beam": None}:
+            raise RecoError(f"pixels_only, seeding, fit and beam are for silicon detectors, and {described.name} is a TPC.")
         built = tpc_chain(described, first_comer=first_comer, options=rule | in_tpc, **in_tpc, **common)
     elif (charge_bits, workflow) != (32, "tracking"):
         raise RecoError(f"charge_bits and workflow are for a TPC, and {described.name} is a silicon detector.")

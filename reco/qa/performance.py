@@ -10,7 +10,7 @@ import pandas as pd
 
 from reco.engine.errors import unknown
 from reco.engine.run import Run
-from reco.qa.collisions import match_collisions
+from reco.qa.collisions import match_collisions, match_vertices
 from reco.qa.pulls import PARAMETERS, residuals
 from reco.silicon.truth.matching import FEWEST_HITS, SOFT_PT, Matches, ignores_strips, match
 from reco.silicon.truth_seeding import TrueSeeds
@@ -65,6 +65,11 @@ def check_name(what: str, name: str, known: Iterable[str]) -> None:
         raise unknown(what, name, list(known))
 
 
+def _moments(pulls: pd.DataFrame) -> pd.DataFrame:
+    core = pulls[pulls.abs() < LARGEST_PULL]
+    return pd.DataFrame({"mean": core.mean(), "width": core.std(), "outside": core.isna().mean(), "full_width": pulls.std()})
+
+
 def _tables(run: Run) -> list[pd.DataFrame]:
     particles, hits, tracks = match(run)
     fitted = run.columns("tracks")
@@ -72,8 +77,9 @@ def _tables(run: Run) -> list[pd.DataFrame]:
     true, gaps, errors = residuals(run, particles)
     pulls = gaps / errors
     gaps["pt"] = fitted["pt"][true.index] / true.pt - 1
-    collisions, is_fake = match_collisions(particles, run.columns("vertices")["z"])
-    tables = [particles, hits, tracks, true, gaps, pulls, collisions, pd.DataFrame({"is_fake": is_fake})]
+    collisions = match_collisions(particles, run.columns("vertices")["z"])
+    vertices = match_vertices(particles, collisions, fitted, run.columns("vertices"))
+    tables = [particles, hits, tracks, true, gaps, pulls, collisions, vertices]
     return [table.reset_index(drop=True) for table in tables]
 
 
@@ -88,13 +94,14 @@ class Performance:
             notes |= {note: None for note in applies if applies[note]}
         joined = [pd.concat(parts, join="inner", ignore_index=True) for parts in zip(*tables, strict=True)]
         self._matches = Matches(*joined[:3])
-        self._true, self._gaps, self._pulls, self._collisions, vertices = joined[3:]
+        self._true, self._gaps, self._pulls, self._collisions, self._vertices = joined[3:]
         self.events, self.notes = len(tables), list(notes)
         self.figures = self._matches.summary() | {
             "pt_resolution": half_width(self._gaps.pt[self._true.pt > RESOLUTION_PT]),
             "vertex_efficiency": float(self._collisions.found[self._collisions.isolated].mean()),
-            "vertex_fake_rate": float(vertices.is_fake.mean()) if len(vertices) else 0.0,
         }
+        for fault in ("fake", "split", "merged"):
+            self.figures[f"vertex_{fault}_rate"] = float(self._vertices[f"is_{fault}"].mean()) if len(self._vertices) else 0.0
 
     def rate(self, name: str = "efficiency", against: str = "pt") -> Rate:
         """The efficiency against the particles' pt, eta or phi; the fake_rate or duplicate_rate against the tracks'.
@@ -133,9 +140,11 @@ class Performance:
 
     def pull_moments(self, min_pt: float = 0.0) -> pd.DataFrame:
         """For each parameter: the pulls' mean and width within ±5, the share outside that, and the width of them all."""
-        pulls = self._pulls[self._true.pt > min_pt]
-        core = pulls[pulls.abs() < LARGEST_PULL]
-        return pd.DataFrame({"mean": core.mean(), "width": core.std(), "outside": core.isna().mean(), "full_width": pulls.std()})
+        return _moments(self._pulls[self._true.pt > min_pt])
+
+    def vertex_pull_moments(self) -> pd.DataFrame:
+        """The same for x, y and z of the vertices that are neither fake, split nor merged."""
+        return _moments(self._vertices[["x", "y", "z"]].dropna())
 
     def __repr__(self) -> str:
         lines = [f"{name:18} {value:.4f}" for name, value in self.figures.items() if np.isfinite(value)]

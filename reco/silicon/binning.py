@@ -74,7 +74,7 @@ class BinnedHits(Table, rows=Total(PhiBins), cleared=False):
     x = column(float32, "The position.", "mm")
     y = column(float32, "The position.", "mm")
     z = column(float32, "The position along the beam.", "mm")
-    r = column(float32, "The distance from the beam.", "mm")
+    r = column(float32, "The distance from the z axis.", "mm")
     phi = column(float32, "The azimuth.", "rad")
     error = column(float32, "The error around the beam.", "mm")
     error_along = column(float32, "The error along the layer.", "mm")

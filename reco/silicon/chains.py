@@ -14,6 +14,7 @@ from reco.pixels.points import POINTS, Points
 from reco.pixels.readout import BareModules
 from reco.pixels.sorting import SORTING, Cells
 from reco.silicon.automaton import automaton_for
+from reco.silicon.beam_search import BEAM_SEARCH
 from reco.silicon.binning import BINNING
 from reco.silicon.candidates import CANDIDATES
 from reco.silicon.detector import Detector
@@ -24,6 +25,8 @@ from reco.silicon.passes import PASSES, in_pass
 from reco.silicon.triplets import TRIPLETS
 from reco.silicon.truth_seeding import TRUTH_SEEDING, TrueSeeds
 from reco.tracking.association import Assignments, TrackHits, association
+from reco.tracking.beam import BEAM_FIT, GIVEN_BEAM, Beam
+from reco.tracking.beam_line import BeamLine
 from reco.tracking.broken_line import BROKEN_LINE
 from reco.tracking.first_comer import claim_hits_first_comer
 from reco.tracking.fit import FIT, REFIT, Tracks
@@ -55,6 +58,13 @@ def track_finding(detector: Detector, pixels_only: bool, seeding: str) -> list[P
     return [*(processor for one in passes for processor in one), MERGING, SMOOTHING]
 
 
+def _with_beam(finding: list[Processor], beam: BeamLine | None) -> list[Processor]:
+    """The beam comes after the first binning, which its search needs, and before any seed."""
+    binning, *rest = finding
+    source = BEAM_SEARCH if beam is None else replace(GIVEN_BEAM, defaults=beam._asdict())
+    return [binning, replace(source, stage=binning.stage), *rest]
+
+
 def _without_cluster_shapes(processor: Processor) -> Processor:
     """A point has no length, so it suits every track."""
     is_binning = processor.kernels == BINNING.kernels
@@ -62,7 +72,13 @@ def _without_cluster_shapes(processor: Processor) -> Processor:
 
 
 def silicon_chain(
-    detector: Detector | BareModules, pixels_only: bool, seeding: str, fit: str, first_comer: bool, **options: Any
+    detector: Detector | BareModules,
+    pixels_only: bool,
+    seeding: str,
+    fit: str,
+    first_comer: bool,
+    beam: BeamLine | None,
+    **options: Any,
 ) -> Chain:
     first, extras, clustering = STARTS[detector.gives]
     options |= {"detector": detector, "extras": extras}
@@ -70,13 +86,13 @@ def silicon_chain(
         return Chain(clustering, inputs=[first], constants=detector.tables(), products=[Clusters], **options)
     if seeding == "truth" and first is not Cells:
         raise RecoError(f"Truth seeding needs an event of cells, not of {detector.gives}.")
-    finding = track_finding(detector, pixels_only, seeding)
+    finding = _with_beam(track_finding(detector, pixels_only, seeding), beam or detector.beam)
     to_tracks = [POINTS, *map(_without_cluster_shapes, finding)] if first is Points else [*clustering, HITS, *finding]
     chain = Chain(
-        [*to_tracks, FITS[fit], VERTICES],
+        [*to_tracks, FITS[fit], BEAM_FIT, VERTICES],
         inputs=[first] + [TrueSeeds] * (seeding == "truth"),
         constants=detector.tables(pixels_only),
-        products=[Clusters, Hits, Tracks, TrackHits, Assignments, Vertices],
+        products=[Clusters, Hits, Tracks, TrackHits, Assignments, Vertices, Beam],
         labels=Assignments.track,
         **options,
     )

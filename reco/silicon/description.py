@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from reco.engine.errors import RecoError, about, unknown
-from reco.silicon.detector import AXIS_COLUMNS, MOST_CHANNELS, MOST_MODULES, Detector
+from reco.silicon.detector import AXIS_COLUMNS, BEAM_COLUMNS, MOST_CHANNELS, MOST_MODULES, Detector
+from reco.tracking.beam_line import BeamLine
 from reco.tracking.field import COIL_COLUMNS, Field
 from reco.tracking.keys import FARTHEST, REQUIRED, TUBE_KEYS, Keys, checked
 
@@ -17,6 +18,7 @@ DECIMALS = 7  # so that the last bits of a platform's sine do not reach the modu
 TOP_KEYS: Keys = {"version": ("count", REQUIRED), "field": ("number", REQUIRED)} | dict.fromkeys(COIL_COLUMNS, ("number", 0))
 TOP_KEYS |= {"sensors": ("section", REQUIRED), "beam_pipe": ("section", {}), "support_tube": ("section", {})}
 TOP_KEYS |= {"kind": ("name", "silicon"), "barrel": ("sections", []), "disks": ("sections", [])}
+TOP_KEYS |= {"beam": ("section", None)}
 SENSOR_KEYS: Keys = dict.fromkeys(("width", "length", "pitch_u", "pitch_v", "thickness"), ("length", REQUIRED))
 SENSOR_KEYS |= {"material": ("material", REQUIRED), "support": ("material", 0)}
 BARREL_KEYS: Keys = {
@@ -68,6 +70,10 @@ def described_silicon(described: dict[str, Any], name: str) -> Detector:
         with about(f"[{key}]"):
             tube = checked(described[key], TUBE_KEYS) if described[key] else dict.fromkeys(TUBE_KEYS, 0)
         modules |= {f"{prefix}_{key}": np.full(len(modules["cx"]), value) for key, value in tube.items()}
+    if described["beam"] is not None:
+        with about("[beam]"):
+            beam = BeamLine.checked(described["beam"])
+        modules |= {name: np.full(len(modules["cx"]), value) for name, value in zip(BEAM_COLUMNS, beam, strict=True)}
     return Detector(modules, Field.checked(described["field"], **{key: described[key] for key in COIL_COLUMNS}), name)
 
 

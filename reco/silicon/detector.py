@@ -19,6 +19,7 @@ from reco.pixels.modules import Modules
 from reco.pixels.readout import standard_cabling
 from reco.pixels.sorting import Sensors
 from reco.silicon.layers import PHI_BINS, LayerPairs, Layers, Layout, PhiGrid, Route, derive_layout
+from reco.tracking.beam_line import BeamLine
 from reco.tracking.field import Field
 from reco.tracking.propagation import FieldMap, Tubes
 
@@ -31,6 +32,7 @@ DEFAULTS = {"masked": 0.0, "pipe_radius": 19.0, "pipe_material": 0.0023, "tube_r
 SUPPORT_PER_MM = 0.11, 0.085  # of a sensor's thickness, in disks and in barrels
 SILICON_RADIATION_LENGTH = 93.7  # mm
 OPTIONAL_COLUMNS = (*DEFAULTS, "material", "support")
+BEAM_COLUMNS = tuple(f"beam_{name}" for name in BeamLine._fields)  # only in a detector whose description gives its beam
 LARGEST_PIXEL = 0.5  # mm; a longer cell is a strip
 LONGEST_SHORT_STRIP = 5.0  # mm
 MOST_CHANNELS, MOST_LAYERS, MOST_MODULES = 2**16, 500, 1_000_000
@@ -54,6 +56,10 @@ class Detector:
             name: np.asarray(given[name], np.int64 if name in ID_COLUMNS else float)[order]
             for name in (*MODULE_COLUMNS, *OPTIONAL_COLUMNS)
         }
+        stated = {name.removeprefix("beam_"): float(np.asarray(given[name])[0]) for name in BEAM_COLUMNS if name in given}
+        self.beam = BeamLine.checked(stated) if stated else None
+        if self.beam is not None:
+            self.modules |= {name: np.full(len(order), value) for name, value in zip(BEAM_COLUMNS, self.beam, strict=True)}
         for values in self.modules.values():
             values.flags.writeable = False
         self.field, self.name, self.gives = field, name, gives

@@ -30,6 +30,7 @@ from reco.silicon.triplets import (
     step_score,
     write_triplet,
 )
+from reco.tracking.beam import Beam
 
 SEEDS_PER_HIT = 5
 NONE = -1
@@ -88,16 +89,17 @@ def confirmations(
     ranges: HitDoublets,
     hits: BinnedHits,
     layers: Layers,
+    beam: Beam,
     cuts: TripletCuts,
     seeding: SeedCuts,
 ) -> int:
-    strength, sharpness = outlook(first, doublets, hits, layers, cuts)
+    strength, sharpness = outlook(first, doublets, hits, layers, beam, cuts)
     count = 0
     for j in continuations(first, doublets, ranges):
         if hits.layer[doublets.outer[j]] != hits.layer[doublets.outer[second]] and may_line_up(
             first, j, sharpness, doublets, cuts
         ):
-            other = measure_bend(doublets.inner[first], doublets.outer[first], doublets.outer[j], strength, hits)
+            other = measure_bend(doublets.inner[first], doublets.outer[first], doublets.outer[j], strength, hits, beam)
             change = abs(other.q_over_pt - bend.q_over_pt) / sqrt(other.q_over_pt_variance + bend.q_over_pt_variance)
             count += is_triplet(other, cuts) and change <= seeding.max_curvature_change
     return min(count, seeding.max_confirmations)
@@ -123,6 +125,7 @@ def rank_seeds(
     ranges: HitDoublets,
     hits: BinnedHits,
     layers: Layers,
+    beam: Beam,
     cuts: TripletCuts,
     seeding: SeedCuts,
     best: Out[BestSeeds],
@@ -130,13 +133,13 @@ def rank_seeds(
     """Try each inner partner of a middle hit with each outer one."""
     for row in range(partners.start[i], partners.start[i] + partners.count[i]):
         first = listed.doublet[row]
-        a, (strength, sharpness) = doublets.inner[first], outlook(first, doublets, hits, layers, cuts)
+        a, (strength, sharpness) = doublets.inner[first], outlook(first, doublets, hits, layers, beam, cuts)
         for second in continuations(first, doublets, ranges):
             if may_line_up(first, second, sharpness, doublets, cuts):
-                bend = measure_bend(a, i, doublets.outer[second], strength, hits)
+                bend = measure_bend(a, i, doublets.outer[second], strength, hits, beam)
                 if is_triplet(bend, cuts):
-                    confirmed = confirmations(first, second, bend, doublets, ranges, hits, layers, cuts, seeding)
-                    score = start_score(a, i, doublets.cot[first], bend, hits, layers, cuts)
+                    confirmed = confirmations(first, second, bend, doublets, ranges, hits, layers, beam, cuts, seeding)
+                    score = start_score(a, i, doublets.cot[first], bend, hits, layers, beam, cuts)
                     score += step_score(doublets.outer[second], doublets.cot[second], bend, hits, layers)
                     bonus = seeding.confirmation_bonus * float(confirmed)
                     keep_if_better(i, first, second, bonus, score + bonus, best)
@@ -157,6 +160,7 @@ def write_seeds(
     counts: DoubletTriplets,
     hits: BinnedHits,
     layers: Layers,
+    beam: Beam,
     cuts: TripletCuts,
     triplets: Out[Triplets],
     paths: Out[Paths],
@@ -165,7 +169,7 @@ def write_seeds(
     row, middle = counts.start[i], doublets.outer[i]
     for k in range(SEEDS_PER_HIT):
         if best.first[middle, k] == i:
-            write_triplet(row, i, best.second[middle, k], doublets, hits, layers, cuts, triplets)
+            write_triplet(row, i, best.second[middle, k], doublets, hits, layers, beam, cuts, triplets)
             paths.score[row], paths.next[row] = best.bonus[middle, k], END
             row += 1
 

@@ -16,9 +16,9 @@ from reco.pixels.sorting import SortedCells
 from reco.silicon.binning import Azimuths, Occupancy, PhiBins, count_bins, count_hit
 from reco.silicon.layers import PHI_BINS, Layers, PhiGrid
 from reco.tracking.association import TrackHits
+from reco.tracking.beam_tracks import SORTING_BY_Z, Z_BINS, TracksAtBeam, TrackSlices, ZBins, bin_if_precise, sorting_by_z
 from reco.tracking.fit import Tracks
 from reco.tracking.hits import Hits, Taken
-from reco.tracking.vertices import Z_BINS, TrackSlices, VertexCuts, ZBins, count_slices, count_track
 
 MOST_SLICES = 4096
 
@@ -69,12 +69,15 @@ def count_sliced_bins(
     count_hit(i, slices.time_slice[i], hits, taken, layers, azimuths, bins, occupancy)
 
 
-@kernel(over=Tracks)
-def count_sliced_tracks(
-    i: int, tracks: Tracks, listed: TrackHits, hit_slices: HitSlices, cuts: VertexCuts, slices: Out[TrackSlices], bins: Out[ZBins]
-) -> None:
-    """Count the precise tracks in each bin along the beam, in each time slice."""
-    count_track(i, hit_slices.time_slice[listed.hit[tracks.first_hit[i]]], tracks, cuts, slices, bins)
+def bin_of_sliced_track(
+    i: int, tracks: Tracks, listed: TrackHits, hit_slices: HitSlices, at_beam: TracksAtBeam, slices: Out[TrackSlices]
+) -> int:
+    """A track's time slice is that of its first hit."""
+    slices.time_slice[i] = hit_slices.time_slice[listed.hit[tracks.first_hit[i]]]
+    return bin_if_precise(i, slices.time_slice[i], at_beam)
+
+
+count_sliced_tracks = sorting_by_z(bin_of_sliced_track, "count_sliced_tracks")[0]
 
 
 def sliced(processor: Processor) -> Processor:
@@ -82,7 +85,7 @@ def sliced(processor: Processor) -> Processor:
     swaps = {
         measure_clusters: [measure_clusters, note_slices],
         count_bins: [count_sliced_bins],
-        count_slices: [count_sliced_tracks],
+        SORTING_BY_Z[0]: [count_sliced_tracks],
     }
     kernels = [new for old in processor.kernels for new in swaps.get(old, [old])]
     return replace(processor, kernels=kernels, rows={**processor.rows, Occupancy: Sheets, ZBins: SliceGrid})

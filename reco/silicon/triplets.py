@@ -18,8 +18,9 @@ from reco.engine.steps import Processor
 from reco.engine.table import Out, Ranges, Settings, Table, Total, column, setting
 from reco.parallel.maths import hypot, log, square
 from reco.silicon.binning import BinnedHits
-from reco.silicon.doublets import Doublets, HitDoublets, beam_q_over_pt
+from reco.silicon.doublets import Doublets, HitDoublets, beam_distance, beam_q_over_pt
 from reco.silicon.layers import Layers
+from reco.tracking.beam import Beam
 from reco.tracking.physics import (
     MOST_GRAZING,
     arc_length,
@@ -111,7 +112,7 @@ def kink_from_errors(inner: float, middle: float, outer: float, s1: float, s2: f
     return square(inner / s1) + square(middle * (1.0 / s1 + 1.0 / s2)) + square(outer / s2)
 
 
-def measure_bend(a: int, b: int, c: int, strength: float, hits: BinnedHits) -> Bend:
+def measure_bend(a: int, b: int, c: int, strength: float, hits: BinnedHits, beam: Beam) -> Bend:
     x1, y1, x2, y2 = hits.x[b] - hits.x[a], hits.y[b] - hits.y[a], hits.x[c] - hits.x[b], hits.y[c] - hits.y[b]
     bend, per_q = circle_curvature(x1, y1, x2, y2), curvature(1.0, hits.field[b])
     s1, s2 = arc_length(hypot(x1, y1), bend), arc_length(hypot(x2, y2), bend)
@@ -126,9 +127,10 @@ def measure_bend(a: int, b: int, c: int, strength: float, hits: BinnedHits) -> B
     q_variance = (blur + scattering * slope) * square(q_per_kink)
 
     # A circle that misses the beam by d0 differs from the one through the beam by this much in q/pT.
-    d0_per_q = 0.5 * per_q * hits.r[a] * hits.r[b]
-    d0 = (bend / per_q - beam_q_over_pt(a, b, hits)) * d0_per_q
-    d0_variance = q_variance * square(d0_per_q) + (blur + 2.0 * scattering * slope) * square(hits.r[a])
+    r_a = beam_distance(a, hits, beam)
+    d0_per_q = 0.5 * per_q * r_a * beam_distance(b, hits, beam)
+    d0 = (bend / per_q - beam_q_over_pt(a, b, hits, beam)) * d0_per_q
+    d0_variance = q_variance * square(d0_per_q) + (blur + 2.0 * scattering * slope) * square(r_a)
     kink_blur = blur_along * max(1.0, slope - 1.0) / square(slope)  # an error in z in a barrel, in r on a steep track
     return Bend(bend / per_q, q_variance, (cot2 - cot1) / slope, scattering + kink_blur, d0, d0_variance, s1, s2)
 
@@ -142,11 +144,11 @@ def is_triplet(bend: Bend, cuts: TripletCuts) -> bool:
     return pt >= cuts.min_displaced_pt and abs(bend.d0) <= cuts.max_d0
 
 
-def outlook(i: int, doublets: Doublets, hits: BinnedHits, layers: Layers, cuts: TripletCuts) -> tuple[float, float]:
+def outlook(i: int, doublets: Doublets, hits: BinnedHits, layers: Layers, beam: Beam, cuts: TripletCuts) -> tuple[float, float]:
     """How strongly a doublet's outer hit scatters; and 1/sigma of the change in cot there, if it comes from the beam."""
     a, b, cot = doublets.inner[i], doublets.outer[i], doublets.cot[i]
     slope, strength = 1.0 + cot * cot, scattering_strength(hits.material[b] / incidence(b, cot, hits, layers))
-    scattering = scattering_variance(strength, square(abs(beam_q_over_pt(a, b, hits)) + cuts.hidden_q_over_pt) / slope)
+    scattering = scattering_variance(strength, square(abs(beam_q_over_pt(a, b, hits, beam)) + cuts.hidden_q_over_pt) / slope)
     blur = 6.0 * square(hits.error_along[b] / max(SHORTEST_STEP, STEP_PER_RADIUS * hits.r[b]))
     return strength, 1.0 / (slope * sqrt(scattering + blur))
 
@@ -167,12 +169,13 @@ def count_junctions(
     ranges: HitDoublets,
     hits: BinnedHits,
     layers: Layers,
+    beam: Beam,
     cuts: TripletCuts,
     counts: Out[DoubletJunctions],
 ) -> None:
     """Count the doublets that may continue each doublet."""
     if ranges.count[doublets.outer[i]]:
-        count, sharpness = 0, outlook(i, doublets, hits, layers, cuts)[1]
+        count, sharpness = 0, outlook(i, doublets, hits, layers, beam, cuts)[1]
         for j in continuations(i, doublets, ranges):
             count += may_line_up(i, j, sharpness, doublets, cuts)
         counts.count[i] = count
@@ -185,6 +188,7 @@ def list_junctions(
     ranges: HitDoublets,
     hits: BinnedHits,
     layers: Layers,
+    beam: Beam,
     cuts: TripletCuts,
     counts: DoubletJunctions,
     junctions: Out[Junctions],
@@ -192,16 +196,16 @@ def list_junctions(
     """Search again, and write them."""
     row, end = counts.start[i], counts.start[i] + counts.count[i]
     if row < end:
-        sharpness = outlook(i, doublets, hits, layers, cuts)[1]
+        sharpness = outlook(i, doublets, hits, layers, beam, cuts)[1]
         for j in continuations(i, doublets, ranges):
             if may_line_up(i, j, sharpness, doublets, cuts) and row < end:
                 junctions.first[row], junctions.second[row] = i, j
                 row += 1
 
 
-def bend_at(first: int, second: int, doublets: Doublets, hits: BinnedHits, layers: Layers, cuts: TripletCuts) -> Bend:
-    strength = outlook(first, doublets, hits, layers, cuts)[0]
-    return measure_bend(doublets.inner[first], doublets.outer[first], doublets.outer[second], strength, hits)
+def bend_at(first: int, second: int, doublets: Doublets, hits: BinnedHits, layers: Layers, beam: Beam, cuts: TripletCuts) -> Bend:
+    strength = outlook(first, doublets, hits, layers, beam, cuts)[0]
+    return measure_bend(doublets.inner[first], doublets.outer[first], doublets.outer[second], strength, hits, beam)
 
 
 @kernel(over=Junctions)
@@ -211,12 +215,13 @@ def count_triplets(
     doublets: Doublets,
     hits: BinnedHits,
     layers: Layers,
+    beam: Beam,
     cuts: TripletCuts,
     tests: Out[JunctionTests],
     counts: Out[DoubletTriplets],
 ) -> None:
     """Test each junction in full, and count each doublet's triplets."""
-    tests.passed[i] = is_triplet(bend_at(junctions.first[i], junctions.second[i], doublets, hits, layers, cuts), cuts)
+    tests.passed[i] = is_triplet(bend_at(junctions.first[i], junctions.second[i], doublets, hits, layers, beam, cuts), cuts)
     if tests.passed[i]:
         atomic_add(counts.count, junctions.first[i], 1)
 
@@ -255,17 +260,19 @@ def chance(hit: int, cot: float, hits: BinnedHits, layers: Layers) -> float:
     return hits.log_density[hit] - log(incidence(hit, cot, hits, layers))
 
 
-def start_score(a: int, b: int, cot: float, bend: Bend, hits: BinnedHits, layers: Layers, cuts: TripletCuts) -> float:
+def start_score(a: int, b: int, cot: float, bend: Bend, hits: BinnedHits, layers: Layers, beam: Beam, cuts: TripletCuts) -> float:
     """For the second hit, given the beam's length and a flat spread of curvature; and for the circle's d0."""
     per_q, lever = abs(curvature(1.0, hits.field[b])), bend.first_arc
-    z0 = hits.z[a] - cot * arc_length(hits.r[a], per_q * bend.q_over_pt)
-    sideways_range = per_q / cuts.min_pt * lever * hits.r[b]
-    up_per_z0 = lever / (hits.r[a] * sqrt(1.0 + cot * cot))
+    r_a = beam_distance(a, hits, beam)
+    r_b = beam_distance(b, hits, beam)
+    z0 = hits.z[a] - cot * arc_length(r_a, per_q * bend.q_over_pt)
+    sideways_range = per_q / cuts.min_pt * lever * r_b
+    up_per_z0 = lever / (r_a * sqrt(1.0 + cot * cot))
     second_hit = log_likelihood(z0, square(cuts.beam_length)) - log(sideways_range * up_per_z0) - chance(b, cot, hits, layers)
     prompt = log_likelihood(bend.d0, bend.d0_variance)
     displaced = log_likelihood(bend.d0, bend.d0_variance + square(cuts.typical_d0)) + log(cuts.displaced_share)
     before, between, _ = holes(a, b, hits, layers)
-    d0_per_q = 0.5 * per_q * hits.r[a] * hits.r[b]
+    d0_per_q = 0.5 * per_q * r_a * r_b
     return second_hit + max(prompt, displaced) + log(d0_per_q) - cuts.hole_cost * (float(between) + min(float(before), 1.5))
 
 
@@ -277,14 +284,22 @@ def step_score(c: int, cot: float, bend: Bend, hits: BinnedHits, layers: Layers)
 
 
 def write_triplet(
-    row: int, i: int, j: int, doublets: Doublets, hits: BinnedHits, layers: Layers, cuts: TripletCuts, triplets: Out[Triplets]
+    row: int,
+    i: int,
+    j: int,
+    doublets: Doublets,
+    hits: BinnedHits,
+    layers: Layers,
+    beam: Beam,
+    cuts: TripletCuts,
+    triplets: Out[Triplets],
 ) -> None:
     a, b, c = doublets.inner[i], doublets.outer[i], doublets.outer[j]
-    bend = bend_at(i, j, doublets, hits, layers, cuts)
+    bend = bend_at(i, j, doublets, hits, layers, beam, cuts)
     _, between, after = holes(b, c, hits, layers)
     triplets.first[row], triplets.second[row] = i, j
     triplets.q_over_pt[row], triplets.variance[row] = bend.q_over_pt, bend.q_over_pt_variance
-    triplets.start_score[row] = start_score(a, b, doublets.cot[i], bend, hits, layers, cuts)
+    triplets.start_score[row] = start_score(a, b, doublets.cot[i], bend, hits, layers, beam, cuts)
     triplets.step_score[row] = step_score(c, doublets.cot[j], bend, hits, layers) - cuts.hole_cost * float(between)
     triplets.end_score[row] = -cuts.hole_cost * float(min(after, 1))
 
@@ -297,12 +312,13 @@ def connect_doublets(
     doublets: Doublets,
     hits: BinnedHits,
     layers: Layers,
+    beam: Beam,
     cuts: TripletCuts,
     triplets: Out[Triplets],
 ) -> None:
     """Write each triplet with its scores."""
     write_triplet(
-        i, junctions.first[picked.junction[i]], junctions.second[picked.junction[i]], doublets, hits, layers, cuts, triplets
+        i, junctions.first[picked.junction[i]], junctions.second[picked.junction[i]], doublets, hits, layers, beam, cuts, triplets
     )
 
 

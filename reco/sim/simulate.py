@@ -8,19 +8,20 @@ from typing import Any
 
 from reco.barrel.detector import Barrel
 from reco.barrel.simulation import simulate_barrel
-from reco.engine.errors import RecoError
+from reco.engine.errors import RecoError, within_memory
 from reco.io.detectors import DetectorLike, read_detector
 from reco.silicon.detector import Detector
 from reco.silicon.simulation import simulate_event
 from reco.tpc.detector import Tpc
 from reco.tpc.simulation import simulate_frame
+from reco.tracking.beam_line import BeamLike
 
 MOST_COLLISIONS = 2**11 - 1  # in silicon, a particle's id has eleven bits for its collision
 DEFAULTS: dict[str, dict[str, Any]] = {
-    "silicon": {"collisions": 50, "noise": 0.1, "dead_modules": 0.005, "raw": False},
+    "silicon": {"collisions": 50, "noise": 0.1, "dead_modules": 0.005, "raw": False, "beam": None},
     "TPC": {"collisions": 3, "noise": 1.0, "multiplicity": 40, "rate": 50.0, "on": "auto"},
 }
-DEFAULTS["barrel"] = DEFAULTS["TPC"] | {"dead_modules": 0.005}
+DEFAULTS["barrel"] = DEFAULTS["TPC"] | {"dead_modules": 0.005, "beam": None}
 SIMULATIONS: dict[type, tuple[str, Any]] = {
     Detector: ("silicon", simulate_event),
     Tpc: ("TPC", simulate_frame),
@@ -44,6 +45,7 @@ def simulate(
     noise: float | None = None,
     muons: Mapping[str, Any] | None = None,
     dead_modules: float | None = None,
+    beam: BeamLike | None = None,
     raw: bool | None = None,
     multiplicity: float | str | None = None,
     rate: float | None = None,
@@ -55,8 +57,9 @@ def simulate(
     noise: the mean number of noise cells on a module, by default 0.1; in a TPC that of a sample in ADC, by default 1.
     muons: shoot these in place of collisions, such as {"pt": [1, 5], "eta": 0.3, "phi": 0, "q": -1, "z0": 0}.
 
-    For silicon, and the first also for a barrel's ITS:
+    For silicon, and the first two also for a barrel's ITS:
     dead_modules: the share of modules that stay silent, by default 0.005. Reconstruction is not told which.
+    beam: where the collisions lie, as (x, y) in mm at z = 0, or (x, y, slope_x, slope_y). Nor is it told that.
     raw: give 32-bit words in place of cells.
 
     For a TPC or a barrel:
@@ -68,7 +71,7 @@ def simulate(
     geometry = read_detector(detector, field)
     kind, simulation = SIMULATIONS[type(geometry)]
     given: dict[str, Any] = {"collisions": collisions, "noise": noise, "dead_modules": dead_modules, "raw": raw}
-    given |= {"multiplicity": multiplicity, "rate": rate, "on": on}
+    given |= {"multiplicity": multiplicity, "rate": rate, "on": on, "beam": beam}
     values: dict[str, Any] = DEFAULTS[kind] | {name: value for name, value in given.items() if value is not None} | {"seed": seed}
     for name, value in values.items():
         if name not in (*DEFAULTS[kind], "seed"):
@@ -78,4 +81,5 @@ def simulate(
             raise RecoError(
                 f"{name} must be a {'whole ' * (number is numbers.Integral)}number from {low} to {high:,}, not {value!r}."
             )
-    return simulation(geometry, muons=muons, **values)
+    with within_memory("simulate this. Ask for fewer collisions or muons, or less noise"):
+        return simulation(geometry, muons=muons, **values)

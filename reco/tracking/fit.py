@@ -36,7 +36,7 @@ class Helices(Table):
     phi = column(float32, "The direction's azimuth.", "rad")
     q = column(int8, "The charge.", "e")
     d0 = column(float32, "The distance from the z axis, positive if the track passes with the axis on its right.", "mm")
-    z0 = column(float32, "The z of the closest approach.", "mm")
+    z0 = column(float32, "The z of the closest approach to the z axis.", "mm")
     chi2 = column(float32, "The fit's chi-square.")
     ndf = column(int32, "Its degrees of freedom.")
     covariance = column(float32, "Of d0, z0, phi, cot(theta) = sinh(eta) and q/pt.", shape=(5, 5))

@@ -9,6 +9,7 @@ import numpy as np
 
 from reco.engine.errors import RecoError, unknown
 from reco.engine.table import Columns
+from reco.tracking.beam_line import Z_AXIS, BeamLine
 from reco.tracking.physics import ELECTRON_MASS, KAON_MASS, MUON_MASS, PION_MASS, PROTON_MASS
 
 MASSES = {11: ELECTRON_MASS, 13: MUON_MASS, 211: PION_MASS, 321: KAON_MASS, 2212: PROTON_MASS}  # GeV, by particle code
@@ -56,9 +57,10 @@ def particle_table(collision: np.ndarray, kind: np.ndarray, q: np.ndarray, verte
     return {"particle_id": ids, "particle_type": np.where(kind <= 13, -1, 1) * kind * q, **columns, "q": q}
 
 
-def collide(collisions: int, rng: np.random.Generator) -> Columns:
+def collide(collisions: int, rng: np.random.Generator, beam: BeamLine = Z_AXIS) -> Columns:
     """The first collision has the jets."""
     vertices = rng.normal(0, BEAM_SIZE, (collisions, 3))
+    vertices += beam.offset(vertices[:, 2])
     source = np.repeat(np.arange(collisions), rng.negative_binomial(3, 3 / (3 + MEAN_MULTIPLICITY), collisions))
     momenta = _soft_momenta(len(source), rng)
     if collisions:
@@ -81,6 +83,11 @@ def collide(collisions: int, rng: np.random.Generator) -> Columns:
 def muon_values(given: Mapping[str, Any]) -> Sequence[np.ndarray]:
     """pt, eta, phi, q and z0, from numbers or arrays for those that are given."""
     defaults = {"pt": 1.0, "eta": 0.0, "phi": 0.0, "q": 1, "z0": 0.0}
+    if not isinstance(given, Mapping):
+        raise RecoError(
+            f"muons is a dict of numbers or lists, not {given!r:.80}. "
+            'For 50 muons around the beam, give muons={"pt": 2, "phi": numpy.linspace(-3, 3, 50)}.'
+        )
     for name in given.keys() - defaults.keys():
         raise unknown("property of a muon", name, defaults)
     try:
@@ -93,7 +100,8 @@ def muon_values(given: Mapping[str, Any]) -> Sequence[np.ndarray]:
     return values
 
 
-def muons(given: Mapping[str, Any]) -> Columns:
+def muons(given: Mapping[str, Any], beam: BeamLine = Z_AXIS) -> Columns:
     """Muons from the beam line."""
     pt, eta, phi, q, z0 = muon_values(given)
-    return particle_table(0 * q, np.full(len(q), 13), q.astype(int), z0[:, None] * np.array([0, 0, 1]), momentum(pt, eta, phi))
+    vertices = z0[:, None] * np.array([0, 0, 1]) + beam.offset(z0)
+    return particle_table(0 * q, np.full(len(q), 13), q.astype(int), vertices, momentum(pt, eta, phi))

@@ -1,322 +1,237 @@
-"""Find the collisions along the beam, and give each track its own.
+"""Find the collisions along the beam, fit their positions in space, and give each track its own.
 
-Precise tracks are sorted by z0. Where they are densest a vertex starts. Each vertex is the weighted mean of the tracks
-that lie nearer to it than to its neighbours, and is split if they form two groups. Sums run in the order of z0, and
-every tie goes to the lower z. If the tracks come in time slices, each slice has a beam of its own.
+The precise tracks from the beam are sorted by z. A mixture of vertices is fitted to them, and vertices are added and
+pruned by how much likelier they make the tracks. Each vertex is then fitted in x, y and z to its shares of the tracks,
+and a track that misses it counts less. The beam line hardly constrains that fit, so x and y are measurements of their own.
+Of equal sums of pT², and of vertices that are equally likely to have made a track, the lower z comes first.
 """
-
-from typing import NamedTuple
 
 from numpy import float32, int32
 
-from reco.engine.kernel import Scan, kernel
-from reco.engine.primitives import atomic_add, sqrt
-from reco.engine.steps import Processor
-from reco.engine.table import InOut, Out, Ranges, Settings, Table, Total, column, setting
-from reco.parallel.buckets import Cursors
-from reco.parallel.maths import clamp, square
+from reco import kernels as rk
+from reco.tracking.beam import Beam, Impacts, beam_at
+from reco.tracking.beam_tracks import SORTING_BY_Z, TracksAtBeam, TrackSlices, is_prompt, rows_near, z_variance
 from reco.tracking.fit import Tracks
-from reco.tracking.kalman import D, Z
+from reco.tracking.matrices import invert_symmetric
+from reco.tracking.vertex_finding import (
+    FINDING,
+    NONE,
+    TAIL,
+    Densities,
+    Mixture,
+    VertexCandidates,
+    density_from,
+    student_density,
+    vertices_near,
+)
 
-Z_BINS, BIN_WIDTH = 4096, 0.2  # in each time slice; mm; the bins at either end also take all that lies beyond
-SPLIT_ROUNDS = 5
-FAR = 1e30  # mm
-
-
-class VertexCuts(Settings):
-    max_z_error = setting(0.6, "A track with a larger error of z0 takes no part in the fit.", "mm", limits=(0, 1e3))
-    max_d0 = setting(4.0, "Nor does one that misses the beam by more.", "sigma", limits=(0, 1e3))
-    reach = setting(1.0, "How far a track may lie from a vertex that it helps to fit.", "mm", limits=(0, 1e3))
-    min_distance = setting(
-        0.15, "A vertex starts where no track within this distance has more neighbours.", "mm", limits=(0, 1e3)
-    )
-    min_density = setting(1.5, "It needs so many neighbours, each weighted by its closeness.", "tracks", limits=(0, 1e6))
-    max_track_chi2 = setting(12.0, "How far a track may lie from its vertex.", limits=(0, 1e6))
-    min_tracks = setting(2, "A vertex with fewer is dropped.", limits=(1, 1e6))
-    min_split_chi2 = setting(40.0, "A vertex is split if that lowers its chi-square by so much.", limits=(0, 1e9))
-    max_pt = setting(50.0, "A stiffer track counts as this in the sum of pT², since its pT is uncertain.", "GeV", limits=(0, 1e6))
+X, Y, Z = range(3)
+ITERATIONS = 2
+LARGEST_AMBIGUITY = 4.0
+TRUSTED_NDF = 10.0  # the tracks' own errors count as this many degrees of freedom, against the scatter that the fit sees
 
 
-class TrackSlices(Table, rows=Tracks):
-    """When each track was read out."""
-
-    time_slice = column(int32, "Its time slice; 0 without any.")
-
-
-class ZBins(Ranges, rows=Z_BINS):
-    """Bins along the beam, and the precise tracks in each."""
+class VertexFitCuts(rk.Settings):
+    beam_constraint = rk.setting(1.0, "How far from the beam's edge the fit expects a vertex.", "mm", limits=(1e-3, 100))
+    max_track_chi2 = rk.setting(12.0, "How far along the beam a track may lie from its vertex.", limits=(0, 1e6))
+    max_pt = rk.setting(50.0, "A higher pT is uncertain, and counts as this in the sum of pT².", "GeV", limits=(0, 1e6))
 
 
-class ZCursors(Cursors, rows=ZBins):
-    """How far each bin is filled."""
+class VertexColumns(rk.Table):
+    x = rk.column(float32, "The position.", "mm")
+    y = rk.column(float32, "The position.", "mm")
+    z = rk.column(float32, "The position along the beam.", "mm")
+    z_error = rk.column(float32, "The error of z.", "mm")
+    covariance = rk.column(float32, "Of x, y and z.", "mm²", shape=(3, 3))
+    chi2 = rk.column(float32, "Of the fit, with each track's weight.")
+    ndf = rk.column(float32, "Its degrees of freedom: twice the sum of those weights, less 3.")
+    n_tracks = rk.column(int32, "How many of the precise tracks belong mostly to it.")
+    sum_pt2 = rk.column(float32, "The sum of their pT².", "GeV²")
 
 
-class ArrivedTracks(Table, rows=Total(ZBins), cleared=False, unordered=True):
-    """The precise tracks, bin by bin. Within a bin they are in order of arrival."""
-
-    track = column(int32, "A row of the tracks.")
-
-
-class BeamTracks(Table, rows=Total(ZBins), cleared=False):
-    """The precise tracks, by time slice and z0."""
-
-    time_slice = column(int32, "Its time slice.")
-    z0 = column(float32, "Where the track meets the beam.", "mm")
-    variance = column(float32, "Of z0.", "mm²")
-    weight = column(float32, "Its inverse, so that the sums need not divide.", "1/mm²")
-    height = column(float32, "The inverse of the error.", "1/mm")
-    pt2 = column(float32, "Its pT².", "GeV²")
-
-
-class Densities(Table):
-    """How crowded the beam is at each precise track."""
-
-    neighbours = column(float32, "The other tracks that agree with it, each weighted from 1 down to 0.")
-    density = column(float32, "Tracks per length at its z0.", "1/mm")
-
-
-class VertexNumbers(Ranges):
-    """How many vertices each track starts, or each vertex becomes."""
-
-    z = column(float32, "Where they lie.", "mm", shape=(2,))
-    time_slice = column(int32, "Their time slice.")
-
-
-class VertexColumns(Table):
-    z = column(float32, "The position along the beam.", "mm")
-    z_error = column(float32, "Its error.", "mm")
-    chi2 = column(float32, "Of the fit, which has n_tracks - 1 degrees of freedom.")
-    n_tracks = column(int32, "How many tracks took part in the fit.")
-    sum_pt2 = column(float32, "The sum of their pT².", "GeV²")
-
-
-class VertexFits(VertexColumns, rows=Total(VertexNumbers)):
-    """The vertices, by time slice and z."""
-
-    time_slice = column(int32, "Its time slice.")
+class VertexFits(VertexColumns, rows=VertexCandidates):
+    """The vertices, by time slice and by the z of their seeds."""
 
 
 class Vertices(VertexColumns, rows=VertexFits):
     """The collisions, by falling sum of pT². So the first is the likeliest to be the hard one."""
 
 
-class VertexRanks(Table, rows=VertexFits, cleared=False):
+class VertexRanks(rk.Table, rows=VertexFits, cleared=False):
     """From the order by z to the order by pT²."""
 
-    vertex = column(int32, "A row of the vertices.")
+    vertex = rk.column(int32, "A row of the vertices.")
 
 
-def z_bin(time_slice: int, z: float) -> int:
-    return time_slice * Z_BINS + int(clamp(z / BIN_WIDTH + float(Z_BINS // 2), 0.0, float(Z_BINS - 1)))
+class VertexInput(rk.Group):
+    mixture: Mixture
+    densities: Densities
+    impacts: Impacts
 
 
-def is_prompt(i: int, tracks: Tracks, cuts: VertexCuts) -> bool:
-    return tracks.ok[i] and abs(tracks.d0[i]) / sqrt(tracks.covariance[i, D, D]) <= cuts.max_d0
+def tracks_of(vertex: int, mixture: Mixture) -> range:
+    time_slice = mixture.tracks.time_slice[mixture.vertices.seed[vertex]]
+    return rows_near(time_slice, mixture.vertices.z[vertex], mixture.cuts.reach, mixture.bins)
 
 
-def is_precise(i: int, tracks: Tracks, cuts: VertexCuts) -> bool:
-    return is_prompt(i, tracks, cuts) and sqrt(tracks.covariance[i, Z, Z]) <= cuts.max_z_error
+def share_of(vertex: int, row: int, given: VertexInput) -> float:
+    return density_from(vertex, row, given.mixture) / given.densities.density[row]
 
 
-def count_track(
-    i: int, time_slice: int, tracks: Tracks, cuts: VertexCuts, slices: InOut[TrackSlices], bins: InOut[ZBins]
+def add_track(
+    track: int, share: float, impacts: Impacts, position: rk.Array[float32], matrix: rk.Array[float32], vector: rk.Array[float32]
+) -> tuple[float, float]:
+    """Add a track to a vertex's normal equations, as a straight line. It gives the track's weight and chi-square."""
+    sin, cos, cot = impacts.sin[track], impacts.cos[track], impacts.cot[track]
+    dx, dy, dz = impacts.x[track] - position[X], impacts.y[track] - position[Y], impacts.z[track] - position[Z]
+
+    # The track measures two things: how far it passes to the left of the vertex, and how far above it.
+    left_per_mm = -sin, cos, 0.0
+    up_per_mm = -cot * cos, -cot * sin, 1.0
+    left = left_per_mm[X] * dx + left_per_mm[Y] * dy
+    up = up_per_mm[X] * dx + up_per_mm[Y] * dy + dz
+
+    # Taking out of the second what the first predicts makes them independent.
+    slope = impacts.cov_dz[track] / impacts.var_d[track]
+    up -= slope * left
+    left_weight = 1.0 / impacts.var_d[track]
+    up_weight = 1.0 / max(impacts.var_z[track] - slope * impacts.cov_dz[track], 0.01 * impacts.var_z[track])
+
+    chi2 = left_weight * rk.square(left) + up_weight * rk.square(up)
+    weight = share * (TAIL + 2.0) / (TAIL + chi2)  # Student's t in two dimensions: an outlier counts less
+    for row in range(3):
+        from_left = weight * left_weight * left_per_mm[row]
+        from_up = weight * up_weight * (up_per_mm[row] - slope * left_per_mm[row])
+        vector[row] += from_left * left + from_up * up
+        for column in range(3):
+            matrix[row, column] += from_left * left_per_mm[column] + from_up * (up_per_mm[column] - slope * left_per_mm[column])
+    return weight, chi2
+
+
+def start_equations(
+    position: rk.Array[float32], beam: Beam, cuts: VertexFitCuts, matrix: rk.Array[float32], vector: rk.Array[float32]
 ) -> None:
-    slices.time_slice[i] = time_slice
-    if is_precise(i, tracks, cuts):
-        atomic_add(bins.count, z_bin(time_slice, tracks.z0[i]), 1)
+    """With the beam as a loose measurement of x and y, so that even parallel tracks give a position."""
+    for row in range(3):
+        vector[row] = 0.0
+        for column in range(3):
+            matrix[row, column] = 0.0
+    weight = 1.0 / (rk.square(cuts.beam_constraint) + rk.square(beam.width[0]))
+    x, y = beam_at(position[Z], beam)
+    matrix[X, X], matrix[Y, Y] = weight, weight
+    vector[X], vector[Y] = weight * (x - position[X]), weight * (y - position[Y])
 
 
-@kernel(over=Tracks)
-def count_slices(i: int, tracks: Tracks, cuts: VertexCuts, slices: Out[TrackSlices], bins: Out[ZBins]) -> None:
-    """Count the precise tracks in each bin along the beam."""
-    count_track(i, 0, tracks, cuts, slices, bins)
+def ambiguity_factor(vertex: int, given: VertexInput) -> float:
+    """By how much the variance of z grows, since it is not certain which tracks are the vertex's own (Louis's formula)."""
+    tracks = given.mixture.tracks
+    information = 0.0
+    missing = 0.0
+    for row in tracks_of(vertex, given.mixture):
+        share = share_of(vertex, row, given)
+        pull_per_mm = (tracks.z0[row] - given.mixture.vertices.z[vertex]) * tracks.weight[row]
+        information += share * tracks.weight[row]
+        missing += share * (1.0 - share) * rk.square(pull_per_mm)
+    return information / max(information - missing, information / LARGEST_AMBIGUITY) if information > 0.0 else 1.0
 
 
-@kernel(over=Tracks)
-def fill_slices(
-    i: int,
-    tracks: Tracks,
-    slices: TrackSlices,
-    cuts: VertexCuts,
-    bins: ZBins,
-    cursors: Out[ZCursors],
-    arrived: Out[ArrivedTracks],
-) -> None:
-    """Each takes the next free place in its bin. Which place that is depends on thread order."""
-    if is_precise(i, tracks, cuts):
-        own = z_bin(slices.time_slice[i], tracks.z0[i])
-        arrived.track[bins.start[own] + atomic_add(cursors.filled, own, 1)] = i
+def count_own_tracks(i: int, given: VertexInput, tracks: Tracks, cuts: VertexFitCuts, fits: rk.InOut[VertexFits]) -> None:
+    n_tracks = 0
+    sum_pt2 = 0.0
+    for row in tracks_of(i, given.mixture):
+        if share_of(i, row, given) > 0.5:
+            n_tracks += 1
+            sum_pt2 += rk.square(min(tracks.pt[given.mixture.tracks.track[row]], cuts.max_pt))
+    fits.n_tracks[i] = n_tracks
+    fits.sum_pt2[i] = sum_pt2
 
 
-class Stretch(NamedTuple):
-    """Of the beam, in one time slice."""
+@rk.kernel(over=VertexCandidates)
+def fit_vertices(i: int, given: VertexInput, tracks: Tracks, beam: Beam, cuts: VertexFitCuts, fits: rk.Out[VertexFits]) -> None:
+    """Least squares in x, y and z, repeated with new weights. One thread sums a vertex's tracks, in the order of their z0."""
+    position = rk.local(3, float32)
+    matrix = rk.local((3, 3), float32)
+    vector = rk.local(3, float32)
+    position[Z] = given.mixture.vertices.z[i]
+    position[X], position[Y] = beam_at(position[Z], beam)
+    chi2 = 0.0
+    total_weight = 0.0
+    for _ in range(ITERATIONS):
+        start_equations(position, beam, cuts, matrix, vector)
+        chi2 = 0.0
+        total_weight = 0.0
+        for row in tracks_of(i, given.mixture):
+            share = share_of(i, row, given)
+            weight, track_chi2 = add_track(given.mixture.tracks.track[row], share, given.impacts, position, matrix, vector)
+            chi2 += weight * track_chi2
+            total_weight += weight
+        invert_symmetric(matrix, 3)
+        for row in range(3):
+            for column in range(3):
+                step = matrix[row, column] * vector[column]
+                position[row] += step
+                chi2 -= step * vector[row]
 
-    time_slice: int
-    low: float
-    high: float
-
-
-def rows_in(stretch: Stretch, bins: ZBins) -> range:
-    first, last = z_bin(stretch.time_slice, stretch.low), z_bin(stretch.time_slice, stretch.high)
-    return range(bins.start[first], bins.start[last] + bins.count[last])
-
-
-def rows_near(i: int, reach: float, beam: BeamTracks, bins: ZBins) -> range:
-    return rows_in(Stretch(int(beam.time_slice[i]), beam.z0[i] - reach, beam.z0[i] + reach), bins)
-
-
-@kernel(over=ArrivedTracks)
-def sort_slices(
-    i: int, arrived: ArrivedTracks, tracks: Tracks, slices: TrackSlices, bins: ZBins, cuts: VertexCuts, beam: Out[BeamTracks]
-) -> None:
-    """Each counts those in its bin that come before it, and so knows its row. Arrival no longer matters."""
-    track = arrived.track[i]
-    z0, own = tracks.z0[track], z_bin(slices.time_slice[track], tracks.z0[track])
-    row = bins.start[own]
-    for j in range(bins.start[own], bins.start[own] + bins.count[own]):
-        other = arrived.track[j]
-        row += tracks.z0[other] < z0 or (tracks.z0[other] == z0 and other < track)
-    beam.time_slice[row], beam.z0[row], beam.variance[row] = slices.time_slice[track], z0, tracks.covariance[track, Z, Z]
-    beam.weight[row], beam.height[row] = 1.0 / beam.variance[row], 1.0 / sqrt(beam.variance[row])
-    beam.pt2[row] = square(min(tracks.pt[track], cuts.max_pt))
-
-
-def bell(chi2: float) -> float:
-    """Much like exp(-chi2 / 2), but it ends at three sigma."""
-    return square(square(max(1.0 - chi2 * (1 / 9), 0.0)))
-
-
-@kernel(over=BeamTracks)
-def measure_density(i: int, beam: BeamTracks, bins: ZBins, cuts: VertexCuts, densities: Out[Densities]) -> None:
-    """Every track spreads over its own error. Add up what they all put at this one's z0."""
-    density, neighbours = 0.0, 0.0
-    for j in rows_near(i, cuts.reach, beam, bins):
-        gap = square(beam.z0[j] - beam.z0[i])
-        density += bell(gap * beam.weight[j]) * beam.height[j]
-        neighbours += bell(gap / (beam.variance[i] + beam.variance[j])) * float(j != i)
-    densities.density[i], densities.neighbours[i] = density, neighbours
+    fits.x[i], fits.y[i], fits.z[i] = position[X], position[Y], position[Z]
+    fits.chi2[i] = max(chi2, 0.0)
+    fits.ndf[i] = max(2.0 * total_weight - 3.0, 0.0)
+    # The tracks' errors are only as right as the detector's material, so the scatter that the fit sees corrects them.
+    scale = (fits.chi2[i] + TRUSTED_NDF) / (fits.ndf[i] + TRUSTED_NDF)
+    for row in range(3):
+        for column in range(3):
+            fits.covariance[i, row, column] = scale * matrix[max(row, column), min(row, column)]
+    fits.covariance[i, Z, Z] *= ambiguity_factor(i, given)
+    fits.z_error[i] = rk.sqrt(fits.covariance[i, Z, Z])
+    count_own_tracks(i, given, tracks, cuts, fits)
 
 
-@kernel(over=BeamTracks)
-def find_peaks(
-    i: int, beam: BeamTracks, densities: Densities, bins: ZBins, cuts: VertexCuts, numbers: Out[VertexNumbers]
-) -> None:
-    """A track starts a vertex unless a denser one lies near. An imprecise track has to look further."""
-    near = max(cuts.min_distance, min(3.0 * sqrt(beam.variance[i]), cuts.reach))
-    for j in rows_near(i, near, beam, bins):
-        is_denser = densities.density[j] > densities.density[i] or (densities.density[j] == densities.density[i] and j < i)
-        if is_denser and abs(beam.z0[j] - beam.z0[i]) <= near:
-            return
-    numbers.count[i] = densities.neighbours[i] >= cuts.min_density
-    numbers.time_slice[i], numbers.z[i, 0] = beam.time_slice[i], beam.z0[i]
+def copy_vertex(source: VertexColumns, i: int, target: rk.InOut[VertexColumns], row: int) -> None:
+    target.x[row], target.y[row], target.z[row] = source.x[i], source.y[i], source.z[i]
+    target.z_error[row] = source.z_error[i]
+    for one in range(3):
+        for other in range(3):
+            target.covariance[row, one, other] = source.covariance[i, one, other]
+    target.chi2[row] = source.chi2[i]
+    target.ndf[row] = source.ndf[i]
+    target.n_tracks[row] = source.n_tracks[i]
+    target.sum_pt2[row] = source.sum_pt2[i]
 
 
-@kernel(over=VertexNumbers)
-def place_vertices(i: int, numbers: VertexNumbers, fits: Out[VertexFits]) -> None:
-    """Give each new vertex its row and a first position."""
-    for k in range(numbers.count[i]):
-        fits.time_slice[numbers.start[i] + k], fits.z[numbers.start[i] + k] = numbers.time_slice[i], numbers.z[i, k]
-
-
-def border_after(i: int, otherwise: float, fits: VertexFits) -> float:
-    """Half way to the next vertex, if there is one in the same time slice."""
-    has_next = 0 <= i < len(fits) - 1 and fits.time_slice[i] == fits.time_slice[i + 1]
-    return 0.5 * (fits.z[i] + fits.z[i + 1]) if has_next else otherwise
-
-
-def territory(i: int, fits: VertexFits, cuts: VertexCuts) -> Stretch:
-    """What is nearer to this vertex than to its neighbours."""
-    low, high = border_after(i - 1, -FAR, fits), border_after(i, FAR, fits)
-    return Stretch(int(fits.time_slice[i]), max(low, fits.z[i] - cuts.reach), min(high, fits.z[i] + cuts.reach))
-
-
-def weighted_mean(
-    z: float, stretch: Stretch, beam: BeamTracks, bins: ZBins, cuts: VertexCuts
-) -> tuple[float, float, float, int, float]:
-    """Of the tracks in a stretch that agree with z: the mean, its weight, the chi-square, their number and sum of pT²."""
-    weight, moment, spread, count, sum_pt2 = 0.0, 0.0, 0.0, 0, 0.0
-    for j in rows_in(stretch, bins):
-        gap = beam.z0[j] - z  # small numbers lose less to rounding
-        chi2 = square(gap) * beam.weight[j]
-        agrees = (stretch.low < beam.z0[j]) & (beam.z0[j] <= stretch.high) & (chi2 <= cuts.max_track_chi2)
-        own = beam.weight[j] * float(agrees)  # without a branch, a GPU loads the next tracks while it adds this one
-        weight, moment, spread = weight + own, moment + gap * own, spread + square(gap) * own
-        count, sum_pt2 = count + agrees, sum_pt2 + beam.pt2[j] * float(agrees)
-    shift = moment / weight if count else 0.0
-    return z + shift, weight, max(spread - shift * moment, 0.0), count, sum_pt2
-
-
-@kernel(over=VertexFits)
-def fit_vertices(i: int, old: VertexFits, beam: BeamTracks, bins: ZBins, cuts: VertexCuts, new: Out[VertexFits]) -> None:
-    """Move each vertex to the weighted mean of its tracks. The borders come from the old positions."""
-    stretch, new.time_slice[i] = territory(i, old, cuts), old.time_slice[i]
-    new.z[i], weight, new.chi2[i], new.n_tracks[i], new.sum_pt2[i] = weighted_mean(old.z[i], stretch, beam, bins, cuts)
-    new.z_error[i] = 1.0 / sqrt(weight) if weight > 0.0 else cuts.reach
-
-
-def misfit(one: float, other: float, stretch: Stretch, beam: BeamTracks, bins: ZBins, cuts: VertexCuts) -> float:
-    """The chi-square of a stretch's tracks to the nearer of two positions. An outlier costs no more than the cut."""
-    total = 0.0
-    for j in rows_in(stretch, bins):
-        chi2 = min(square(beam.z0[j] - one), square(beam.z0[j] - other)) * beam.weight[j]
-        total += min(chi2, cuts.max_track_chi2) * float((stretch.low < beam.z0[j]) & (beam.z0[j] <= stretch.high))
-    return total
-
-
-@kernel(over=VertexFits)
-def split_vertices(
-    i: int, fits: VertexFits, beam: BeamTracks, bins: ZBins, cuts: VertexCuts, numbers: Out[VertexNumbers]
-) -> None:
-    """Try two means in place of one. A vertex becomes two, stays one, or goes if it has too few tracks."""
-    z, whole, numbers.time_slice[i] = fits.z[i], territory(i, fits, cuts), fits.time_slice[i]
-    numbers.count[i], numbers.z[i, 0] = fits.n_tracks[i] >= cuts.min_tracks, z
-    rows = rows_in(whole, bins)
-    if float(rows.stop - rows.start + 1) * cuts.max_track_chi2 < cuts.min_split_chi2:  # more than any split could gain
-        return
-    left, right, fewest = z - 0.5 * cuts.min_distance, z + 0.5 * cuts.min_distance, 0
-    for _ in range(SPLIT_ROUNDS):
-        border = clamp(0.5 * (left + right), whole.low, whole.high)
-        one = weighted_mean(left, Stretch(whole.time_slice, whole.low, border), beam, bins, cuts)
-        other = weighted_mean(right, Stretch(whole.time_slice, border, whole.high), beam, bins, cuts)
-        left, right, fewest = one[0], other[0], min(one[3], other[3])
-    gain = misfit(z, z, whole, beam, bins, cuts) - misfit(left, right, whole, beam, bins, cuts)
-    if fewest >= cuts.min_tracks and gain >= cuts.min_split_chi2:
-        numbers.count[i], numbers.z[i, 0], numbers.z[i, 1] = 2, left, right
-
-
-@kernel(over=VertexFits)
-def order_vertices(i: int, fits: VertexFits, ranks: Out[VertexRanks], vertices: Out[Vertices]) -> None:
+@rk.kernel(over=VertexFits)
+def order_vertices(i: int, fits: VertexFits, ranks: rk.Out[VertexRanks], vertices: rk.Out[Vertices]) -> None:
     """Each vertex counts those with a larger sum of pT², and so knows its row."""
     row = 0
-    for j in range(len(fits)):
-        row += fits.sum_pt2[j] > fits.sum_pt2[i] or (fits.sum_pt2[j] == fits.sum_pt2[i] and j < i)
-    ranks.vertex[i], vertices.z[row], vertices.z_error[row] = row, fits.z[i], fits.z_error[i]
-    vertices.chi2[row], vertices.n_tracks[row], vertices.sum_pt2[row] = fits.chi2[i], fits.n_tracks[i], fits.sum_pt2[i]
+    for other in range(len(fits)):
+        row += fits.sum_pt2[other] > fits.sum_pt2[i] or (fits.sum_pt2[other] == fits.sum_pt2[i] and other < i)
+    ranks.vertex[i] = row
+    copy_vertex(fits, i, vertices, row)
 
 
-@kernel(over=Tracks)
+class FittedVertices(rk.Group):
+    fits: VertexFits
+    ranks: VertexRanks
+    cuts: VertexFitCuts
+
+
+@rk.kernel(over=Tracks)
 def attach_tracks(
-    i: int, slices: TrackSlices, fits: VertexFits, ranks: VertexRanks, cuts: VertexCuts, tracks: InOut[Tracks]
+    i: int, at_beam: TracksAtBeam, slices: TrackSlices, mixture: Mixture, fitted: FittedVertices, tracks: rk.InOut[Tracks]
 ) -> None:
-    """Every track from the beam, precise or not, goes to the nearest vertex if it agrees with it."""
-    if len(fits) == 0 or not is_prompt(i, tracks, cuts):
+    """Every track from the beam, precise or not, goes to the vertex that is likeliest to have made it."""
+    if not is_prompt(i, at_beam):
         return
-    nearest, end, own = 0, len(fits) - 1, slices.time_slice[i]
-    while nearest < end:
-        middle = (nearest + end) >> 1
-        is_later = own > fits.time_slice[middle] or (
-            own == fits.time_slice[middle] and tracks.z0[i] > border_after(middle, FAR, fits)
-        )
-        nearest, end = (middle + 1, end) if is_later else (nearest, middle)
-    variance = tracks.covariance[i, Z, Z] + square(fits.z_error[nearest])
-    if fits.time_slice[nearest] == own and square(tracks.z0[i] - fits.z[nearest]) / variance <= cuts.max_track_chi2:
-        tracks.vertex[i] = ranks.vertex[nearest]
+    z0 = at_beam.impacts.z[i]
+    variance = z_variance(i, at_beam)
+    best = NONE
+    highest = 0.0
+    for vertex in vertices_near(slices.time_slice[i], z0, rk.sqrt(fitted.cuts.max_track_chi2 * variance), mixture):
+        chi2 = rk.square(z0 - fitted.fits.z[vertex]) / (variance + rk.square(fitted.fits.z_error[vertex]))
+        density = mixture.vertices.size[vertex] * student_density(chi2)
+        if chi2 <= fitted.cuts.max_track_chi2 and density > highest:
+            best = vertex
+            highest = density
+    if best != NONE:
+        tracks.vertex[i] = fitted.ranks.vertex[best]
 
 
-_SORTING = [count_slices, Scan(ZBins), fill_slices, sort_slices]
-_FITTING = [Scan(VertexNumbers), place_vertices, fit_vertices, fit_vertices]
-VERTICES = Processor(
-    "vertices",
-    [*_SORTING, measure_density, find_peaks, *_FITTING, split_vertices, *_FITTING, order_vertices, attach_tracks],
-    __doc__,
-)
+VERTICES = rk.Processor("vertices", [*SORTING_BY_Z, *FINDING, fit_vertices, order_vertices, attach_tracks], __doc__)

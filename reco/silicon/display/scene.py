@@ -97,14 +97,19 @@ class Drawing:
         rows = self.choose("tracks", len(tracks["pt"]), MOST_LINES, 1 / np.maximum(tracks["pt"], 1e-9))
         for name, q, colour in (("positive tracks", 1, ORANGE), ("negative tracks", -1, BLUE)):
             self.marks.append(helices(self.run, rows[tracks["q"][rows] == q], name, colour, 1.2))
-        for table in [name for name in ("vertices", "vertex_fits") if name in self.run][:1]:
-            z = self.run.columns(table)["z"]
-            z = z[self.choose("vertices", len(z), MOST_POINTS)]
-            self.marks.append(Mark("vertices", "points", np.stack([0 * z, 0 * z, z], axis=1), RED, 5))
+        if "vertex_fits" in self.run:
+            self._vertices("vertex_fits")
+        elif "vertices" in self.run:
+            self._vertices("vertices")
+
+    def _vertices(self, table: str) -> None:
+        vertices = self.run.columns(table)
+        rows = self.choose("vertices", len(vertices["z"]), MOST_POINTS)
+        self.marks.append(Mark("vertices", "points", np.stack([vertices[axis][rows] for axis in "xyz"], axis=1), RED, 5))
 
     def other_points(self) -> None:
         """Any further table with x, y and z, such as one from a kernel of your own."""
-        shown = ("hits", "binned_hits", "points") if "hits" in self.run else ()
+        shown = ("hits", "binned_hits", "points", "impacts", "vertex_fits", "vertices") if "hits" in self.run else ()
         for name in self.run.tables:
             columns = self.run.version(name).table.table_columns
             if name not in shown and all(axis in columns and not columns[axis].shape for axis in "xyz"):

@@ -13,6 +13,7 @@ from reco.io.csv_table import CsvTable
 from reco.io.input_table import FIELD, LENGTH, MATERIAL, InputTable, Kind
 from reco.silicon.detector import (
     AXIS_COLUMNS,
+    BEAM_COLUMNS,
     DEFAULTS,
     ID_COLUMNS,
     MODULE_COLUMNS,
@@ -27,10 +28,11 @@ from reco.tracking.field import COIL_COLUMNS, Field
 from reco.tracking.keys import FARTHEST
 
 FORMAT_VERSION = 1  # of the columns that we add to TrackML's
-OWN_COLUMNS = (*OPTIONAL_COLUMNS, "bz", *COIL_COLUMNS, "reco_format")
+OWN_COLUMNS = (*OPTIONAL_COLUMNS, *BEAM_COLUMNS, "bz", *COIL_COLUMNS, "reco_format")
+SAME_IN_EVERY_ROW = {"bz", *COIL_COLUMNS, *BEAM_COLUMNS, "pipe_radius", "pipe_material", "tube_radius", "tube_material"}
 KINDS: dict[str, Kind] = dict.fromkeys((*MODULE_COLUMNS, *OWN_COLUMNS), float)
 KINDS |= dict.fromkeys(ID_COLUMNS, int) | dict.fromkeys(("cx", "cy", "cz", *SIZE_COLUMNS), LENGTH)
-KINDS |= dict.fromkeys(("pipe_radius", "tube_radius", *COIL_COLUMNS), LENGTH) | {"bz": FIELD}
+KINDS |= dict.fromkeys(("pipe_radius", "tube_radius", "beam_x", "beam_y", *COIL_COLUMNS), LENGTH) | {"bz": FIELD}
 KINDS |= dict.fromkeys(("material", "support", "pipe_material", "tube_material"), MATERIAL)
 PIPE_SHARE = 0.8  # of the innermost barrel's radius: the most that an assumed beam pipe takes
 
@@ -70,7 +72,7 @@ def checked_detector(table: InputTable, called: str, field: Field | None) -> Det
     axes = np.stack([table[name] for name in AXIS_COLUMNS], axis=1).reshape(-1, 3, 3).clip(-2, 2)
     rotation = np.abs(axes @ axes.transpose(0, 2, 1) - np.eye(3)).max(axis=(1, 2)) < 1e-2
     table.require("rot_xu to rot_zw", rotation, "these are not three perpendicular unit vectors")
-    for name in {"bz", *COIL_COLUMNS, "pipe_radius", "pipe_material", "tube_radius", "tube_material"} & table.columns.keys():
+    for name in SAME_IN_EVERY_ROW & table.columns.keys():
         table.require(name, table[name] == table[name][0], "it must be the same in every row")
     field = field or _stated_field(table) or trackml_geometry.own_field(table.name, table.columns, _centres(table))
     with about(table.name):

@@ -14,6 +14,7 @@ from reco.silicon.event import SiliconEvent, Truth
 from reco.silicon.simulation.digitise import digitise
 from reco.silicon.simulation.transport import Crossings, transport
 from reco.tracking import generator as generator
+from reco.tracking.beam_line import Z_AXIS, BeamLike, BeamLine
 
 
 def labelled_event(
@@ -33,11 +34,24 @@ def labelled_event(
     return SiliconEvent(columns, geometry.but(gives="cells"), number=int(number), truth=lambda: truth, **labels)
 
 
+def simulated_beam(beam: BeamLike | None, detector: Detector) -> BeamLine:
+    """The event's detector is not told of `beam`: reconstruction has to measure it."""
+    return (detector.beam or Z_AXIS) if beam is None else BeamLine.checked(beam)
+
+
 def simulate_event(
-    geometry: Detector, collisions: int, seed: int, muons: Mapping[str, Any] | None, noise: float, dead_modules: float, raw: bool
+    geometry: Detector,
+    collisions: int,
+    seed: int,
+    muons: Mapping[str, Any] | None,
+    noise: float,
+    dead_modules: float,
+    raw: bool,
+    beam: BeamLike | None,
 ) -> SiliconEvent:
     rng = np.random.default_rng(seed)
-    particles = generator.collide(collisions, rng) if muons is None else generator.muons(muons)
+    line = simulated_beam(beam, geometry)
+    particles = generator.collide(collisions, rng, line) if muons is None else generator.muons(muons, line)
     crossings, _ = transport(particles, geometry, rng)
     cells = digitise(crossings, 0 * crossings.module, 1, geometry, noise, rng.random(len(geometry)) < dead_modules, rng)
     event = labelled_event(cells, crossings, particles, geometry, seed)

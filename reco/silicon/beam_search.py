@@ -1,0 +1,267 @@
+"""Find the beam to about 0.1 mm before any track is known, since the seeds of tracks must point to it.
+
+A sample of hits each start a short, stiff track, which may miss the z axis by far. These probes vote for the points of a
+grid in x and y that they pass through. Chance combinations spread their votes, and true tracks all cross at the beam. A
+finer grid around the winner follows. Of equal votes the point nearest the axis wins, and then the lower row.
+"""
+
+from typing import NamedTuple
+
+from numpy import float32, int32, int64
+
+from reco import kernels as rk
+from reco.silicon.binning import BinnedHits, PhiBins, phi_window
+from reco.silicon.doublets import pairs_from, suits_cluster_lengths
+from reco.silicon.layers import LayerPairs, Layers
+from reco.silicon.triplets import Bend, holes, incidence, measure_bend
+from reco.tracking.association import NO_BID, bidder, rank
+from reco.tracking.beam import Beam
+from reco.tracking.beam_line import LARGEST_OFFSET
+from reco.tracking.physics import circle_curvature, curvature, scattering_strength, scattering_variance
+
+NONE = -1
+THREADS_PER_SAMPLE = 16  # at most; they share out one hit's partners
+MIN_DR = 1.0  # mm from one hit to the next
+MAX_Z0 = 250.0  # mm
+MAX_SLOPE_MISMATCH = 0.15  # of |dz/dr|, against the clusters' lengths
+MAX_CHI2 = 9.0  # of a further hit to its probe, and of a probe to a point that it votes for
+ANY_Q_OVER_PT = 1e6  # 1/GeV², as a variance
+GRID_REACH = 10  # points to either side of the middle
+GRID_SIDE = 2 * GRID_REACH + 1
+AXIS = GRID_SIDE * GRID_SIDE  # the row after the grid's stands for the z axis
+ZOOM = 8.0  # from the first grid's step to the second's
+COST_PER_MM2 = 0.01  # of the distance from the axis. It only decides along a lone probe, whose votes are all equal.
+
+
+class BeamSearchCuts(rk.Settings):
+    max_offset = rk.setting(8.0, "How far from the z axis the beam may lie.", "mm", limits=(0.1, LARGEST_OFFSET))
+    samples = rk.setting(1024, "About how many hits start a probe.", limits=(1, 1e6))
+    min_pt = rk.setting(0.5, "The least pT of a probe.", "GeV", limits=(0.01, 1e4))
+    max_d0_error = rk.setting(0.5, "A probe that points less precisely does not vote.", "mm", limits=(0, 100))
+    axis_votes = rk.setting(20.0, "The z axis's head start, so that one track cannot move the beam.", limits=(0, 1e9))
+
+
+class BeamGrid(rk.Table, rows=1):
+    """The grid of points that is voted on next. Its middle is the beam so far."""
+
+    step = rk.column(float32, "From one point to the next.", "mm")
+
+
+class ProbeNumbers(rk.Ranges):
+    """For each thread that found a probe: 1, and the probe's row."""
+
+    middle = rk.column(int32, "Its second hit: a row of the binned hits.")
+    outer = rk.column(int32, "Its third hit.")
+    variance = rk.column(float32, "Of its distance from a point near the beam.", "mm²")
+
+
+class Probes(rk.Table, rows=rk.Total(ProbeNumbers), cleared=False):
+    """Circles through three hits, as they pass their first hit."""
+
+    x = rk.column(float32, "The position.", "mm")
+    y = rk.column(float32, "The position.", "mm")
+    sin = rk.column(float32, "Of the direction's azimuth.")
+    cos = rk.column(float32, "Of the direction's azimuth.")
+    curvature = rk.column(float32, "Positive if it turns anticlockwise.", "1/mm")
+    variance = rk.column(float32, "Of its distance from a point near the beam.", "mm²")
+
+
+class BeamVotes(rk.Table, rows=AXIS + 1, cleared=False):
+    """The grid's points, and last the z axis."""
+
+    votes = rk.column(float32, "How much the probes' chi-squares lie below their cut here, in all.")
+
+
+class BeamWinner(rk.Table, rows=1):
+    """The point with the most votes."""
+
+    best_bid = rk.column(int64, "Its votes in the upper 32 bits, and its inverted row in the lower.", initial=NO_BID)
+
+
+class ProbeSearch(rk.Group):
+    hits: BinnedHits
+    bins: PhiBins
+    layers: Layers
+    pairs: LayerPairs
+    beam: Beam
+    cuts: BeamSearchCuts
+
+
+class Extension(NamedTuple):
+    """The hit that best continues two others, or NONE; and what the three say."""
+
+    hit: int
+    chi2: float
+    q_over_pt: float
+    q_over_pt_variance: float
+    d0_variance: float
+
+
+@rk.kernel(over=Beam)
+def start_on_axis(i: int, cuts: BeamSearchCuts, beam: rk.Out[Beam], grid: rk.Out[BeamGrid]) -> None:
+    """The beam starts on the z axis, in the middle of a grid that covers all that it may be."""
+    grid.step[i] = cuts.max_offset / float(GRID_REACH)
+
+
+def joins_next_pixels(pair: int, search: ProbeSearch) -> bool:
+    return not search.pairs.skips[pair] and not search.layers.strips[search.pairs.outer[pair]]
+
+
+def largest_curvature(hit: int, search: ProbeSearch) -> float:
+    return abs(curvature(1.0 / search.cuts.min_pt, search.hits.field[hit]))
+
+
+def second_hits(first: int, layer: int, search: ProbeSearch) -> tuple[range, range]:
+    """The window in a layer for tracks that bend, and that miss the axis."""
+    hits, layers = search.hits, search.layers
+    inner = max(hits.r[first], MIN_DR)
+    outer = max(layers.across[layer] + layers.half_depth[layer] if layers.barrel[layer] else layers.high[layer], inner)
+    reach = 0.5 * largest_curvature(first, search) * (outer - inner) + search.cuts.max_offset * (1.0 / inner - 1.0 / outer)
+    return phi_window(hits.first_sheet[first] + layer, hits.phi[first], reach, search.bins)
+
+
+def points_to_collisions(first: int, second: int, hits: BinnedHits) -> bool:
+    dr = hits.r[second] - hits.r[first]
+    dz = hits.z[second] - hits.z[first]
+    meets_beam = abs(hits.z[first] * dr - hits.r[first] * dz) <= MAX_Z0 * dr
+    return (dr >= MIN_DR) & meets_beam & suits_cluster_lengths(first, second, MAX_SLOPE_MISMATCH, hits)
+
+
+def extension_chi2(bend: Bend, q_over_pt: float, variance: float) -> float:
+    change = rk.square(bend.q_over_pt - q_over_pt) / (bend.q_over_pt_variance + variance)
+    return rk.square(bend.kink) / bend.kink_variance + change
+
+
+def extend(first: int, second: int, q_over_pt: float, variance: float, search: ProbeSearch) -> Extension:
+    """Follow the line through two hits to the next layers. A hit there must line up, and keep q/pT within its variance."""
+    hits, layers = search.hits, search.layers
+    dx, dy, dz = hits.x[second] - hits.x[first], hits.y[second] - hits.y[first], hits.z[second] - hits.z[first]
+    chord = rk.hypot(dx, dy)
+    cos, sin, cot = dx / chord, dy / chord, dz / chord
+    slope = 1.0 + cot * cot
+    strength = scattering_strength(hits.material[second] / incidence(second, cot, hits, layers))
+    cot_variance = scattering_variance(strength, 1.0 / (rk.square(search.cuts.min_pt) * slope)) * rk.square(slope)
+    cot_variance += 6.0 * rk.square(hits.error_along[second] / chord) * (1.0 if layers.barrel[hits.layer[second]] else slope)
+
+    best = Extension(NONE, MAX_CHI2, 0.0, 0.0, 0.0)
+    for pair in pairs_from(hits.layer[second], layers):
+        layer = search.pairs.outer[pair]
+        if layers.barrel[layer]:
+            arc = (layers.across[layer] - hits.r[second]) * chord / (hits.r[second] - hits.r[first])
+        else:
+            arc = (layers.across[layer] - hits.z[second]) / cot
+        x, y, z = hits.x[second] + arc * cos, hits.y[second] + arc * sin, hits.z[second] + arc * cot
+        along = z if layers.barrel[layer] else rk.hypot(x, y)
+        if not (joins_next_pixels(pair, search) and arc >= MIN_DR and layers.low[layer] < along < layers.high[layer]):
+            continue
+        reach = 0.5 * largest_curvature(second, search) * arc * (chord + arc) / rk.hypot(x, y)
+        for stretch in phi_window(hits.first_sheet[second] + layer, rk.atan2(y, x), reach, search.bins):
+            for third in stretch:
+                ahead = (hits.x[third] - hits.x[second]) * cos + (hits.y[third] - hits.y[second]) * sin
+                up = hits.z[third] - hits.z[second] - cot * ahead
+                if rk.square(up) > MAX_CHI2 * cot_variance * rk.square(ahead) or hits.r[third] < hits.r[second] + MIN_DR:
+                    continue
+                bend = measure_bend(first, second, third, strength, hits, search.beam)
+                chi2 = extension_chi2(bend, q_over_pt, variance)
+                if chi2 < best.chi2 and abs(bend.q_over_pt) * search.cuts.min_pt <= 1.0:
+                    best = Extension(third, chi2, bend.q_over_pt, bend.q_over_pt_variance, bend.d0_variance)
+    return best
+
+
+def is_confirmed(second: int, probe: Extension, search: ProbeSearch) -> bool:
+    """Three hits often line up by chance, and four seldom. So a probe needs a fourth, if it crosses a further layer."""
+    _, _, layers_after = holes(second, probe.hit, search.hits, search.layers)
+    return layers_after == 0 or extend(second, probe.hit, probe.q_over_pt, probe.q_over_pt_variance, search).hit != NONE
+
+
+def sample_spacing(hits: BinnedHits, cuts: BeamSearchCuts) -> int:
+    """Every so manyth hit is a sample. The threads of the hits that follow it help it."""
+    return max(len(hits) // cuts.samples, 1)
+
+
+@rk.kernel(over=BinnedHits)
+def find_probes(i: int, search: ProbeSearch, numbers: rk.Out[ProbeNumbers]) -> None:
+    """Try some of a sampled hit's partners, and keep the probe whose hits line up best."""
+    spacing = sample_spacing(search.hits, search.cuts)
+    threads = min(spacing, THREADS_PER_SAMPLE)
+    thread = i % spacing
+    first = i - thread
+    if thread >= threads:
+        return
+    least_chi2 = MAX_CHI2
+    for pair in pairs_from(search.hits.layer[first], search.layers):
+        if not joins_next_pixels(pair, search):
+            continue
+        for stretch in second_hits(first, search.pairs.outer[pair], search):
+            for second in range(stretch.start + thread, stretch.stop, threads):
+                if not points_to_collisions(first, second, search.hits):
+                    continue
+                probe = extend(first, second, 0.0, ANY_Q_OVER_PT, search)
+                is_precise = probe.d0_variance <= rk.square(search.cuts.max_d0_error)
+                if probe.chi2 < least_chi2 and is_precise and is_confirmed(second, probe, search):
+                    least_chi2 = probe.chi2
+                    numbers.count[i] = 1
+                    numbers.middle[i] = second
+                    numbers.outer[i] = probe.hit
+                    numbers.variance[i] = probe.d0_variance
+
+
+@rk.kernel(over=BinnedHits)
+def list_probes(i: int, numbers: ProbeNumbers, hits: BinnedHits, cuts: BeamSearchCuts, probes: rk.Out[Probes]) -> None:
+    """Write each probe as a circle."""
+    if not numbers.count[i]:
+        return
+    first, second, third = i - i % sample_spacing(hits, cuts), numbers.middle[i], numbers.outer[i]
+    dx, dy = hits.x[second] - hits.x[first], hits.y[second] - hits.y[first]
+    chord = rk.hypot(dx, dy)
+    circle = circle_curvature(dx, dy, hits.x[third] - hits.x[second], hits.y[third] - hits.y[second])
+
+    # At its first hit the circle points along the chord, turned back by half of the arc.
+    sin_turn = rk.clamp(-0.5 * circle * chord, -1.0, 1.0)
+    cos_turn = rk.sqrt(1.0 - rk.square(sin_turn))
+    row = numbers.start[i]
+    probes.x[row], probes.y[row] = hits.x[first], hits.y[first]
+    probes.cos[row], probes.sin[row] = (dx * cos_turn - dy * sin_turn) / chord, (dy * cos_turn + dx * sin_turn) / chord
+    probes.curvature[row] = circle
+    probes.variance[row] = numbers.variance[i]
+
+
+def grid_point(point: int, beam: Beam, grid: BeamGrid) -> tuple[float, float]:
+    if point == AXIS:
+        return 0.0, 0.0
+    steps_x, steps_y = point % GRID_SIDE - GRID_REACH, point // GRID_SIDE - GRID_REACH
+    return beam.x[0] + float(steps_x) * grid.step[0], beam.y[0] + float(steps_y) * grid.step[0]
+
+
+@rk.kernel(over=BeamVotes)
+def vote_for_beam(
+    i: int,
+    probes: Probes,
+    beam: Beam,
+    grid: BeamGrid,
+    cuts: BeamSearchCuts,
+    points: rk.Out[BeamVotes],
+    winner: rk.Out[BeamWinner],
+) -> None:
+    """Each point adds up the votes of the probes that pass near it, and bids with them."""
+    x, y = grid_point(i, beam, grid)
+    grid_variance = rk.square(grid.step[0]) * (1 / 6)  # the beam lies between the points
+    votes = cuts.axis_votes if i == AXIS else -COST_PER_MM2 * (x * x + y * y)
+    for probe in range(len(probes)):
+        dx, dy = x - probes.x[probe], y - probes.y[probe]
+        distance = dy * probes.cos[probe] - dx * probes.sin[probe] - 0.5 * probes.curvature[probe] * (dx * dx + dy * dy)
+        votes += max(MAX_CHI2 - rk.square(distance) / (probes.variance[probe] + grid_variance), 0.0)
+    points.votes[i] = votes
+    rk.atomic_max(winner.best_bid, 0, rank(votes, i))
+
+
+@rk.kernel(over=Beam)
+def move_to_winner(i: int, winner: BeamWinner, beam: rk.InOut[Beam], grid: rk.InOut[BeamGrid]) -> None:
+    """The winner is the beam so far, and the middle of a finer grid."""
+    beam.x[i], beam.y[i] = grid_point(bidder(winner.best_bid[i]), beam, grid)
+    grid.step[i] /= ZOOM
+
+
+BEAM_SEARCH = rk.Processor(
+    "beam", [start_on_axis, find_probes, rk.Scan(ProbeNumbers), list_probes, *[vote_for_beam, move_to_winner] * 2], __doc__
+)
