@@ -23,6 +23,7 @@ lint: env
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
 
 test: env
 	$(MAKE) --jobs 2 --keep-going lint pytest

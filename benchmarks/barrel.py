@@ -12,7 +12,6 @@ from pathlib import Path
 import pandas as pd
 
 import reco
-import reco.qa
 from reco.barrel.truth.matching import MATCHES
 from reco.engine import places
 from reco.qa.costs import usual_placements

@@ -1,12 +1,13 @@
 """Write reference.md from the code: python docs/make_reference.py"""
 
 import inspect
-import json
 from dataclasses import replace
 from pathlib import Path
 
 import reco
 from reco.engine.table import Access, Settings
+from reco.family import FAMILIES, named
+from reco.io.chains import variants
 
 PAGE = Path(__file__).with_name("reference.md")
 
@@ -14,21 +15,6 @@ PAGE = Path(__file__).with_name("reference.md")
 def markdown_table(header, rows):
     lines = [header, ["---"] * len(header), *rows]
     return "\n".join("| " + " | ".join(" ".join(str(cell).split()).replace("|", r"\|") for cell in line) + " |" for line in lines)
-
-
-def silicon_variants():
-    raw = reco.simulate(collisions=0, raw=True).detector
-    yield "", reco.chain(raw)
-    for name, value in (("seeding", "middle-hit"), ("seeding", "truth"), ("fit", "broken-line"), ("association", "first-comer")):
-        yield f'{name}="{value}"', reco.chain("silicon", **{name: value})
-    yield "an event of points", reco.chain(reco.simulate(collisions=0).as_points().detector)
-    yield "pixels_only=True", reco.chain("silicon", pixels_only=True)
-
-
-def tpc_variants():
-    yield "", reco.chain("tpc", workflow="synchronous")
-    for name, value in (("workflow", "asynchronous"), ("charge_bits", 16), ("association", "first-comer")):
-        yield f"{name}={json.dumps(value)}", reco.chain("tpc", **{name: value})
 
 
 def kernel_row(kernel):
@@ -40,16 +26,19 @@ def kernel_row(kernel):
 
 
 def processor_section(option, processor, kernels, default):
-    parts = [f"### {processor.name}" + (f", with `{option}`" if "=" in option else f", for {option}") * bool(option)]
+    parts = [f"### {processor.name}"]
+    if option:
+        parts[0] += f", with `{option}`" if "=" in option else f", for {option}"
     is_new = not option or processor.description not in [p.description for p in default.processors]
-    parts += [inspect.cleandoc(processor.description)] * is_new
+    if is_new:
+        parts.append(inspect.cleandoc(processor.description))
     return [
         *parts,
         markdown_table(["Kernel", "A thread for each of", "Reads", "Writes", "What it does"], map(kernel_row, kernels)),
     ]
 
 
-def silicon_settings(chains):
+def settings_by_pass(chains):
     rows, pixels = {}, chains["pixels_only=True"].settings
     for chain in chains.values():
         for name, (value, declared, _) in chain.settings.items():
@@ -66,7 +55,7 @@ def settings_table(settings):
     return markdown_table(["Setting", "Default", "Unit", "Meaning"], rows)
 
 
-def tpc_settings(chains):
+def plain_settings(chains):
     return [settings_table({name: setting for chain in chains.values() for name, setting in chain.settings.items()})]
 
 
@@ -79,8 +68,9 @@ def table_section(table):
     ]
 
 
-def detector_sections(title, variants, settings):
-    chains, seen, parts = dict(variants), set(), [f"## {title} kernels"]
+def detector_sections(title, chains, settings):
+    seen = set()
+    parts = [f"## {title} kernels"]
     for option, chain in chains.items():
         for processor in chain.processors:
             if kernels := [kernel for kernel in dict.fromkeys(processor.kernels) if kernel.compiled and kernel not in seen]:
@@ -91,12 +81,12 @@ def detector_sections(title, variants, settings):
     return parts + [part for table in tables if not issubclass(table, Settings) for part in table_section(table)]
 
 
-def barrel_sections(parts):
-    """Only what the barrel adds to its parts' chains."""
-    chain, seen = reco.chain("barrel"), {kernel for part in parts for kernel in part.kernels}
+def combined_sections(title, name, parts):
+    """Only what a family of several detectors adds to its parts' chains."""
+    chain, seen = reco.chain(name), {kernel for part in parts for kernel in part.kernels}
     known = {parameter.table for kernel in seen for parameter in kernel.parameters}
     sections = [
-        "## Barrel kernels",
+        f"## {title} kernels",
         "In the chain, kernels and borrowed tables have a [scope's name](barrel.md#the-chain) in front.",
     ]
     for processor in chain.processors:
@@ -107,24 +97,31 @@ def barrel_sections(parts):
             )
             seen.update(kernels)
     inherited = {
-        f"{part}_{name}": setting.value for part in ("its", "tpc") for name, setting in reco.chain(part).settings.items()
+        f"{part}_{key}": setting.value for part in named(name).included for key, setting in reco.chain(part).settings.items()
     }
     own = {name: setting for name, setting in chain.settings.items() if inherited.get(name) != setting.value}
     sections += [
-        "## Barrel settings",
+        f"## {title} settings",
         "The ITS's and the TPC's are listed only where they differ from those above.",
         settings_table(own),
     ]
     tables = dict.fromkeys((p.table.table_origin or (None, p.table))[1] for kernel in chain.kernels for p in kernel.parameters)
     new = [table for table in tables if table not in known and not issubclass(table, Settings)]
-    return [*sections, "## Barrel tables", *(part for table in new for part in table_section(table))]
+    return [*sections, f"## {title} tables", *(part for table in new for part in table_section(table))]
 
 
 def reference():
     parts = ["# Reference", "Generated from the code by `docs/make_reference.py`. The scans between kernels are left out."]
-    silicon, tpc = dict(silicon_variants()), dict(tpc_variants())
-    parts += detector_sections("Silicon", silicon, silicon_settings) + detector_sections("TPC", tpc, tpc_settings)
-    parts += barrel_sections([*silicon.values(), *tpc.values()])
+    earlier = []
+    for name in FAMILIES:
+        title = name.upper() if name.upper() in named(name).noun else name.capitalize()
+        if named(name).included:
+            parts += combined_sections(title, name, earlier)
+        else:
+            chains = dict(variants(name))
+            has_passes = any(processor.stage for processor in chains[""].processors)
+            parts += detector_sections(title, chains, settings_by_pass if has_passes else plain_settings)
+            earlier += chains.values()
     return "\n\n".join(parts) + "\n"
 
 

@@ -3,49 +3,54 @@
 import importlib
 from types import ModuleType
 
-from reco import barrel, tpc
-from reco.alone import associate, cluster, fit
+from reco import family
 from reco.debug.check import check
 from reco.debug.compare import compare
 from reco.distributed import run_files
 from reco.engine.errors import RecoError
 from reco.engine.places import device
-from reco.io.barrel_file import compress
 from reco.io.chains import chain
 from reco.io.checkpoints import load
+from reco.io.compression import compress
 from reco.io.events import read, read_all
 from reco.io.output import write
-from reco.sim.simulate import simulate
+from reco.io.simulation import simulate
+from reco.pixels.standalone import cluster
+from reco.tracking.standalone import associate, fit
 
 __version__ = "0.1.0"
 __all__ = [
     "RecoError",
     "associate",
-    "barrel",
     "chain",
     "check",
     "cluster",
     "compare",
     "compress",
     "device",
+    "family",
     "fit",
     "load",
     "read",
     "read_all",
     "run_files",
     "simulate",
-    "tpc",
     "write",
 ]
-# These load when first used, so that a script does not pay for widgets and plots.
+# These and the families load when first used, so that a script does not pay for widgets and plots.
 _LAZY_PARTS = ("course", "kernels", "lab", "plot", "qa", "tables")
 
 
+def _lazy_parts() -> list[str]:
+    built_in = [name for name, path in family.FAMILIES.items() if str(path).startswith(f"reco.{name}.")]
+    return [*_LAZY_PARTS, *built_in]
+
+
 def __dir__() -> list[str]:
-    return [*__all__, *_LAZY_PARTS]
+    return [*__all__, *_lazy_parts()]
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name in _LAZY_PARTS:
+    if name in _lazy_parts():
         return importlib.import_module(f"reco.{name}")
     raise AttributeError(f"module 'reco' has no attribute {name!r}")

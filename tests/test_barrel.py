@@ -10,7 +10,7 @@ import reco
 from reco import kernels as rk
 from reco import tables
 from reco.barrel.chains import ITS_SETTINGS
-from reco.qa.questions import detective
+from reco.qa.questions import loss_analysis
 
 MASSES = {11: 0.000511, 211: 0.13957, 321: 0.49368, 2212: 0.93827}
 
@@ -172,7 +172,7 @@ def test_a_lost_match_names_the_cut(barrel_run, barrel_chain):
     assert (verdict.kernel, verdict.cut, verdict.value) == ("match_shortlist_exits", "match_tracks.max_chi2", pytest.approx(chi2))
     run.change({f"its_{name}association.min_quality": 1e9 for name in ("", "soft_", "displaced_")})
     assert reco.qa.why_lost(run, particle).cut.startswith("its_")
-    found = detective(barrel_run)
+    found = loss_analysis(barrel_run)
     assert all(found.why_lost(int(lost)).kernel for lost in found.matches.particles.query("not its_tpc").index[::15])
 
 

@@ -13,20 +13,12 @@ from reco import kernels as rk
 from reco.engine.compile import cache, cpu_compiler, cuda_compiler
 from reco.engine.places.cpu import CPU_PROGRAMS
 from reco.engine.translate import Target
+from reco.family import FAMILIES
+from reco.io.chains import variants
 from reco.tpc.simulation import simulation_chain
 
-RAW = reco.simulate(collisions=0, raw=True).detector
-CHAINS = [
-    reco.chain(RAW, seeding="middle-hit", fit="broken-line", association="first-comer"),
-    reco.chain("silicon", seeding="truth"),
-    reco.chain("silicon", pixels_only=True),
-    reco.chain(reco.simulate(collisions=0).as_points().detector),
-    reco.chain("tpc", workflow="synchronous"),
-    reco.chain("tpc", workflow="asynchronous"),
-    reco.chain("tpc", association="first-comer", charge_bits=16),
-    reco.chain("barrel"),
-    simulation_chain(reco.chain("tpc").detector),
-]
+CHAINS = [chain for name in FAMILIES for _, chain in variants(name)]
+CHAINS.append(simulation_chain(reco.chain("tpc").detector))
 KERNELS = list(dict.fromkeys(kernel for chain in CHAINS for kernel in chain.kernels if kernel.compiled))
 needs_cuda_compiler = pytest.mark.skipif(not importlib.util.find_spec("numba_cuda"), reason="numba-cuda is not installed")
 OFFSET = 1.0

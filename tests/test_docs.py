@@ -6,12 +6,16 @@ from pathlib import Path
 
 import pytest
 
+from reco.family import FAMILIES
+
 ROOT = Path(__file__).parents[1]
 PAGES = {path: path.read_text(encoding="utf-8") for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if "```python" in PAGES[page]], ids=lambda page: page.stem)
-def test_a_pages_examples_run(page, tmp_path):
+def test_a_pages_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.setattr("reco.family.FAMILIES", dict(FAMILIES))  # an example registers a family
+    monkeypatch.chdir(tmp_path)
     (script := tmp_path / "examples.py").write_text("\n".join(re.findall(r"```python\n(.*?)```", PAGES[page], re.DOTALL)))
     assert "reco" in runpy.run_path(str(script))
 

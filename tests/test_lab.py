@@ -15,10 +15,11 @@ from reco.lab import Differences, Display, Lab, Stepper, Tables
 from reco.lab.app import TABS
 from reco.lab.panel import Panel
 from reco.lab.speed import Speed
-from reco.pixels.readout import BareModules
-from reco.plot.marks import helices, positions
+from reco.plot.marks import positions
 from reco.qa import costs
 from reco.qa.costs import usual_placements
+from reco.silicon.bare_modules import BareModules
+from reco.silicon.display.marks import helices
 from reco.silicon.display.module_scene import module_scene
 from reco.silicon.event import RawEvent, SiliconEvent
 
@@ -130,7 +131,7 @@ def test_a_selection_shows_row_residuals_and_truth_and_lapses_with_its_table(lab
     lab.display.select(hit=lab.run["tracks"].hits[3][0])
     assert "(track 3) got it" in lab.why.selection.value
     lab.why.lost_box.index = 1
-    assert "Lost in" in lab.why.verdict.value and lab.why.particle > 2**52
+    assert "Lost in" in lab.why.cause.value and lab.why.particle > 2**52
     lab.display.select(track=3)
     lab.run.back()
     assert lab.why.selected == ("track", 3)

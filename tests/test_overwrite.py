@@ -11,8 +11,9 @@ import pytest
 import uproot
 
 import reco
+from reco.barrel.frame_file import is_barrel_with_digits, is_compressed_frame
 from reco.cli import main
-from reco.io.barrel_file import is_barrel_with_digits, is_compressed_frame
+from reco.tpc.files import TpcCompression
 
 STORED = Path(__file__).parent / "stored"
 HITS = pd.DataFrame({"event_id": [1], "hit_id": [1], "x": [30.0], "y": [0.0], "z": [0.0]})
@@ -117,5 +118,5 @@ def test_simulated_events_and_decompressed_clusters_replace_their_like(tmp_path)
 
 
 def test_a_barrels_digits_and_its_compressed_frame_are_two_kinds():
-    assert is_compressed_frame(STORED / "version-1.tpcz")
+    assert TpcCompression().is_compressed(STORED / "version-1.tpcz")
     assert is_compressed_frame(STORED / "version-1.barrel") and not is_barrel_with_digits(STORED / "version-1.barrel")

@@ -1,68 +1,66 @@
-"""Imports point one way, and the public names change only on purpose."""
+"""The core knows no family, and the public names change only on purpose. `make lint` checks the layers."""
 
-import ast
-from pathlib import Path
+import graphlib
+import subprocess
+import sys
+import textwrap
+
+import grimp
+import pytest
 
 import reco
+from reco.family import FAMILIES
 
-PACKAGE = Path(reco.__file__).parent
-# From the bottom up, as in docs/architecture.md. A part may import those of earlier levels only.
-LEVELS = [
-    ["engine"],
-    ["debug", "parallel"],
-    ["kernels"],
-    ["tracking"],
-    ["io.unpack"],  # from here to io.columns, a path becomes named columns, with no detector involved
-    ["io.input_table"],
-    ["io.csv_table", "io.arrays"],
-    ["io.columns"],
-    ["pixels"],
-    ["silicon", "tpc"],
-    ["barrel", "alone", "tables"],
-    ["io"],
-    ["sim"],
-    ["qa"],
-    ["plot", "distributed"],
-    ["__init__"],
-    ["lab", "course"],
-    ["cli"],
-    ["__main__"],
-]
-LEVEL_OF = {part: level for level, parts in enumerate(LEVELS) for part in parts}
+FAMILY_PACKAGES = {f"reco.{name}" for name in FAMILIES}
+BUILT_ON_SILICON = {"reco.tables", "reco.course"}
 
 
-def part_of(names):
-    """A module that has a level of its own, or else its package."""
-    return next((part for part in (".".join(names[:2]), ".".join(names[:1])) if part in LEVEL_OF), "__init__")
+@pytest.fixture(scope="module")
+def imports():
+    graph = grimp.build_graph("reco", cache_dir=None)
+    return {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
 
 
-def imported_parts(source):
-    for node in ast.walk(ast.parse(source)):
-        if isinstance(node, ast.Import):
-            names = [alias.name for alias in node.names]
-        else:
-            names = [f"{node.module}.{alias.name}" for alias in node.names] if isinstance(node, ast.ImportFrom) else []
-        for package, *inside in (name.split(".") for name in names):
-            if package == "reco":
-                yield part_of(inside)
+def package_of(module):
+    return ".".join(module.split(".")[:2])
 
 
-def test_imports_point_downwards():
-    assert list(imported_parts("import reco\ndef f():\n from reco import qa, chain")) == ["__init__", "qa", "__init__"]
-    upwards = [
-        (str(path), other)
-        for path in PACKAGE.rglob("*.py")
-        for own in [part_of(path.relative_to(PACKAGE).with_suffix("").parts)]
-        if not {"simulation", "truth", "display"} & {*path.with_suffix("").parts[-2:]}
-        for own in [Path(path.relative_to(PACKAGE).parts[0]).stem]
-        for other in imported_parts(path.read_text(encoding="utf-8"))
-        if other != own and LEVEL_OF[other] >= LEVEL_OF[own]
-    ]
-    assert upwards == []
+def test_no_module_outside_the_families_imports_one(imports):
+    importers = {module for module in imports if FAMILY_PACKAGES & set(map(package_of, imports[module]))}
+    outside = {module for module in importers if package_of(module) not in FAMILY_PACKAGES | BUILT_ON_SILICON}
+    assert outside == {"reco.cli.commands"}  # inside `reco decompress`, which is a command of the TPC's
+
+
+def test_no_cycle_leads_through_a_packages_init(imports):
+    """The contract in pyproject.toml compares only siblings."""
+    assert len(list(graphlib.TopologicalSorter(imports).static_order())) == len(imports)
+
+
+def test_the_core_loads_no_family_and_silicon_needs_no_other(tmp_path):
+    script = """
+        import sys
+
+        import reco, reco.cli, reco.lab, reco.plot, reco.qa
+
+        assert not [name for name in reco.family.FAMILIES if f"reco.{name}" in sys.modules]
+        for name in reco.family.FAMILIES.keys() - {"silicon"}:  # as if its folder and its line were deleted
+            del reco.family.FAMILIES[name]
+            sys.modules[f"reco.{name}"] = None
+        assert reco.cli.main(["simulate", "--collisions", "1", "--out", "events"]) == 0
+        assert reco.cli.main(["run", "events", "--products", "clusters", "--on", "cpu", "--out", "clusters.parquet"]) == 0
+    """
+    subprocess.run([sys.executable, "-c", textwrap.dedent(script)], cwd=tmp_path, check=True)
 
 
 def test_the_public_names():
     functions = "associate chain check cluster compare compress device fit load read read_all run_files simulate write"
-    parts = "barrel course kernels lab plot qa tables tpc"
-    assert dir(reco) == sorted(["RecoError", *functions.split(), *parts.split()])
+    parts = "course family kernels lab plot qa tables"
+    assert dir(reco) == sorted(["RecoError", *functions.split(), *parts.split(), *FAMILIES])
     assert all(getattr(reco, name).__doc__ for name in dir(reco))
+
+
+@pytest.mark.parametrize("module, added", [("qa", {"beta"}), ("plot", {"beta", "bit_budget", "bits", "dedx"})])
+def test_what_the_families_add_to_the_core(module, added):
+    module = getattr(reco, module)
+    assert added <= set(dir(module))
+    assert all(callable(getattr(module, name)) for name in dir(module))

@@ -99,7 +99,7 @@ def test_a_bad_description_is_refused(old, new, message, tmp_path):
         (lambda: reco.simulate("tpc", multiplicity="PbPb"), "Did you mean 'Pb-Pb'"),
         (lambda: reco.simulate("tpc", raw=True), "raw does not apply"),
         (lambda: reco.simulate(multiplicity=5), "multiplicity does not apply"),
-        (lambda: reco.chain("tpc", pixels_only=True), "for silicon"),
+        (lambda: reco.chain("tpc", pixels_only=True), "for a silicon detector"),
     ],
 )
 def test_what_cannot_work_is_refused_at_once(call, message):

@@ -9,7 +9,7 @@ from conftest import GPU
 
 import reco
 from reco import kernels as rk
-from reco.qa.questions import detective
+from reco.qa.questions import loss_analysis
 from reco.tpc.event import TimeFrame
 
 
@@ -44,7 +44,7 @@ def test_primaries_are_found_and_fitted(busy):
     assert found.figures["efficiency"] > 0.98 and found.figures["fake_rate"] < 0.02 and found.figures["clone_rate"] < 0.03
     assert found.figures["pt_resolution"] < 0.015 and found.figures["dedx_resolution"] < 0.08
     assert found.pull_moments().width.between(0.8, 1.25).all() and (found.pull_moments()["mean"].abs() < 0.15).all()
-    assert found.dedx_ratios().median() == pytest.approx(1, abs=0.05)
+    assert found.tables["fitted"].dedx_ratio.median() == pytest.approx(1, abs=0.05)
 
 
 def test_slow_kaons_and_protons_are_fitted_with_their_own_mass(busy):
@@ -197,7 +197,7 @@ def test_why_lost_names_the_kernel_and_the_cut(setting, value, kernel, tpc_chain
 
 
 def test_every_particle_and_cluster_has_an_explanation(tpc_run):
-    asked = detective(tpc_run)
+    asked = loss_analysis(tpc_run)
     particles = asked.matches.particles
     assert [asked.why_lost(i).kernel is None for i in particles.index] == (particles.track >= 0).tolist()
     contest = reco.qa.why_assigned(tpc_run, int(tpc_run["tracks"].hits[5][3]))

@@ -5,7 +5,7 @@ import reco
 from reco import kernels as rk
 from reco import tables
 from reco.qa import why_assigned, why_lost
-from reco.silicon.truth.why_lost import Detective
+from reco.silicon.truth.why_lost import SiliconLossAnalysis
 
 MUON = reco.simulate(muons={"pt": 1.0, "eta": 0.4, "phi": 1.0, "z0": 40.0}, noise=0, dead_modules=0)
 
@@ -49,9 +49,9 @@ def busy():
 @pytest.mark.parametrize("options", [{}, {"pixels_only": True}, {"seeding": "middle-hit"}, {"seeding": "truth"}], ids=str)
 def test_every_lost_particle_gets_a_verdict(options, busy):
     chain = reco.chain("silicon", **options)
-    detective = Detective(chain.start(busy, "cpu").finish())
-    lost = detective.matches.particles.query("track < 0")
-    kernels = {detective.why_lost(particle).kernel for particle in lost.index}
+    loss_analysis = SiliconLossAnalysis(chain.start(busy, "cpu").finish())
+    lost = loss_analysis.matches.particles.query("track < 0")
+    kernels = {loss_analysis.why_lost(particle).kernel for particle in lost.index}
     assert len(kernels) > 2 and kernels <= {step.name for step in chain.steps}
 
 

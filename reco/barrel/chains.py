@@ -61,7 +61,7 @@ def barrel_chain(detector: Barrel, its: Chain, tpc: Chain, **options: Any) -> Ch
         products=[Tracks, Vertices, Beam, *map(ITS.table, its.products), *map(TPC.table, tpc.products)],
         extras=[*map(ITS.table, its.extras), ITS.table(HitSlices), *map(TPC.table, tpc.extras)],
         labels=TPC.table(Assignments).track,
-        detector=detector.but(gives=tpc.detector.gives),  # type: ignore[attr-defined]
+        detector=detector.replace(input_kind=tpc.detector.input_kind),  # type: ignore[attr-defined]
         need=_memory_need if tpc.need else None,
         **options,
     )

@@ -11,7 +11,7 @@ from reco.barrel.detector import TRD_LAYERS, Barrel
 from reco.engine.errors import RecoError, about
 from reco.pixels.hits import UNIFORM_ERROR
 from reco.silicon.description import described_silicon
-from reco.silicon.detector import Detector
+from reco.silicon.detector import SiliconDetector
 from reco.tpc.description import described_tpc
 from reco.tracking.field import Field
 from reco.tracking.keys import REQUIRED, TUBE_KEYS, Keys, checked
@@ -28,7 +28,7 @@ CHAMBER_DEPTH = 30.0  # mm; no result depends on it
 SHORTEST_SPACING = 20.0  # ns: a slow particle must reach the TOF before light from the next bunch does
 
 
-def _chambers(name: str, radii: list[float], sectors: int, pitch_u: float, values: dict[str, Any]) -> Detector:
+def _chambers(name: str, radii: list[float], sectors: int, pitch_u: float, values: dict[str, Any]) -> SiliconDetector:
     """One flat module for each sector and layer."""
     common = {"length": values["length"], "pitch_u": pitch_u, "pitch_v": values["pad_length"], "thickness": CHAMBER_DEPTH}
     widths = {f"at {x:g}": 2 * x * math.tan(math.pi / sectors) - values["gap"] for x in radii}
@@ -38,7 +38,7 @@ def _chambers(name: str, radii: list[float], sectors: int, pitch_u: float, value
     ring = {"staves": sectors, "rings": 1, "first_phi": math.pi / sectors}
     layers = [ring | {"sensor": key, "radius": x} for key, x in zip(sensors, radii, strict=True)]
     described = {"version": 1, "field": 1, "sensors": sensors, "barrel": layers, "beam_pipe": values.get("wall", {})}
-    return described_silicon(described, name).but(gives="points")
+    return described_silicon(described, name).replace(input_kind="points")
 
 
 def described_barrel(described: dict[str, Any], name: str) -> Barrel:
@@ -64,4 +64,4 @@ def described_barrel(described: dict[str, Any], name: str) -> Barrel:
     if values["bunch_spacing"] < SHORTEST_SPACING:
         raise RecoError(f"bunch_spacing must be {SHORTEST_SPACING:g} ns or more, or a time of flight would be ambiguous.")
     timing = values["bunch_spacing"], values["bunches_per_slice"], trd["slope_resolution"], tof["time_resolution"]
-    return Barrel(its, tpc, chambers, pads, *timing, described, name).but(field=Field.checked(values["field"]))
+    return Barrel(its, tpc, chambers, pads, *timing, described, name).replace(field=Field.checked(values["field"]))

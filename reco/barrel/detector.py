@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy import float32, int32
@@ -13,7 +13,8 @@ from numpy import float32, int32
 from reco.barrel.scopes import ITS, TOF, TPC, TRD
 from reco.engine.event import typed_columns
 from reco.engine.table import Columns, Table, column
-from reco.silicon.detector import Detector
+from reco.family import Detector
+from reco.silicon.detector import SiliconDetector
 from reco.silicon.layers import PhiGrid
 from reco.tpc.detector import Tpc
 from reco.tracking.field import Field
@@ -44,13 +45,14 @@ def slice_length(readouts: Readouts) -> float:
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class Barrel:
+class Barrel(Detector):
     """data/barrel.toml explains the values. `description` is that file's content, with the ITS and the TPC written out."""
 
-    its: Detector
+    kind = "barrel"
+    its: SiliconDetector
     tpc: Tpc
-    trd: Detector
-    tof: Detector
+    trd: SiliconDetector
+    tof: SiliconDetector
     bunch_spacing: float
     bunches_per_slice: int
     slope_resolution: float
@@ -64,16 +66,16 @@ class Barrel:
         return self.tpc.field
 
     @property
-    def gives(self) -> str:
+    def input_kind(self) -> str:
         """In which form its events hold the TPC's data."""
-        return self.tpc.gives
+        return self.tpc.input_kind
 
-    def but(self, *, field: Field | None = None, gives: str | None = None, sources: tuple[Path, ...] = ()) -> Barrel:
-        field = field or self.field
-        parts: dict[str, Any] = {name: getattr(self, name).but(field=field) for name in ("its", "trd", "tof")}
-        parts["tpc"] = self.tpc.but(field=field, gives=gives or self.gives)
-        described = self.description | {"field": field.bz}
-        return dataclasses.replace(self, **parts, description=described, sources=sources or self.sources)
+    def replace(self, **changes: Any) -> Self:
+        """Another `field` goes to all four detectors, and another `input_kind` to the TPC."""
+        field = changes.pop("field", self.field)
+        parts: dict[str, Any] = {name: getattr(self, name).replace(field=field) for name in ("its", "trd", "tof")}
+        parts["tpc"] = self.tpc.replace(field=field, input_kind=changes.pop("input_kind", self.input_kind))
+        return dataclasses.replace(self, **parts, description=self.description | {"field": field.bz}, **changes)
 
     @property
     def walls(self) -> tuple[tuple[float, float], ...]:

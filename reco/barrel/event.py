@@ -16,6 +16,7 @@ from reco.engine.errors import RecoError, about, unknown
 from reco.engine.event import Event
 from reco.engine.table import Columns, Table
 from reco.engine.views import as_awkward
+from reco.family import DetectorEvent
 from reco.pixels.points import Points
 from reco.pixels.sorting import Cells
 from reco.silicon.event import SiliconEvent
@@ -45,7 +46,7 @@ def _of_kind(given: Any, kind: type[Event]) -> Any:
     return given
 
 
-class BarrelFrame(Event):
+class BarrelFrame(DetectorEvent):
     """A detector that delivered nothing may be left out.
 
     its: the columns module, ch0, ch1, charge and time, which is the time slice.
@@ -73,7 +74,7 @@ class BarrelFrame(Event):
         with about("tpc"):
             tpc = _empty(Digits) if tpc is None else _of_kind(tpc, Framed)
             self.tpc = tpc if isinstance(tpc, Framed) else TimeFrame(tpc, detector.tpc, number=number)
-        self.detector = detector.but(gives=self.tpc.gives)
+        self.detector = detector.replace(input_kind=self.tpc.input_kind)
         if (self.its.detector, self.tpc.detector) != (self.detector.its, self.detector.tpc):
             raise RecoError("The ITS's or the TPC's data are from another detector or field than the barrel's.")
         self.number, self.truth, self.sources = int(number), truth, (*sources, *detector.sources)
@@ -114,6 +115,9 @@ class BarrelFrame(Event):
         """The hits, in the order to which tracks refer."""
         return self._records("tof")
 
+    def tables_for_tracks(self) -> dict[str, Any]:
+        return {"trd": self.trd, "tof": self.tof}
+
     def part(self, name: str) -> Event:
         if name == "tpc":
             return self.tpc
@@ -151,6 +155,6 @@ class BarrelFrame(Event):
 
     def __repr__(self) -> str:
         counts = [len(self.its.cell_hits), self.tpc.rows, *(len(self.readings(name)["x"]) for name in READINGS)]
-        nouns = "ITS cells", f"TPC {self.tpc.gives}", "TRD tracklets", "TOF hits"
+        nouns = "ITS cells", f"TPC {self.tpc.input_kind}", "TRD tracklets", "TOF hits"
         about = ", ".join(f"{count:,} {noun}" for count, noun in zip(counts, nouns, strict=True))
         return f"<time frame {self.number} of {self.detector.name}: {about}{', with truth' * bool(self.truth)}>"

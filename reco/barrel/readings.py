@@ -12,7 +12,7 @@ from reco.engine.errors import RecoError
 from reco.engine.event import on_gpu, typed_columns
 from reco.engine.table import Columns, Table, column
 from reco.pixels.points import Points
-from reco.silicon.detector import Detector
+from reco.silicon.detector import SiliconDetector
 from reco.silicon.module_search import distances
 
 FARTHEST_FROM_CHAMBER = 50.0  # mm
@@ -36,7 +36,7 @@ class TofTimes(Table):
 READINGS: dict[str, type[Table]] = {"trd": Tracklets, "tof": TofTimes}
 
 
-def _chambers_at(xyz: np.ndarray, detector: Detector, sectors: int) -> np.ndarray:
+def _chambers_at(xyz: np.ndarray, detector: SiliconDetector, sectors: int) -> np.ndarray:
     """Modules are numbered layer by layer, and in each by sector."""
     sector = np.floor(np.arctan2(xyz[:, 1], xyz[:, 0]) * (sectors / (2 * np.pi))).astype(int) % sectors
     outwards = np.einsum("ni,ni->n", xyz, detector.axes[sector, 2])

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from reco import pixels, silicon, tpc, tracking
 from reco.engine.scope import Scope
 from reco.silicon.slices import SliceGrid
 from reco.tpc import collecting, detector, fit, hits, outward_fit
@@ -10,10 +11,9 @@ from reco.tracking.fit import Tracks
 from reco.tracking.hits import Hits
 from reco.tracking.propagation import FieldMap
 
-ITS, TPC, MATCH, TRD, TOF = (
-    Scope(name, ("reco.pixels.", "reco.silicon.", "reco.tpc.", "reco.tracking."))
-    for name in ("its", "tpc", "match", "trd", "tof")
-)
+# The packages that the barrel is built on. Its own tables, and a user's, are common to the whole chain.
+BORROWED = tuple(f"{package.__name__}." for package in (pixels, silicon, tpc, tracking))
+ITS, TPC, MATCH, TRD, TOF = (Scope(name, BORROWED) for name in ("its", "tpc", "match", "trd", "tof"))
 DETECTOR_BITS = {"its": 1, "tpc": 2, "trd": 4, "tof": 8}
 IN_ITS, IN_TPC, IN_TRD, IN_TOF = DETECTOR_BITS.values()
 

@@ -16,7 +16,7 @@ from reco.engine.errors import RecoError
 from reco.engine.event import Event, typed_columns
 from reco.engine.table import Columns, Table
 from reco.pixels.hits import UNIFORM_ERROR
-from reco.silicon.detector import Detector
+from reco.silicon.detector import SiliconDetector
 from reco.silicon.simulation import labelled_event, simulated_beam
 from reco.silicon.simulation.digitise import digitise
 from reco.silicon.simulation.transport import Crossings, Flight, transport
@@ -66,7 +66,7 @@ def _after(flight: Flight, rows: np.ndarray, particles: Columns) -> Columns:
 
 
 def _read_out(
-    crossings: Crossings, detector: Detector, efficiency: float, background: float, rng: np.random.Generator
+    crossings: Crossings, detector: SiliconDetector, efficiency: float, background: float, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """For each reading: its crossing, whether it is background that only shares that one's time, its module, and (u, v)."""
     seen = np.flatnonzero(rng.random(len(crossings.module)) < efficiency)
@@ -80,7 +80,7 @@ def _read_out(
     return np.append(seen, causes), np.arange(len(module)) >= len(seen), module, local + detector.half_size[module]
 
 
-def _points(detector: Detector, module: np.ndarray, channels: np.ndarray) -> Columns:
+def _points(detector: SiliconDetector, module: np.ndarray, channels: np.ndarray) -> Columns:
     return dict(zip("xyz", detector.positions(module, channels).round(2).T, strict=True))
 
 
@@ -115,7 +115,7 @@ def _outside(
     eta = np.arcsinh(state[in_gas.COT])
     momenta = momentum(state[in_gas.MOMENTUM] / np.cosh(eta), eta, state[in_gas.PHI])
     trd, tof = barrel.trd.modules, barrel.tof.modules | {"volume_id": barrel.tof.modules["volume_id"] + 1}
-    both = Detector({name: np.append(trd[name], tof[name]) for name in trd}, barrel.field)
+    both = SiliconDetector({name: np.append(trd[name], tof[name]) for name in trd}, barrel.field)
     found, _ = transport(_starting(particles, rows, state[:3].T, momenta), both, rng)
     who, in_tof = rows[found.particle], found.module >= len(barrel.trd)
     time = found.time + earlier[who] + state[in_gas.TIME, who]
@@ -138,7 +138,7 @@ def simulate_barrel(barrel: Barrel, seed: int, on: str, dead_modules: float, bea
     slices, dead = bunches[rows[crossings.particle]] // barrel.bunches_per_slice, rng.random(len(barrel.its)) < dead_modules
     cells = digitise(crossings, slices, n_slices, barrel.its, ITS_NOISE, dead, rng)
 
-    gas = simulation_chain(barrel.tpc.but(tubes=barrel.walls), from_collisions=False)
+    gas = simulation_chain(barrel.tpc.replace(tubes=barrel.walls), from_collisions=False)
     run = gas.run(Event(tables | {Particles: _after(flight, rows, particles)}), on)
 
     earlier = np.bincount(rows, flight.time, len(bunches))

@@ -11,11 +11,8 @@ import numpy as np
 import reco
 from reco.cli.options import chain_for, how_to_read, one_event
 from reco.engine.chain import Chain
-from reco.engine.errors import RecoError
 from reco.qa.costs import kernel_costs
 from reco.qa.timing import event_rate, event_times, ladder
-from reco.silicon.event import SiliconEvent
-from reco.tpc.event import TpcEvent
 
 LEFT_OUT = 1e-3  # the share of its cells that each copy of an event lacks
 BUSY_ROUNDS = 6  # for each lane
@@ -24,15 +21,13 @@ BUSY_ROUNDS = 6  # for each lane
 def events_to_time(options: argparse.Namespace) -> list[Any]:
     """If the input has too few, copies that each lack other cells fill up, so that no cache knows the next one."""
     if options.input is None:
-        events = [one_event(options, seed) for seed in range(1, options.events + 1)]
+        events = [one_event(options, seed, for_timing=True) for seed in range(1, options.events + 1)]
     elif options.events == 1 or options.event is not None:
         events = [one_event(options)]
     else:
         events = list(itertools.islice(reco.read_all(options.input, **how_to_read(options)), options.events))
-    if (options.raw or len(events) < options.events) and not isinstance(events[0], SiliconEvent):
-        raise RecoError("--raw, and more --events than the input holds, are for silicon detectors.")
     for seed, event in zip(range(len(events), options.events), itertools.cycle(list(events))):
-        events.append(event.with_cells(np.random.default_rng(seed).random(len(event.cell_hits)) > LEFT_OUT))
+        events.append(event.thinned(LEFT_OUT, seed))
     events = [event.as_words() for event in events] if options.raw else events
     return [event.pinned() for event in events] if options.pinned else events
 
@@ -48,10 +43,9 @@ def _time_the_stream(chain: Chain, events: list[Any], options: argparse.Namespac
             .to_string()
         )
     rate = event_rate(chain, events, options.on, options.seconds, **switches)
-    in_a_tpc = f", {rate * clusters / 1e6:.3g} million clusters/s" if clusters else ""
-    print(
-        f"On {lanes} lane(s) in batches of {options.batch}: {rate:,.1f} events/s{in_a_tpc}, in {chain.pool.bytes / 1e6:,.0f} MB"
-    )
+    cluster_rate = f", {rate * clusters / 1e6:.3g} million clusters/s" if clusters else ""
+    memory = f"{chain.pool.bytes / 1e6:,.0f} MB"
+    print(f"On {lanes} lane(s) in batches of {options.batch}: {rate:,.1f} events/s{cluster_rate}, in {memory}")
     rounds = list(itertools.islice(itertools.cycle(events), max(len(events), lanes * options.batch)))
     digests = [run.digest() for run in chain.stream(rounds, options.on, **switches)]
     for place in (place.name for place in chain.placed(options.on).distinct if place.kind == "gpu"):
@@ -74,13 +68,14 @@ def bench_command(options: argparse.Namespace) -> int:
     times, run = event_times(chain, events, options.on, options.repeats), chain.run(events[0], options.on)
     hardware = " and ".join(dict.fromkeys(place.hardware for place in run.places))
     spread = f"{times.min():.2f} to {times.max():.2f}, {len(times)} runs"
-    print(events[0], *[f"and {len(events) - 1} more"] * (len(events) > 1))
+    print(f"{events[0]} and {len(events) - 1} more" if len(events) > 1 else events[0])
     print(f"On {hardware}, {chain.math} maths, digest {run.digest()}")
     print(f"Alone, from input on the host to products on the host: median {times.median():.2f} ms ({spread})")
     print(f"The tables share {chain.pool.bytes / 1e6:,.0f} MB")
     clusters = 0.0
-    if (hits := "hits" if isinstance(events[0], TpcEvent) else "tpc_hits") in run:
-        clusters = float(np.mean([len(chain.run(event, options.on).columns(hits)["z"]) for event in events]))
+    counted = events[0].detector.family.counted_table
+    if counted in run.tables:
+        clusters = float(np.mean([len(chain.run(event, options.on).columns(counted)["z"]) for event in events]))
         print(f"{clusters:,.0f} clusters, {clusters / times.mean() / 1e3:.3g} million a second")
     streams = options.lanes or options.batch > 1 or options.ladder or not (options.pool and options.graph)
     return int(bool(streams) and not _time_the_stream(chain, events, options, clusters))

@@ -13,21 +13,15 @@ import sys
 from pathlib import Path
 
 import reco
-from reco.barrel.detector import Barrel
-from reco.barrel.event import BarrelFrame
-from reco.cli.options import chain_for, how_to_read, one_event
+from reco.cli.options import chain_for, how_to_read, one_event, those_given
 from reco.engine import places
 from reco.engine.compile import cache
 from reco.engine.errors import RecoError, about
 from reco.engine.files import refuse_foreign, refuse_inputs, whole_file
-from reco.io.barrel_file import ENDING, barrel_frame_path, is_barrel_with_digits, is_compressed_frame, write_barrel_frame
-from reco.io.detectors import AnyDetector, read_detector
-from reco.io.paths import COMPRESSED
+from reco.io.compression import compression_of
+from reco.io.detectors import read_detector
+from reco.io.family_files import files_of_family
 from reco.io.resources import PACKAGE, shipped
-from reco.io.tpc_tables import frame_path, is_table_of_clusters, is_table_of_digits, write_clusters, write_frame
-from reco.silicon.event import SiliconEvent
-from reco.silicon.reading.simulated import refuse_foreign_files, write_event
-from reco.tpc.detector import Tpc
 
 PACKAGES = ("numpy", "numba", "awkward", "hist", "jupyterlab", "ipywidgets", "numba-cuda", "cupy", "cupy-cuda12x", "cupy-cuda13x")
 TOUR = "01-tour.ipynb"
@@ -42,61 +36,39 @@ def compare_command(options: argparse.Namespace) -> int:
     return 0 if comparison.identical else 1
 
 
-def refuse_foreign_event(detector: AnyDetector, folder: Path, number: int, overwrite: bool) -> None:
-    """Raise if a simulated event of this number would replace a file that is not from a simulated event."""
-    kind = "a simulated event"
-    if isinstance(detector, Barrel):
-        refuse_foreign(barrel_frame_path(folder, number), kind, is_barrel_with_digits, overwrite)
-    elif isinstance(detector, Tpc):
-        refuse_foreign(frame_path(folder, number), kind, is_table_of_digits, overwrite)
-    else:
-        refuse_foreign_files(folder, number, overwrite)
-
-
 def simulate_command(options: argparse.Namespace) -> int:
     seeds = range(options.seed, options.seed + options.events)
-    detector = read_detector(options.detector)
+    family = read_detector(options.detector).family
+    if options.raw and "raw" not in family.simulation_options:
+        raise RecoError(f"--raw does not apply to {family.noun}.")
+    files = files_of_family(family)
     for seed in seeds:
-        refuse_foreign_event(detector, options.out, seed, options.overwrite)
+        files.refuse_foreign_event(options.out, seed, options.overwrite)
+    given = those_given(options, "collisions", "multiplicity", "rate", "field", "beam")
     for seed in seeds:
-        given = {name: getattr(options, name) for name in ("collisions", "multiplicity", "rate", "field", "beam")}
         event = reco.simulate(options.detector, seed=seed, **given)
-        if isinstance(event, SiliconEvent):
-            print(f"{write_event(event, options.out, raw=options.raw)}: {len(event.cell_hits):,} cells")
-        elif options.raw:
-            raise RecoError("--raw is for silicon detectors.")
-        elif isinstance(event, BarrelFrame):
-            print(f"{write_barrel_frame(event, options.out)}: {len(event.its.cell_hits):,} cells, {event.tpc.rows:,} digits")
-        else:
-            print(f"{write_frame(event, options.out)}: {event.rows:,} digits")
+        print(files.write_event(event, options.out, options.raw))
     return 0
 
 
 def compress_command(options: argparse.Namespace) -> int:
-    ending = ENDING if options.input.lower().endswith(ENDING) else COMPRESSED
-    if options.out.suffix.lower() != ending:
-        raise RecoError(f"This compressed frame's name must end in {ending}, and {options.out.name} does not.")
     event = reco.read(options.input, event=options.event, **how_to_read(options))
-    if isinstance(event, BarrelFrame) != (ending == ENDING):
-        raise RecoError(f"To compress a barrel's frame, name its {ENDING} file itself.")
+    compression = compression_of(event.detector)
+    if options.out.suffix.lower() != compression.ending:
+        raise RecoError(f"This compressed frame's name must end in {compression.ending}, and {options.out.name} does not.")
     refuse_inputs(options.out, event.sources)
-    refuse_foreign(options.out, "a compressed frame", is_compressed_frame, options.overwrite)
-    chain = chain_for(event, options, workflow="tracking" if isinstance(event, SiliconEvent) else "synchronous")
-    run = chain.run(event, options.on)
-    data = reco.compress(run, rounding=options.rounding, drop_loopers=options.drop_loopers)
+    refuse_foreign(options.out, "a compressed frame", compression.is_compressed, options.overwrite)
+    run = chain_for(event, options, **compression.chain_options).run(event, options.on)
+    data = compression.compress(run, rounding=options.rounding, drop_loopers=options.drop_loopers)
     with whole_file(options.out) as partial:
         partial.write_bytes(data)
-    if isinstance(event, BarrelFrame):
-        print(f"{options.out}: all four detectors in {len(data):,} bytes")
-        return 0
-    clusters = len(run.columns("clusters")["row"])
-    print(
-        f"{options.out}: {clusters:,} clusters in {len(data):,} bytes, {12 * clusters / len(data):.2f} times smaller than packed"
-    )
+    print(f"{options.out}: {compression.summary(run, len(data))}")
     return 0
 
 
 def decompress_command(options: argparse.Namespace) -> int:
+    from reco.tpc.reading import is_table_of_clusters, write_clusters  # here, so that no other command needs the TPC
+
     refuse_inputs(options.out, [options.input])
     if options.out.suffix.lower() != ".parquet":
         raise RecoError(f"Clusters are written as Parquet, so {options.out.name} must end in .parquet.")

@@ -10,8 +10,10 @@ import reco
 from reco.engine import places
 from reco.engine.chain import Chain
 from reco.engine.places import Placement
+from reco.family import Option, families
 from reco.io.detectors import read_detector
-from reco.silicon.detector import Detector
+
+SAMPLE_DETECTOR = "silicon"  # in which an event is simulated, if a command names neither an input nor a detector
 
 
 def placement(text: str) -> Placement:
@@ -38,10 +40,6 @@ def names(text: str) -> dict[str, str | None] | list[str]:
     return {ours.strip(): theirs.strip() or None for ours, _, theirs in pairs} if "=" in text else parts
 
 
-def numbers(text: str) -> list[float]:
-    return [float(part) for part in text.split(",")]
-
-
 def units(text: str) -> Any:
     """`cm`, or `z=cm,error_u=um`."""
     return names(text) if "=" in text else text
@@ -51,26 +49,34 @@ def multiplicity(text: str) -> str | float:
     return text if text[:1].isalpha() else float(text)
 
 
+def those_given(options: argparse.Namespace, *names: str) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in names if getattr(options, name, None) is not None}
+
+
 def how_to_read(options: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(options, name) for name in ("detector", "field", "columns", "units", "cells")}
 
 
+def family_options() -> dict[str, Option]:
+    """What all families add to the commands that build a chain."""
+    return {name: option for family in families() for name, option in family.chain_options.items() if option.on_command_line}
+
+
 def how_to_build(options: argparse.Namespace) -> dict[str, Any]:
-    same = "pixels_only", "seeding", "fit", "beam", "math", "association", "charge_bits", "limits", "specialise", "products"
-    return {name: getattr(options, name, None) for name in same} | {"settings": dict(options.set)}
+    return those_given(options, *family_options(), "math", "limits", "specialise", "products") | {"settings": dict(options.set)}
 
 
-def chain_for(event: Any, options: argparse.Namespace, workflow: str = "tracking") -> Chain:
-    return reco.chain(event.detector, workflow=workflow, **how_to_build(options))
+def chain_for(event: Any, options: argparse.Namespace, **more: Any) -> Chain:
+    return reco.chain(event.detector, **how_to_build(options), **more)
 
 
-def one_event(options: argparse.Namespace, seed: int = 1) -> Any:
-    if options.input is None:
-        detector = read_detector(options.detector or "silicon", options.field)
-        usual = options.silicon_collisions if isinstance(detector, Detector) else None
-        collisions = usual if options.collisions is None else options.collisions
-        return reco.simulate(detector, collisions=collisions, multiplicity=options.multiplicity, seed=seed)
-    return reco.read(options.input, event=options.event, **how_to_read(options))
+def one_event(options: argparse.Namespace, seed: int = 1, for_timing: bool = False) -> Any:
+    if options.input is not None:
+        return reco.read(options.input, event=options.event, **how_to_read(options))
+    detector = read_detector(options.detector or SAMPLE_DETECTOR, options.field)
+    usual = detector.family.timing_options if for_timing else {}
+    given = those_given(options, "collisions", "multiplicity")
+    return reco.simulate(detector, seed=seed, **{**usual, **given})
 
 
 def positive(text: str) -> int:

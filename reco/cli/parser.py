@@ -9,20 +9,30 @@ from typing import NoReturn
 import reco
 from reco.cli import commands as actions
 from reco.cli.bench import bench_command
-from reco.cli.options import multiplicity, names, numbers, placement, positive, setting, units
+from reco.cli.options import family_options, multiplicity, names, placement, positive, setting, units
 from reco.cli.run import run_command
 from reco.engine.definition import MATH_MODES
 from reco.engine.errors import RecoError
-from reco.io.chains import ASSOCIATION_RULES
-from reco.io.paths import COMPRESSED
-from reco.silicon.chains import FITS, SEEDINGS
-
-ABOUT_BEAM = "the beam line in mm, as in --beam=-0.5,1.2; or with its slopes, X,Y,DX/DZ,DY/DZ"
+from reco.io.options import numbers
 
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise RecoError(f"{message}. See: {self.prog} --help")
+
+
+def _add_family_options(command: argparse.ArgumentParser) -> None:
+    """One that is not given stays None, so that each family has its own default."""
+    for name, option in family_options().items():
+        flag = "--" + name.replace("_", "-")
+        meaning = option.meaning.replace("%", "%%")
+        if isinstance(option.default, bool):
+            command.add_argument(flag, action=argparse.BooleanOptionalAction, help=meaning)
+        elif option.default is None:
+            command.add_argument(flag, type=option.parse or str, choices=option.choices or None, help=meaning)
+        else:
+            parse = option.parse or type(option.default)
+            command.add_argument(flag, type=parse, choices=option.choices or None, help=f"{meaning} (default: {option.default})")
 
 
 def parser() -> Parser:
@@ -40,15 +50,8 @@ def parser() -> Parser:
                 "cpu, cpu:1, gpu, emulated, python, auto or a Dask address; or rules such as cpu,fit=gpu (default: %(default)s)"
             )
             sub.add_argument("--on", type=placement, default=reconstructs_on, metavar="PLACE", help=about_places)
-            sub.add_argument("--pixels-only", action="store_true", help="ignore the strips")
-            about_seeds = "truth cheats, to show what the later steps achieve (default: %(default)s)"
-            sub.add_argument("--seeding", choices=SEEDINGS, default="automaton", help=about_seeds)
-            sub.add_argument("--fit", choices=list(FITS), default="kalman", help="the final fit (default: %(default)s)")
-            sub.add_argument("--beam", type=numbers, metavar="X,Y", help=f"{ABOUT_BEAM}; by default it is measured in each event")
+            _add_family_options(sub)
             sub.add_argument("--math", choices=MATH_MODES, default="exact")
-            about_rules = "first-comer is a teaching rule that depends on thread order"
-            sub.add_argument("--association", choices=ASSOCIATION_RULES, default="total-order", help=about_rules)
-            sub.add_argument("--charge-bits", type=int, choices=(16, 32), default=32, help="of the charges in a TPC's dE/dx")
             sub.add_argument(
                 "--set", type=setting, action="append", default=[], metavar="NAME=VALUE", help="such as doublets.min_pt=0.5"
             )
@@ -86,7 +89,6 @@ def parser() -> Parser:
         sub.add_argument("input", nargs="?", help="an event; by default a simulated one")
         sub.add_argument("--event", type=int, metavar="NUMBER", help="which one, if the input holds several")
         sub.add_argument("--collisions", type=int, help=f"in that simulated event (default: {collisions}; in a time frame, 3)")
-        sub.set_defaults(silicon_collisions=collisions)
     simulate = command(actions.simulate_command, "simulate", "Write simulated events in TrackML's format, or time frames.")
     simulate.add_argument("detector", nargs="?", default="silicon", help="a file or a built-in name (default: silicon)")
     simulate.add_argument("--collisions", type=int, help="default: 50; in a time frame, 3")
@@ -97,7 +99,8 @@ def parser() -> Parser:
     simulate.add_argument("--seed", type=int, default=1, help="of the first event, and its number")
     simulate.add_argument("--events", type=positive, default=1)
     simulate.add_argument("--field", type=float, metavar="TESLA")
-    simulate.add_argument("--beam", type=numbers, metavar="X,Y", help=ABOUT_BEAM)
+    about_beam = "the beam line in mm, as in --beam=-0.5,1.2; or with its slopes, X,Y,DX/DZ,DY/DZ"
+    simulate.add_argument("--beam", type=numbers, metavar="X,Y", help=about_beam)
     simulate.add_argument("--raw", action="store_true", help="write raw words in place of cells")
     simulate.add_argument("--out", type=Path, required=True, metavar="FOLDER")
     compress = command(actions.compress_command, "compress", "Reconstruct a time frame, and store its TPC's clusters.", "auto")
@@ -106,10 +109,10 @@ def parser() -> Parser:
     compress.add_argument("--rounding", action="store_true", help="keep four significant bits of charges, and three of widths")
     compress.add_argument("--drop-loopers", action="store_true", help="leave out very soft tracks and loopers' later legs")
     decompress = command(actions.decompress_command, "decompress", "Write a compressed frame's clusters as a table.")
-    decompress.add_argument("input", type=Path, help=f"a {COMPRESSED} file. `reco run` takes one too.")
+    decompress.add_argument("input", type=Path, help="a .tpcz file. `reco run` takes one too.")
     decompress.add_argument("--on", default="auto", metavar="PLACE")
     decompress.add_argument("--lanes", type=positive, default=4, help="chunks in flight (default: %(default)s)")
-    for sub, ending in ((compress, f"{COMPRESSED}, or .barrel for a barrel"), (decompress, ".parquet")):
+    for sub, ending in ((compress, ".tpcz, or .barrel for a barrel"), (decompress, ".parquet")):
         sub.add_argument("--out", type=Path, required=True, metavar="FILE", help=ending)
     command(actions.doctor_command, "doctor", "Say what works on this machine, and test it.")
     mark = command(actions.mark_command, "mark", "Mark a folder of students' notebooks. It runs their code with your rights.")

@@ -5,7 +5,7 @@ from reco import kernels as rk
 from reco import tables
 from reco.course.tables import Counter, ModuleCharges
 from reco.parallel.union_find import find_root
-from reco.silicon.detector import Detector
+from reco.silicon.detector import SiliconDetector
 
 
 @rk.kernel(over=tables.SortedCells)
@@ -51,7 +51,7 @@ def count_track_hits(
             lists.count[track] += owners.candidate[listed.hit[k]] == i
 
 
-def buggy_chain(detector: Detector) -> rk.Chain:
+def buggy_chain(detector: SiliconDetector) -> rk.Chain:
     """On one CPU thread it gives good tracks. Three of its kernels depend on thread order."""
     chain = reco.chain(detector, pixels_only=True).insert(sum_module_charges, normalise_charges, before="hits")
     return chain.replace("find_roots", find_roots).replace("count_track_hits", count_track_hits)

@@ -1,90 +1,69 @@
 """From a detector's name or file, and a user's options, to its chain."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from reco.barrel.chains import barrel_chain
-from reco.barrel.detector import Barrel
 from reco.engine.chain import Chain
-from reco.engine.errors import RecoError, unknown
+from reco.engine.errors import RecoError
+from reco.family import Family, families
 from reco.io.detectors import DetectorLike, read_detector
-from reco.pixels.readout import BareModules
-from reco.silicon.chains import FITS, SEEDINGS, silicon_chain
-from reco.silicon.seeding_layers import require_seeding_layers
-from reco.tpc.chains import WORKFLOWS, tpc_chain
-from reco.tpc.dedx import BY_BITS
-from reco.tpc.detector import Tpc
-from reco.tracking.beam_line import BeamLike, BeamLine
-
-ASSOCIATION_RULES = ("total-order", "first-comer")
+from reco.io.options import checked_options
 
 
 def chain(
-    detector: DetectorLike | BareModules,
+    detector: DetectorLike,
     *,
-    pixels_only: bool = False,
-    seeding: str = "automaton",
-    fit: str = "kalman",
     math: str = "exact",
-    association: str = "total-order",
-    beam: BeamLike | None = None,
-    charge_bits: int = 32,
-    workflow: str = "tracking",
     settings: Mapping[str, float] | None = None,
     memory_limit: int | None = None,
     limits: bool = True,
     products: Sequence[str] | None = None,
     specialise: bool = False,
+    **options: Any,
 ) -> Chain:
     """The chain that reconstructs a detector's events.
 
-    pixels_only: ignore the strips, and search the pixels in a single pass.
-    seeding: "middle-hit" makes triplet seeds as ATLAS does. "truth" cheats, to show what the later steps achieve.
-    fit: "broken-line" takes the Kalman filter's place in the final fit.
     math: "exact" gives the same bits everywhere; "fast" lets each compiler round in its own way.
-    association: "first-comer" is a teaching rule that depends on thread order, on purpose.
-    beam: the beam line, as (x, y) in mm or (x, y, slope_x, slope_y). By default it is that of the detector's
-        description, or else is measured in each event.
-    charge_bits: 16 makes a TPC's dE/dx sort its charges as 16-bit integers.
-    workflow: a TPC's "synchronous" chain also encodes its clusters; the "asynchronous" one starts from a compressed frame.
     settings: such as {"doublets.min_pt": 0.5}. `chain.settings` lists them all.
     memory_limit: the most bytes that a run's tables may take in one memory; by default what is free there.
     limits: False goes on with an event so crowded that it may take hours.
     products: tables such as ["clusters"]. Only the kernels and transfers that they need are run.
     specialise: compile the settings and the small geometry tables into the kernels. Each new value then recompiles.
+    options: those of the detector's family, such as pixels_only, seeding, fit, association and beam for silicon, or
+        charge_bits and workflow for a TPC. `print(event.detector.family)` explains each.
     """
-    for what, value, known in (
-        ("seeding", seeding, SEEDINGS),
-        ("fit", fit, FITS),
-        ("workflow", workflow, WORKFLOWS),
-        ("association rule", association, ASSOCIATION_RULES),
-    ):
-        if not isinstance(value, str) or value not in known:
-            raise unknown(what, value, known)
-    described = detector if isinstance(detector, BareModules) else read_detector(detector)
-    if charge_bits not in list(BY_BITS):
-        raise RecoError(f"charge_bits is 16 or 32, not {charge_bits!r}.")
-    silicon: dict[str, Any] = {"pixels_only": bool(pixels_only), "seeding": seeding, "fit": fit}
-    silicon["beam"] = None if beam is None else BeamLine.checked(beam)
-    in_tpc: dict[str, Any] = {"charge_bits": int(charge_bits), "workflow": workflow}
-    common: Any = {"math": math, "settings": settings, "memory_limit": memory_limit, "limits": limits, "specialise": specialise}
-    rule, first_comer = {"association": association}, association == "first-comer"
-    if isinstance(described, Barrel):
-        if seeding == "truth":
-            raise RecoError(f"Truth seeding is for a silicon detector alone, and {described.name} is a whole barrel.")
-        its = silicon_chain(described.its, first_comer=first_comer, **silicon)
-        tpc = tpc_chain(described.tpc, first_comer=first_comer, **in_tpc)
-        built = barrel_chain(described, its, tpc, options=rule | silicon | in_tpc, **common)
-    elif isinstance(described, Tpc):
-        if silicon != {"pixels_only": False, "seeding": "automaton", "fit": "kalman", "beam": None}:
-            raise RecoError(f"pixels_only, seeding, fit and beam are for silicon detectors, and {described.name} is a TPC.")
-        built = tpc_chain(described, first_comer=first_comer, options=rule | in_tpc, **in_tpc, **common)
-    elif (charge_bits, workflow) != (32, "tracking"):
-        raise RecoError(f"charge_bits and workflow are for a TPC, and {described.name} is a silicon detector.")
-    else:
-        built = silicon_chain(described, first_comer=first_comer, options=silicon | rule, **silicon, **common)
+    detector = read_detector(detector)
+    family = detector.family
+    given = {name: value for name, value in options.items() if not _is_default_of_another(family, name, value)}
+    checked = checked_options(detector, given, lambda family: family.chain_options)
+    built = family.chain(
+        detector, checked, math=math, settings=settings, memory_limit=memory_limit, limits=limits, specialise=specialise
+    )
+    built.options = checked  # from which a checkpoint's chain is built again
     if products is not None:
         built = built.only(*[products] if isinstance(products, str) else products)
-    if not isinstance(described, Tpc | BareModules):
-        require_seeding_layers(described.its if isinstance(described, Barrel) else described, built, bool(pixels_only))
+    family.check_chain(built)
     return built
+
+
+def _is_default_of_another(family: Family, name: str, value: Any) -> bool:
+    """Such an option asks for nothing, so a script may pass the same ones for every detector."""
+    if name in family.chain_options:
+        return False
+    others = [other.chain_options[name] for other in families() if name in other.chain_options]
+    return any(option.checked(name, value) == option.default for option in others)
+
+
+def variants(name: str) -> Iterator[tuple[str, Chain]]:
+    """The chains of a built-in detector that together hold all its kernels, each with how it differs from the default."""
+    detector = read_detector(name)
+    yield "", chain(detector)
+    for input_kind in detector.family.input_kinds:
+        if input_kind != detector.input_kind:
+            yield f"an event of {input_kind}", chain(detector.replace(input_kind=input_kind))
+    for key, option in detector.family.chain_options.items():
+        for value in (False, True) if isinstance(option.default, bool) else option.choices:
+            if value != option.default:
+                with contextlib.suppress(RecoError):  # a family may refuse a choice that it has from another
+                    yield f"{key}={value!r}".replace("'", '"'), chain(detector, **{key: value})

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
+from reco import family
 from reco.engine import checkpoint
 from reco.engine.archive import read_archive
 from reco.engine.chain import Chain
@@ -14,9 +16,13 @@ from reco.engine.event import Event
 from reco.engine.files import PathLike, as_path
 from reco.engine.places import Placement, completed
 from reco.engine.run import Run
+from reco.engine.table import Columns
 from reco.io import chains
-from reco.io.saved_events import EVENT_KINDS, within
 from reco.io.unpack import reading
+
+
+def within(folder: str, folders: Mapping[str, Columns]) -> dict[str, Columns]:
+    return {name.removeprefix(f"{folder}/"): columns for name, columns in folders.items() if name.startswith(f"{folder}/")}
 
 
 def load(path: PathLike, on: Placement = "auto", *, chain: Chain | None = None) -> Run | OutdatedCheckpoint:
@@ -31,9 +37,12 @@ def load(path: PathLike, on: Placement = "auto", *, chain: Chain | None = None) 
     with reading(f"the checkpoint {path}"), about(path), warnings.catch_warnings(action="error", category=RuntimeWarning):
         manifest, folders = read_archive(path, "checkpoint", checkpoint.FORMAT_VERSION)
         groups = within("event", folders)
-        event: Any = EVENT_KINDS.get(manifest["event"]["kind"], lambda *_: None)(manifest["event"], groups)
+        kind = manifest["event"]["kind"]
+        event: Any = family.named(kind).restore(manifest["event"], groups) if kind in family.names() else None
         saved = manifest["chain"]
         try:
+            if event is None and kind != "tables":
+                raise RecoError(f"its detector is of the family {kind!r}, which is not registered")
             if chain is None and event is None:
                 raise RecoError("it is from a chain of your own")
             chain = chain or chains.chain(event.detector, **saved["options"], limits=bool(saved["limits"]))

@@ -1,6 +1,6 @@
 """A file or an object becomes tables with our names for their columns, and a table's rows become events.
 
-No detector is involved here. What a detector's kind adds is an `EventMaker`.
+No detector is involved here. What a detector's family adds is an `EventMaker`.
 """
 
 from __future__ import annotations
@@ -65,28 +65,30 @@ class ColumnOptions(NamedTuple):
     labels: Sequence[str] | None  # for a table without a header
     units: Units
     cells: bool  # whether to start from cells or digits, if there are positions too
+    own_names: tuple[str, ...] = ()  # of the columns that the detector's family adds to NAMES
 
     @classmethod
-    def checked(cls, columns: Any, units: Any, cells: bool) -> ColumnOptions:
+    def checked(cls, columns: Any, units: Any, cells: bool, own: Mapping[str, Kind]) -> ColumnOptions:
         is_list = isinstance(columns, Sequence) and not isinstance(columns, str)
         if not (is_list or isinstance(columns, Mapping | None)):
             raise RecoError(f"columns is a mapping such as {{'x': 'posX'}}, or a list of all names in order, not {columns!r}.")
         renamed = {} if is_list else {name: None if label is None else str(label) for name, label in (columns or {}).items()}
-        renamed = {DIGIT_WORDS.get(name, name): label for name, label in renamed.items()}
-        for name in renamed.keys() - NAMES.keys():
-            raise RecoError(f"{unknown('column', name, NAMES)} Our name comes first, and then the table's.")
+        renamed = {name if name in own else DIGIT_WORDS.get(name, name): label for name, label in renamed.items()}
+        for name in renamed.keys() - NAMES.keys() - own.keys():
+            raise RecoError(f"{unknown('column', name, [*own, *NAMES])} Our name comes first, and then the table's.")
         if not isinstance(units, str | Mapping | None):
             raise RecoError(f"units is the unit of all lengths, such as 'cm', or a mapping such as {{'z': 'cm'}}, not {units!r}.")
+        lengths = [*LENGTHS, *(name for name, kind in own.items() if kind is LENGTH)]
         for name, unit in (units if isinstance(units, Mapping) else {"x": units or "mm"}).items():
-            if name not in LENGTHS:
-                raise unknown("length", name, LENGTHS)
+            if name not in lengths:
+                raise unknown("length", name, lengths)
             if str(unit).lower() not in LENGTH:
                 raise unknown("unit", unit, LENGTH)
-        return cls(renamed, list(map(str, columns)) if is_list else None, units or {}, cells)
+        return cls(renamed, list(map(str, columns)) if is_list else None, units or {}, cells, tuple(own))
 
     def known(self, *names: str) -> list[str]:
         """The labels by which a header is found."""
-        return [*names, *filter(None, self.renamed.values())]
+        return [*names, *self.own_names, *filter(None, self.renamed.values())]
 
 
 def file_and_tree(path: Path) -> tuple[Path, str]:
@@ -122,12 +124,13 @@ def with_our_names(table: InputTable, options: ColumnOptions) -> InputTable:
     for ours, others in NAMES.items():
         if ours in options.renamed or table.has(ours):
             continue
-        found = [name for name in others if table.has(name)]
+        found = [name for name in others if table.has(name) and name not in options.own_names]
         if len(found) > 1:
             raise RecoError(f"{table.name} has both {found[0]} and {found[1]}. Say which is {ours}, as in {ours}={found[0]}.")
         if found:
             table.rename({ours: found[0]})
-    if table.has("module", "layer_id") and not table.has("module_id"):  # then it counts within a layer
+    if table.has("module", "layer_id") and not table.has("module_id") and "module" not in options.own_names:
+        # The module counts within a layer.
         table.rename({"module_id": options.renamed.get("module", "module"), "module": None})
     return table
 

@@ -1,4 +1,4 @@
-"""Find and read a detector: a built-in name, a TOML description, or a module table."""
+"""Find and read a detector: a built-in name, a TOML description, or a file in a format of some family's."""
 
 from __future__ import annotations
 
@@ -7,24 +7,75 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from reco.barrel.description import described_barrel
-from reco.barrel.detector import Barrel
-from reco.engine.errors import RecoError, about, unknown
+from reco.engine.errors import RecoError, about
 from reco.engine.files import PathLike, as_path
+from reco.family import Detector, Family, families, named, names
+from reco.io.family_files import all_family_files
 from reco.io.resources import shipped
 from reco.io.unpack import reading, unpacked
-from reco.silicon.description import described_silicon
-from reco.silicon.detector import Detector
-from reco.silicon.reading.module_table import read_module_table
-from reco.tpc.description import described_tpc
-from reco.tpc.detector import Tpc
 from reco.tracking.field import Field
 
 DESCRIPTION_VERSION = 1
-BARREL_PARTS = ("its", "tpc")  # which have descriptions of their own
-DESCRIBED: dict[str, Any] = {"silicon": described_silicon, "tpc": described_tpc, "barrel": described_barrel}
-AnyDetector = Detector | Tpc | Barrel
-DetectorLike = AnyDetector | str | os.PathLike
+DetectorLike = Detector | str | os.PathLike
+
+
+def read_detector(source: DetectorLike, field: float | None = None) -> Detector:
+    """`field` is a uniform Bz in tesla, in place of the detector's own."""
+    if not isinstance(source, DetectorLike):
+        raise RecoError(f"A detector is event.detector, a built-in name or a file, not a {type(source).__name__}.")
+    uniform = None if field is None else Field.checked(field)
+    if not isinstance(source, Detector):
+        path = _file_of(source)
+        if path.suffix.lower() != ".toml":
+            return _read_other_format(path, uniform)
+        source = _read_description(path)
+    if uniform is None:
+        return source
+    if source.field is None:
+        raise RecoError(f"The detector {source.name} has no magnetic field that another could replace.")
+    return source.replace(field=uniform)
+
+
+def from_description(description: dict[str, Any], name: str) -> Detector:
+    family = _family_of(description)
+    for key in family.included:
+        if isinstance(description.get(key), dict):
+            _check_version(description[key])
+    return family.detector(description, name)
+
+
+def _check_version(description: dict[str, Any]) -> None:
+    if description.get("version", DESCRIPTION_VERSION) != DESCRIPTION_VERSION:
+        raise RecoError(f"this release of reco reads version {DESCRIPTION_VERSION}, not {description['version']!r}.")
+
+
+def _family_of(description: dict[str, Any]) -> Family:
+    _check_version(description)  # first, since a later version may have kinds that this one lacks
+    if "kind" in description:
+        return named(str(description["kind"]))
+    for family in families():
+        if family.recognises(description):
+            return family
+    raise RecoError(f"kind is missing. Choose from: {', '.join(names())}.")
+
+
+def _read_description(path: Path) -> Detector:
+    description = _toml(path)
+    sources = [path.absolute()]
+    with about(path):
+        for key in _family_of(description).included:
+            if isinstance(description.get(key), str):
+                sources.append(_file_of(description[key], path.parent).absolute())
+                description[key] = _toml(sources[-1])
+        return from_description(description, path.stem).replace(sources=tuple(sources))
+
+
+def _read_other_format(path: Path, field: Field | None) -> Detector:
+    for files in all_family_files():
+        detector = files.detector_in(path, field)
+        if detector is not None:
+            return detector
+    raise RecoError(f"{path} is in no known format of a detector. A description's name ends in .toml.")
 
 
 def _file_of(source: PathLike, folder: Path = Path()) -> Path:
@@ -34,38 +85,6 @@ def _file_of(source: PathLike, folder: Path = Path()) -> Path:
     return path
 
 
-def read_detector(source: DetectorLike, field: float | None = None) -> AnyDetector:
-    """`field` is a uniform Bz in tesla, in place of the detector's own."""
-    if not isinstance(source, DetectorLike):
-        raise RecoError(f"A detector is event.detector, a built-in name or a file, not a {type(source).__name__}.")
-    uniform = None if field is None else Field.checked(field)
-    if not isinstance(source, AnyDetector):
-        path = _file_of(source)
-        if path.suffix.lower() != ".toml":
-            return read_module_table(path, uniform)
-        described = _read_description(path)
-        source = described.but(sources=(path.absolute(), *described.sources))
-    return source if uniform is None else source.but(field=uniform)
-
-
-def from_description(described: dict[str, Any], name: str) -> AnyDetector:
-    for section in (described, *(described[part] for part in BARREL_PARTS if isinstance(described.get(part), dict))):
-        if section.get("version", DESCRIPTION_VERSION) != DESCRIPTION_VERSION:
-            raise RecoError(f"this release of reco reads version {DESCRIPTION_VERSION}, not {section['version']!r}.")
-    if (kind := str(described.get("kind", "silicon"))) not in DESCRIBED:
-        raise unknown("kind", kind, DESCRIBED)
-    return DESCRIBED[kind](described, name)
-
-
 def _toml(path: Path) -> dict[str, Any]:
     with reading(path):
         return tomllib.loads(unpacked(path).decode("utf-8-sig", errors="replace"))
-
-
-def _read_description(path: Path) -> AnyDetector:
-    described = _toml(path)
-    with about(path):
-        named = [part for part in BARREL_PARTS if described.get("kind") == "barrel" and isinstance(described.get(part), str)]
-        files = {part: _file_of(described[part], path.parent).absolute() for part in named}
-        found = from_description(described | {part: _toml(file) for part, file in files.items()}, path.stem)
-    return found.but(sources=tuple(files.values()))

@@ -1,4 +1,4 @@
-"""Read events: each input becomes named columns, and the detector's kind makes events of them."""
+"""Read events: each input becomes named columns, and the detector's family makes events of them."""
 
 from __future__ import annotations
 
@@ -10,21 +10,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from reco.barrel.detector import Barrel
-from reco.engine.errors import RecoError, about, within_memory
+from reco.engine.errors import RecoError, within_memory
 from reco.engine.files import PathLike, as_path
-from reco.io import barrel_file
-from reco.io.barrel_tables import barrel_frame
-from reco.io.columns import ColumnNames, ColumnOptions, PendingEvent, Units, event_number, file_and_tree, table_events
+from reco.family import Detector
+from reco.io.columns import ColumnNames, ColumnOptions, PendingEvent, Units
 from reco.io.detectors import DetectorLike, read_detector
-from reco.io.paths import COMPRESSED, are_paths, brings_its_detector, find_inputs
-from reco.io.tpc_tables import tpc_maker
-from reco.io.unpack import reading
-from reco.silicon.reading import acts, cms
-from reco.silicon.reading.event_files import event_files_of, plain_table_of
-from reco.silicon.reading.reader import SiliconReader, UnknownDetector
-from reco.tpc.compression.codec import open_compressed
-from reco.tpc.detector import Tpc
+from reco.io.family_files import EventFinder, FamilyFiles, all_family_files, files_of_family
+from reco.io.paths import are_paths, find_inputs
 from reco.tracking.field import Field
 
 
@@ -32,79 +24,82 @@ class Reader:
     """Reads inputs as a user has asked. An input is a Path from `find_inputs`, a frame's bytes, or an object with columns."""
 
     def __init__(self, detector: DetectorLike | None, field: float | None, columns: Any, units: Any, cells: bool) -> None:
-        self._options = ColumnOptions.checked(columns, units, cells)
-        self._detector: Any = _given_detector(detector, field)
-        self._silicon = SiliconReader(self._detector, self._options, [])
+        self._is_told_nothing = detector is None and field is None
+        self._detector = _incomplete_detector(detector, field)
+        self._is_incomplete = self._detector is not None
+        if self._detector is None and detector is not None:
+            self._detector = read_detector(detector, field)
+        own_columns = self._detector.family.column_kinds if self._detector else {}
+        self._options = ColumnOptions.checked(columns, units, cells, own_columns)
+        self._find_events = self._event_finder([])
 
     @property
     def detector_files(self) -> tuple[Path, ...]:
         """Those that the user has named, and that no output may replace."""
-        return self._detector.sources
+        return self._detector.sources if self._detector else ()
 
     def over(self, inputs: Sequence[Any]) -> Reader:
         """The reader for this whole input, from which it derives what is not known of the detector."""
         reader = copy.copy(self)
-        tables = [one for one in inputs if not _is_self_contained(one)]
-        reader._silicon = SiliconReader(self._detector, self._options, tables)
+        reader._find_events = self._event_finder([one for one in inputs if not _self_contained_format(one)])
         return reader
+
+    def _event_finder(self, whole_input: Sequence[Any]) -> EventFinder:
+        if self._detector is None:
+            return _ask_for_detector
+        return files_of_family(self._detector.family).event_finder(self._detector, self._options, whole_input)
 
     def derive_now(self, inputs: Sequence[Any]) -> None:
         """Before the reader is sent to workers, so that not each of them goes through the whole input."""
-        if isinstance(self._detector, UnknownDetector):
+        if self._is_incomplete:
             with contextlib.suppress(RecoError), warnings.catch_warnings(action="ignore"):  # the workers will report those
                 for pending in itertools.islice(self.events_in(inputs[0]), 1):
                     pending.make()
 
     def events_in(self, source: Any) -> Iterator[PendingEvent]:
-        if _is_self_contained(source):
-            yield self._self_contained_event(source)
-        elif isinstance(self._detector, Barrel):
-            frame = barrel_frame(source, self._detector, self._options, read)
-            yield PendingEvent(frame.number, lambda: frame)
-        elif isinstance(self._detector, Tpc):
-            yield from self._tpc_events(source)
+        files = _self_contained_format(source)
+        if files is None:
+            yield from self._find_events(source)
+        elif self._is_told_nothing:
+            yield files.self_contained_event(source)
         else:
-            yield from self._silicon.events_in(source)
-
-    def _tpc_events(self, source: Any) -> Iterator[PendingEvent]:
-        labels: dict[str, Any] = {}
-        if isinstance(source, Path):
-            labels["number"] = event_number(source)
-            source = plain_table_of(source, event_files_of(source))
-            labels["sources"] = [file_and_tree(source)[0].absolute()]
-        return table_events(source, self._options, lambda table: tpc_maker(table, self._detector, self._options), **labels)
-
-    def _self_contained_event(self, source: Path | bytes) -> PendingEvent:
-        if self._detector != UnknownDetector():
             name = source.name if isinstance(source, Path) else "A compressed frame"
             raise RecoError(f"{name} brings its own detector and field, so it takes no others.")
-        if isinstance(source, bytes):
-            frame = barrel_file.open_barrel_frame(source) if source.startswith(b"PK") else open_compressed(source)
-        elif source.name.lower().endswith(cms.SUFFIXES):
-            number = event_number(source)
-            return PendingEvent(number, lambda: cms.read_dump(source.absolute(), number))
-        else:
-            open_frame: Any = open_compressed if source.suffix.lower() == COMPRESSED else barrel_file.open_barrel_frame
-            with reading(source), about(source):
-                frame = open_frame(source.read_bytes(), sources=[source.absolute()])
-        return PendingEvent(frame.number, lambda: frame)
 
     def __repr__(self) -> str:
         """The same in every process, so that a job can tell whether it reads as it did before."""
         return f"Reader({self._detector!r}, {self._options!r})"
 
 
-def _given_detector(detector: DetectorLike | None, field: float | None) -> Any:
-    """From here on the field is the detector's."""
-    if detector is None:
-        return UnknownDetector(None if field is None else Field.checked(field))
-    if isinstance(detector, PathLike) and acts.is_geometry(as_path(detector)):
-        return UnknownDetector(None if field is None else Field.checked(field), as_path(detector).absolute())
-    return read_detector(detector, field)
+def _incomplete_detector(detector: DetectorLike | None, field: float | None) -> Detector | None:
+    """From the first family that can derive the rest from the input. From here on the field is the detector's."""
+    if not isinstance(detector, PathLike | None):
+        return None
+    path = None if detector is None else as_path(detector)
+    uniform = None if field is None else Field.checked(field)
+    for files in all_family_files():
+        incomplete = files.incomplete_detector(path, uniform)
+        if incomplete is not None:
+            return incomplete
+    return None
 
 
-def _is_self_contained(source: Any) -> bool:
-    return isinstance(source, bytes) or (isinstance(source, Path) and brings_its_detector(source) and source.is_file())
+def _ask_for_detector(source: Any) -> Iterator[PendingEvent]:
+    raise RecoError("Name the detector that this input is from, with detector= or --detector.")
+
+
+def _self_contained_format(source: Any) -> FamilyFiles | None:
+    """If the input brings its own detector."""
+    if isinstance(source, bytes):
+        for files in all_family_files():
+            if files.magic and source.startswith(files.magic):
+                return files
+        raise RecoError("This is not a compressed frame: it does not begin as one does.")
+    if isinstance(source, Path) and source.is_file():
+        for files in all_family_files():
+            if source.name.lower().endswith(files.endings):
+                return files
+    return None
 
 
 def _inputs(source: Any) -> list[Any]:

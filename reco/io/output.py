@@ -7,14 +7,12 @@ import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from reco.barrel.event import BarrelFrame
 from reco.engine.errors import RecoError, within_memory
 from reco.engine.files import PathLike, as_path, has_format, refuse_foreign, refuse_inputs, whole_file
 from reco.engine.run import Run
+from reco.family import DetectorEvent
 from reco.io.records import Record, record
 from reco.io.result_formats import FORMATS, SUBMISSION, ResultFormat
-from reco.silicon.event import SiliconEvent
-from reco.tpc.event import TpcEvent
 
 
 def _format_of(path: Path) -> ResultFormat:
@@ -44,8 +42,10 @@ class Output:
         refuse_foreign(self.path, "a file of results", self._format.is_ours, self.overwrite)
 
     def record(self, run: Run) -> Record:
-        if not (isinstance(run, Run) and isinstance(run.event, SiliconEvent | TpcEvent | BarrelFrame)):
+        if not isinstance(run, Run):
             raise RecoError(f"Only runs can be written, such as chain.run(event), and not a {type(run).__name__}.")
+        if not isinstance(run.event, DetectorEvent):
+            raise RecoError("Only the run of a detector's event can be written. For one of bare tables, use run.save(path).")
         if not run.done:
             raise RecoError("The run must finish() before it is written. To keep it as it stands, use run.save(path).")
         refuse_inputs(self.path, run.event.sources)

@@ -12,18 +12,12 @@ from typing import Any
 
 from reco.engine.errors import RecoError
 from reco.engine.files import PathLike, as_path
-from reco.io import barrel_file
 from reco.io.columns import WITH_TREE, file_and_tree
+from reco.io.event_files import EVENT_FILE, find_event_files
+from reco.io.family_files import self_contained_endings
 from reco.io.unpack import opened, reading
-from reco.silicon.reading import cms
-from reco.silicon.reading.event_files import EVENT_FILE, find_event_files
 
 TABLE = re.compile(r"\.((csv|tsv|txt|dat)(\.(gz|bz2|xz))?|parquet|pq|root)$", re.IGNORECASE)
-COMPRESSED = ".tpcz"
-
-
-def brings_its_detector(path: Path) -> bool:
-    return path.name.lower().endswith((*cms.SUFFIXES, COMPRESSED, barrel_file.ENDING))
 
 
 def _lacks_companions(file: Path) -> bool:
@@ -41,7 +35,8 @@ def _first_line(file: Path) -> bytes:
 def _among(files: Iterable[Path]) -> list[Path]:
     """Events in a known format if there are any, since other tables beside them are not events."""
     files = [file for file in files if file.is_file() and not file.name.startswith((".", "detectors."))]
-    known = [file for file in files if EVENT_FILE.search(file.name) or brings_its_detector(file)]
+    endings = self_contained_endings()
+    known = [file for file in files if EVENT_FILE.search(file.name) or file.name.lower().endswith(endings)]
     tables = [file for file in files if TABLE.search(file.name) and not EVENT_FILE.search(file.name)]
     if not (known and tables):
         return known or tables

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from reco.barrel.event import BarrelFrame
 from reco.engine import provenance
 from reco.engine.errors import RecoError
 from reco.engine.run import Run
@@ -36,7 +35,7 @@ def _submission(run: Run) -> Any:
         raise RecoError("A CSV file lists tracks, and takes no choice of products. Write .parquet or .root.")
     if run.chain.labels is None:
         raise RecoError("A CSV file lists tracks, and this event has no geometry to find them in. Write .parquet or .root.")
-    if not hasattr(event, "hit_ids"):
+    if event.hit_ids is None:
         raise RecoError("A CSV file gives each input hit its track, and a time frame has no hits. Write .parquet or .root.")
     order = np.argsort(event.hit_ids, kind="stable")
     return ak.zip({"hit_id": event.hit_ids[order], "track_id": event.hit_tracks(run)[order] + 1})
@@ -46,7 +45,8 @@ def _table_names(run: Run) -> list[str]:
     """The tracks hold their hits as lists."""
     names = [table.table_name for table in run.chain.products]
     listed = {name.removesuffix("tracks") + "track_hits" for name in names if name.endswith("tracks")}
-    return [name for name in names if name not in listed] + ["word_counts"] * ("word_counts" in run)
+    names = [name for name in names if name not in listed]
+    return [*names, "word_counts"] if "word_counts" in run else names
 
 
 def _hit_ids_on_tracks(run: Run, clusters: np.ndarray) -> Any:
@@ -65,15 +65,20 @@ def _tables(run: Run) -> dict[str, Any]:
     import awkward as ak
 
     event: Any = run.event
-    tables, track_ids = {name: run[name] for name in _table_names(run)}, {}
-    if hasattr(event, "hit_ids") and event.link in run:
-        tables["input"] = ak.zip({"hit_id": event.hit_ids.astype(np.int64), "cluster": (clusters := event.hit_clusters(run))})
-        track_ids = {"hit_ids": _hit_ids_on_tracks(run, clusters)} if "tracks" in tables else {}
-    for name in tables.keys() & {"tracks", "its_tracks", "tpc_tracks"}:
-        fields = {key: tables[name][key] for key in tables[name].fields if key != "first_hit"}
-        tables[name] = ak.zip(fields | track_ids, 1, with_name="Momentum3D")
-    if isinstance(event, BarrelFrame) and "tracks" in tables:  # which refer to these rows
-        tables |= {"trd": event.trd, "tof": event.tof}
+    tables = {name: run[name] for name in _table_names(run)}
+    hit_lists = {}
+    if event.hit_ids is not None and (event.link is None or event.link in run):
+        clusters = event.hit_clusters(run)
+        tables["input"] = ak.zip({"hit_id": event.hit_ids.astype(np.int64), "cluster": clusters})
+        if "tracks" in tables and "track_hits" in run:
+            hit_lists["tracks"] = {"hit_ids": _hit_ids_on_tracks(run, clusters)}
+    for name, table in tables.items():
+        if name.endswith("tracks"):
+            fields = {key: table[key] for key in table.fields if key != "first_hit"} | hit_lists.get(name, {})
+            is_momentum = fields.keys() >= {"pt", "eta", "phi"}
+            tables[name] = ak.zip(fields, 1, with_name="Momentum3D" if is_momentum else None)
+    if "tracks" in tables:
+        tables |= event.tables_for_tracks()
     return tables
 
 
@@ -82,8 +87,13 @@ def _about_event(run: Run) -> dict[str, Any]:
     detector = event.detector
     made = {"versions": provenance.versions(), **provenance.configuration(run.chain), "places": provenance.placement(run)}
     made |= {"configuration": provenance.configuration_hash(run.chain)}
-    made |= {"inputs": [path.name for path in dict.fromkeys(event.sources)], "detector": detector.name, "from": detector.gives}
-    made |= {"field": detector.field._asdict()} if hasattr(detector, "field") else {}
+    made |= {
+        "inputs": [path.name for path in dict.fromkeys(event.sources)],
+        "detector": detector.name,
+        "from": detector.input_kind,
+    }
+    if detector.field is not None:
+        made["field"] = detector.field._asdict()
     return {
         "event_id": int(event.number),
         "source": next((path.name for path in event.sources if path not in detector.sources), ""),

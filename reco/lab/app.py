@@ -7,7 +7,6 @@ from typing import Any
 import ipywidgets as widgets
 import traitlets
 
-from reco.barrel.event import BarrelFrame
 from reco.debug.replay import writer_of
 from reco.engine.chain import Chain
 from reco.engine.errors import RecoError, unknown
@@ -24,7 +23,7 @@ from reco.lab.speed import Speed
 from reco.lab.stepper import Stepper
 from reco.lab.tables import Tables
 from reco.lab.why import Why
-from reco.tpc.event import Framed
+from reco.plot.display import display_of
 
 TABS = ("kernel", "tables", "memory", "why", "thread", "differences", "speed")
 FOR_FRAMES = (*TABS, "compression")
@@ -43,7 +42,7 @@ class Lab(widgets.VBox):
         self.why, self.thread = Why(run, active=False), Microscope(run, active=False)
         self.differences = Differences(run, own_display=False, active=False)
         self.speed, self.compression = Speed(run, active=False), Compression(run, active=False)
-        shown = self._shown = FOR_FRAMES if isinstance(event, Framed | BarrelFrame) else TABS
+        shown = self._shown = FOR_FRAMES if display_of(run).can_compress(run) else TABS
         tabs = widgets.Tab([getattr(self, name) for name in shown], titles=[name.capitalize() for name in shown])
         tabs.add_class("reco-tabs")
         tabs.layout.flex, tabs.layout.height, tabs.layout.min_width = "11 1 400px", "430px", "0"

@@ -12,11 +12,8 @@ from reco.engine.run import Run
 from reco.lab import markup
 from reco.lab.canvas import Canvas
 from reco.lab.panel import RunPanel, number, row
-from reco.pixels.readout import BareModules
-from reco.plot.events import IMAGES, VIEWS, scene_of, selection_marks, subject_of, usual_min_pt, usual_time, views_of
-from reco.plot.marks import Scene
-from reco.silicon.display.module_scene import busiest_module
-from reco.tpc.display.pad_scene import busiest_pad_row
+from reco.plot.display import IMAGES, SPACE_VIEWS, VIEWS, display_of
+from reco.plot.events import scene_of
 
 LABELS = {"xy": "x–y", "rz": "r–z", "3d": "3D", "module": "module", "pads": "pads"}
 
@@ -30,21 +27,25 @@ class Display(RunPanel):
 
     def __init__(self, run: Run, view: str = "xy") -> None:
         super().__init__(run)
-        detector, shown = run.event.detector, views_of(run)
-        self._tpc = getattr(detector, "tpc", detector) if "pads" in shown else None
-        if isinstance(detector, BareModules):  # nothing has a place in space
-            view, shown = "module", shown[-1:]
+        self._family_display = display_of(run)
+        shown = self._family_display.views(run)
+        if view in SPACE_VIEWS and view not in shown:  # nothing has a place in space
+            view = shown[0]
         self._clustering: str | None = None
-        self.view, self._space_view, self.min_pt = view, view, usual_min_pt(run)
-        self._awaits = {"module", "pads", "time"}  # until the tables are there that say where to look first
+        self.view = self._space_view = view
+        self.min_pt = self._family_display.usual_min_pt
+        self._image_numbers = self._family_display.image_numbers(run)
+        self._awaits = {*self._image_numbers, "time"}  # until the tables are there that say where to look first
         self._look_where_it_is_busy()
         views = widgets.ToggleButtons(options=[(LABELS[name], name) for name in shown], style={"button_width": "auto"})
         self._space_boxes = [self.bound("min_pt", number("pT [GeV] ≥", widgets.BoundedFloatText, step=0.1, max=1e6))]
-        if self._tpc and self._tpc.is_continuous:
+        if self._family_display.has_time(run):
             self._space_boxes.append(self.bound("time", number("t0 [µs]", widgets.FloatText, step=10)))
-        self._image_boxes = {self.bound("module", number("number")): "module"} if "module" in shown else {}
-        for name, end in {"sector": 2 * self._tpc.sectors, "row": self._tpc.n_rows}.items() if self._tpc else ():
-            self._image_boxes[self.bound(name, number(name, widgets.BoundedIntText, max=end - 1))] = "pads"
+        self._image_boxes = {}
+        for image, counts in self._image_numbers.items():
+            for name, count in counts.items():
+                box = number("number") if len(counts) == 1 else number(name, widgets.BoundedIntText, max=count - 1)
+                self._image_boxes[self.bound(name, box)] = image
         self.canvas, self.note = Canvas(self._picked), widgets.HTML()
         self.children = (
             row(self.bound("view", views), *self._space_boxes, *self._image_boxes),
@@ -60,21 +61,26 @@ class Display(RunPanel):
             self.select(**which)
 
     def _look_where_it_is_busy(self) -> None:
-        needs = {"module": ("cells", "its_cells"), "pads": ("digits", "tpc_digits"), "time": ("hits", "its_cells")}
-        arrived = {what for what in self._awaits if any(table in self.run for table in needs[what])}
-        self._awaits -= arrived
-        if "module" in arrived:
-            self.module = busiest_module(subject_of(self.run, "module"))
-        if "pads" in arrived and self._tpc:
-            self.sector, self.row = divmod(busiest_pad_row(subject_of(self.run, "pads")), self._tpc.n_rows)
-        if "time" in arrived and self._tpc:
-            self.time = round(usual_time(self.run) / 1e3, 2)
+        for image, counts in self._image_numbers.items():
+            busiest = self._family_display.busiest_image(self.run, image) if image in self._awaits else None
+            if busiest is not None:
+                self._awaits.remove(image)
+                for name, value in zip(counts, np.unravel_index(busiest, tuple(counts.values())), strict=True):
+                    setattr(self, name, int(value))
+        time = self._family_display.busiest_time(self.run) if "time" in self._awaits else None
+        if time is not None:
+            self._awaits.remove("time")
+            self.time = round(time / 1e3, 2)
+
+    def _chosen_image(self) -> int:
+        chosen = 0
+        for name, count in self._image_numbers.get(self.view, {}).items():
+            chosen = chosen * count + getattr(self, name)
+        return chosen
 
     def _follow_cursor(self) -> None:
         """Clustering happens on a module or a row of pads, and all else in space."""
-        run = subject_of(self.run, "xy")
-        image = "pads" if "digits" in run else "module" if run.position > 0 and views_of(run)[-1] == "module" else None
-        clustering = None if "hits" in run else image
+        clustering = self._family_display.clustering_view(self.run)
         self._look_where_it_is_busy()
         if self.view not in IMAGES:
             self._space_view = self.view
@@ -86,16 +92,11 @@ class Display(RunPanel):
         is_image = self.view in IMAGES
         for box in (*self._space_boxes, *self._image_boxes):
             box.layout.display = None if self._image_boxes.get(box) == (self.view if is_image else None) else "none"
-        if is_image and "words" in self.run and "cells" not in self.run:
-            self.canvas.show(Scene([], "", (0, 1, 0, 1)), self.view)
-            self.note.value = markup.paragraph("Raw words have no module until they are decoded.", "muted")
-            return
         lit = None if is_image else self.focus.lit
-        which = self.sector * self._tpc.n_rows + self.row if self._tpc and self.view == "pads" else self.module
-        shown = scene_of(self.run, self.view, np.inf if lit else self.min_pt, which, 1e3 * self.time)
+        shown = scene_of(self.run, self.view, np.inf if lit else self.min_pt, self._chosen_image(), 1e3 * self.time)
         if lit:
             shown = shown._replace(marks=shown.marks[:1] + lit.marks[1:], note=f"The comparison: {lit.note}")
         if self.selected and not is_image:
-            shown = shown._replace(marks=shown.marks + selection_marks(self.run, *self.selected, 1e3 * self.time))
+            shown = shown._replace(marks=shown.marks + self._family_display.selection(self.run, *self.selected, 1e3 * self.time))
         self.canvas.show(shown, self.view)
         self.note.value = markup.paragraph(shown.note, "muted")

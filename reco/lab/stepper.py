@@ -6,18 +6,16 @@ import itertools
 
 import ipywidgets as widgets
 
-from reco.barrel.detector import Barrel
 from reco.engine import places
+from reco.engine.errors import RecoError
 from reco.engine.places.base import Place
 from reco.engine.run import Run
 from reco.engine.steps import Step
 from reco.lab import markup
 from reco.lab.panel import RunPanel, row
 from reco.lab.scripted import ClickableHtml
+from reco.plot.display import display_of
 from reco.plot.style import place_colour
-from reco.tpc import selection
-from reco.tpc.detector import Tpc
-from reco.tracking import association, first_comer
 
 WORKING = "Working. A kernel's first launch in a place compiles it."
 
@@ -29,10 +27,7 @@ class Stepper(RunPanel):
         super().__init__(run)
         self.need_history()
         self.device = next((place.name for place in run.places if place.memory.name != "host"), None) or places.device()
-        is_tpc = isinstance(run.event.detector, Tpc | Barrel)
-        self._claiming = "tpc_claim_hits" if isinstance(run.event.detector, Barrel) else "claim_hits"
-        self._rule = (selection if is_tpc else association).claim_hits
-        self._bug = (selection if is_tpc else first_comer).claim_hits_first_comer
+        self._classic_bug = display_of(run).classic_bug
         self.buttons = {
             "reset": self.button("Reset", lambda: run.go_to(0), "run.go_to(0)", "fast-backward"),
             "back": self.button("Back", run.back, "run.back()", "step-backward"),
@@ -60,7 +55,10 @@ class Stepper(RunPanel):
 
     def plant_classic_bug(self, planted: bool = True) -> None:
         """Swap association's rule for the one that depends on thread order, or back."""
-        self.run.switch(self.run.chain.replace(self._claiming, self._bug if planted else self._rule))
+        if self._classic_bug is None:
+            raise RecoError("This chain has no teaching rule for association.")
+        step, rule, bug = self._classic_bug
+        self.run.switch(self.run.chain.replace(step, bug if planted else rule))
 
     def _clicked(self, what: str, index: int) -> None:
         processors = self.run.chain.processors
@@ -116,5 +114,6 @@ class Stepper(RunPanel):
         )
         self.buttons["back"].disabled = self.buttons["reset"].disabled = run.position == 0
         self.buttons["step"].disabled = self.buttons["finish"].disabled = run.done
-        self.bug.value = self._bug in run.chain.kernels
-        self.bug.disabled = not (self.bug.value or self._rule in run.chain.kernels)
+        classic = self._classic_bug
+        self.bug.value = classic is not None and classic.bug in run.chain.kernels
+        self.bug.disabled = not (self.bug.value or (classic is not None and classic.rule in run.chain.kernels))

@@ -5,9 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from reco.engine.event import typed_columns
-from reco.engine.table import Columns, Table
+from reco.engine.table import Columns
 from reco.pixels.decoding import CHIP_COLUMNS, CHIP_ROWS, CHIPS_PER_LINK, LINKS, Cabling
-from reco.pixels.sorting import Sensors
 
 CHIP = np.array([CHIP_ROWS, CHIP_COLUMNS])
 MEAN_GAIN = 0.3  # thousand electrons for one ADC count
@@ -44,29 +43,3 @@ def encode(cells: Columns, channels: np.ndarray, cabling: Columns) -> Columns:
     adc = np.minimum(np.round(cells["charge"] / cabling["gain"][chip] + cabling["pedestal"][chip]), 255).astype(int)
     pixel = 2 * (CHIP_ROWS - row) + column % 2
     return {"word": (link + 1) << 26 | (number + 1) << 21 | column // 2 << 16 | pixel << 8 | adc, "board": board}
-
-
-class BareModules:
-    """Modules whose places are not known. Their cells, or with a cabling their words, can be clustered, but not tracked."""
-
-    sources = ()
-
-    def __init__(self, name: str, channels: np.ndarray, cabling: Columns | None = None) -> None:
-        self.name, self.channels, self.gives = name, channels, "words" if cabling else "cells"
-        self.cabling = typed_columns(Cabling, cabling) if cabling else {}
-
-    def tables(self) -> dict[type[Table], Columns]:
-        sensors = {"channels0": self.channels[:, 0], "channels1": self.channels[:, 1], "masked": np.zeros(len(self.channels))}
-        tables: dict[type[Table], Columns] = {Sensors: typed_columns(Sensors, sensors)}
-        return tables | ({Cabling: self.cabling} if self.cabling else {})
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, BareModules) or self.gives != other.gives or not np.array_equal(self.channels, other.channels):
-            return False
-        return all(np.array_equal(values, other.cabling[name]) for name, values in self.cabling.items())
-
-    def __hash__(self) -> int:
-        return hash(self.channels.shape)
-
-    def __repr__(self) -> str:
-        return f"<detector {self.name}: {len(self.channels):,} modules without geometry>"

@@ -1,13 +1,41 @@
 """The lab's views as matplotlib figures, for papers and slides. Each shows itself in a cell, and has `savefig`."""
-# ruff: noqa: F401
 
+from typing import Any
+
+from reco.family import exported, exported_names
 from reco.plot.arena import arena
 from reco.plot.comparisons import difference_map, differing_tracks, overlay, report, ulps
-from reco.plot.events import event
-from reco.plot.identification import beta, dedx
+from reco.plot.events import event, performance
 from reco.plot.lanes import lanes
-from reco.plot.quality import performance
 from reco.plot.recording import load_recording, record
 from reco.plot.runs import column, kalman, memory, pulls, timeline
 from reco.plot.warps import warp
-from reco.tpc.display.compression import bit_budget, bits
+
+__all__ = [
+    "arena",
+    "column",
+    "difference_map",
+    "differing_tracks",
+    "event",
+    "kalman",
+    "lanes",
+    "load_recording",
+    "memory",
+    "overlay",
+    "performance",
+    "pulls",
+    "record",
+    "report",
+    "timeline",
+    "ulps",
+    "warp",
+]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *exported_names(__name__)]
+
+
+def __getattr__(name: str) -> Any:
+    """What the families add, such as a TPC's `dedx`."""
+    return exported(__name__, name)

@@ -18,8 +18,10 @@ from reco.engine.errors import RecoError
 from reco.engine.files import refuse_foreign, whole_file
 from reco.engine.run import Run
 from reco.engine.table import canonical_bits
+from reco.family import family_of
 from reco.io.resources import shipped
-from reco.plot.marks import MOST_LINES, MOST_POINTS, Mark, Scene, extent, helices, hit_mark, outline, thinned
+from reco.plot.display import display_of
+from reco.plot.marks import MOST_LINES, MOST_POINTS, Mark, Scene, thinned
 from reco.plot.style import BLUE, GREY, ORANGE, RED
 
 FORMAT_VERSION = 1
@@ -90,29 +92,60 @@ def _finding(finding: Finding) -> dict[str, Any]:
     }
 
 
+def _regrouped_tracks(left: Run, right: Run, labels: list[np.ndarray], moved: np.ndarray) -> tuple[list[Mark], str]:
+    display = display_of(left)
+    left_rows, right_rows = (np.setdiff1d(side[moved[: len(side)]], -1) for side in labels)
+    clusters = np.flatnonzero(moved[: len(labels[0])])
+    marks = [
+        display.track_mark(left, thinned(left_rows, MOST_LINES // 2), "left's tracks", BLUE, 3),
+        display.track_mark(right, thinned(right_rows, MOST_LINES // 2), "right's tracks", ORANGE, 1.3),
+        display.hit_mark(left, thinned(clusters, MOST_POINTS // 8), "their clusters", RED, 6),
+    ]
+    note = f"{len(left_rows):,} and {len(right_rows):,} tracks differ in their clusters"
+    if len(clusters) > MOST_POINTS // 8 or max(len(left_rows), len(right_rows)) > MOST_LINES // 2:
+        note += " (not all drawn)"
+    return marks, note
+
+
 def _differing(left: Run, right: Run) -> tuple[list[Mark], str]:
     """The tracks whose clusters differ; or, if there are none, those whose numbers do."""
     labels = [run.columns("assignments")["track"] for run in (left, right)]
-    if (moved := regrouped(*labels)).any():
-        rows = [np.setdiff1d(side[moved[: len(side)]], -1) for side in labels]
-        clusters = np.flatnonzero(moved[: len(labels[0])])
-        marks = [
-            helices(left, thinned(rows[0], MOST_LINES // 2), "left's tracks", BLUE, 3),
-            helices(right, thinned(rows[1], MOST_LINES // 2), "right's tracks", ORANGE, 1.3),
-            hit_mark(left, thinned(clusters, MOST_POINTS // 8), "their clusters", RED, 6),
-        ]
-        cut = len(clusters) > MOST_POINTS // 8 or max(map(len, rows)) > MOST_LINES // 2
-        return marks, f"{len(rows[0]):,} and {len(rows[1]):,} tracks differ in their clusters" + " (not all drawn)" * cut
+    moved = regrouped(*labels)
+    if moved.any():
+        return _regrouped_tracks(left, right, labels, moved)
     on_track = labels[0] >= 0
     one, other = np.unique(np.stack([labels[0][on_track], labels[1][on_track]]), axis=1)
     unequal = [
         canonical_bits(left.columns("tracks")[n][one]) != canonical_bits(right.columns("tracks")[n][other]) for n in TRACK_COLUMNS
     ]
-    drawn = thinned(changed := one[np.any(unequal, axis=0)], MOST_LINES // 4)
-    note = f"all tracks hold the same clusters; {len(changed):,} differ in their numbers" + f" ({len(drawn)} drawn)" * (
-        len(drawn) < len(changed)
-    )
-    return [helices(left, drawn, "tracks with other bits", ORANGE, 1.3)], note
+    changed = one[np.any(unequal, axis=0)]
+    drawn = thinned(changed, MOST_LINES // 4)
+    note = f"all tracks hold the same clusters; {len(changed):,} differ in their numbers"
+    if len(drawn) < len(changed):
+        note += f" ({len(drawn)} drawn)"
+    return [display_of(left).track_mark(left, drawn, "tracks with other bits", ORANGE, 1.3)], note
+
+
+def _has_helices(run: Run) -> bool:
+    is_complete = family_of(run) is not None and all(table in run for table in ("hits", "tracks", "assignments"))
+    return is_complete and run.columns("tracks").keys() >= set(TRACK_COLUMNS)
+
+
+def _scene_and_tracks(left: Run, right: Run) -> tuple[Scene, list[dict[str, list[float]]]]:
+    """Of several detectors, those of the main one."""
+    family = family_of(left)
+    title = ""
+    if family and family.main_part and f"{family.main_part}_assignments" in left:
+        title = f"in the {family.main_part.upper()}, "
+        left = left.part(family.main_part)
+        right = right.part(family.main_part)
+    if not _has_helices(left):
+        return Scene([], "", (1.0, 1.0)), []
+    display = display_of(left)
+    differing, note = _differing(left, right)
+    some_hits = thinned(np.arange(len(left.columns("hits")["z"])), MOST_POINTS // 4)
+    marks = [display.outline(left, "xy"), display.hit_mark(left, some_hits, "some hits", GREY, 2), *differing]
+    return Scene(marks, title + note, display.extent(left)), [_tracks(left), _tracks(right)]
 
 
 def _tracks(run: Run) -> dict[str, list[float]]:
@@ -122,24 +155,18 @@ def _tracks(run: Run) -> dict[str, list[float]]:
 def record(comparison: Comparison | Recording) -> Recording:
     if isinstance(comparison, Recording):
         return comparison
-    left, right, marks, note, size, tracks = comparison.left, comparison.right, list[Mark](), "", (1.0, 1.0), []
-    if in_barrel := "tpc_assignments" in left:
-        left, right = left.part("tpc"), right.part("tpc")
-    if "tracks" in left and "assignments" in left and left.event.detector:
-        lit, note = _differing(left, right)
-        note = "in the TPC, " * in_barrel + note
-        hits = hit_mark(left, thinned(np.arange(len(left.columns("hits")["z"])), MOST_POINTS // 4), "some hits", GREY, 2)
-        marks, size = [outline(left, "xy"), hits, *lit], extent(left)
-        tracks = [_tracks(left), _tracks(right)]
+    scene, tracks = _scene_and_tracks(comparison.left, comparison.right)
+    summary = list(comparison.summary)
+    if comparison.causes:
+        summary.append(f"Kernels that differ on identical input: {', '.join(comparison.causes)}.")
     return Recording(
         repr(comparison.left.event).strip("<>"),
         list(comparison.sides),
-        comparison.summary
-        + [f"Kernels that differ on identical input: {', '.join(comparison.causes)}."] * bool(comparison.causes),
+        summary,
         len(comparison.left.chain.steps),
         [_finding(finding) for finding in comparison.findings if finding.kind],
         tracks,
-        [{"name": m.name, "shape": m.shape, "xyz": _plain(m.xyz, 2), "colour": m.colour, "size": m.size} for m in marks],
-        note,
-        list(size),
+        [{"name": m.name, "shape": m.shape, "xyz": _plain(m.xyz, 2), "colour": m.colour, "size": m.size} for m in scene.marks],
+        scene.note,
+        list(scene.extent),
     )

@@ -94,14 +94,15 @@ def column(run: Run, table: str, name: str, size: tuple[float, float] = (5.5, 3)
         axes.xaxis.set_major_locator(MaxNLocator(8, integer=counts.axes[0].traits.discrete))
         outside = int(counts.sum(flow=True) - counts.sum())
         axes.set(xlabel=counts.axes[0].label, ylabel="entries")
-        axes.set_title(f"{table}.{name}" + f" ({outside:,} outside the range)" * bool(outside), loc="left")
+        axes.set_title(f"{table}.{name} ({outside:,} outside the range)" if outside else f"{table}.{name}", loc="left")
     return figure
 
 
 def pulls(run: Run) -> Picture:
-    """The five parameters' pulls against truth. With right errors each follows the unit Gaussian."""
-    found, edges = qa.pulls(run), np.linspace(-5, 5, 41)
-    with picture(10, 2.5, 1, 5, sharey=True) as (figure, panels):
+    """The fitted parameters' pulls against truth. With right errors each follows the unit Gaussian."""
+    found = qa.pulls(run)
+    edges = np.linspace(-5, 5, 41)
+    with picture(10, 2.5, 1, len(found.columns), sharey=True, squeeze=False) as (figure, (panels,)):
         for axes, (name, values) in zip(panels, found.items(), strict=True):
             axes.hist(values, edges, color=BLUE)
             axes.plot(edges, len(values) * 0.25 * np.exp(-(edges**2) / 2) / np.sqrt(2 * np.pi), color=ORANGE)

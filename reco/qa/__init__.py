@@ -1,16 +1,16 @@
 """Judge and explain a run: against truth, by its costs, and why a particle was lost or a cluster assigned."""
 
-from reco.barrel.velocity import beta
+from typing import Any
+
+from reco.family import exported, exported_names
 from reco.qa.costs import amdahl, kernel_costs
-from reco.qa.filter_steps import filter_steps
 from reco.qa.histograms import histogram
-from reco.qa.questions import match, performance, pulls, why_assigned, why_lost
+from reco.qa.questions import filter_steps, match, performance, pulls, why_assigned, why_lost
 from reco.qa.timing import event_rate, ladder
 from reco.qa.warps import warp
 
 __all__ = [
     "amdahl",
-    "beta",
     "event_rate",
     "filter_steps",
     "histogram",
@@ -23,3 +23,12 @@ __all__ = [
     "why_assigned",
     "why_lost",
 ]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *exported_names(__name__)]
+
+
+def __getattr__(name: str) -> Any:
+    """What the families add, such as a barrel's `beta`."""
+    return exported(__name__, name)

@@ -22,6 +22,7 @@ from reco.engine.places.base import Place
 from reco.engine.run import Run
 from reco.engine.steps import Step, Version
 from reco.engine.table import row_bytes
+from reco.family import family_of
 from reco.qa.timing import WARM_UP_RUNS
 
 COPIED = 2**27  # bytes: more than the caches hold
@@ -144,10 +145,11 @@ def amdahl(chain: Chain, event: Event, placements: Mapping[str, Placement], repe
 
 
 def usual_placements(run: Run) -> dict[str, Placement]:
-    """Nothing on the device, a barrel's TPC, everything, and the run's own placement if it is a mixed one."""
+    """Nothing on the device, the main one of several detectors, everything, and the run's own placement if it is a mixed one."""
     names = {step.label: place.name for step, place in zip(run.chain.steps, run.places, strict=True)}
     device = next((place.name for place in run.places if place.memory is not HOST), places.device())
     own: dict[str, Placement] = {"as placed now": names} if len(set(names.values())) > 1 else {}
-    if any(step.scope == "tpc" for step in run.chain.steps):
-        own[f"the TPC on {device}"] = {"*": "cpu", "tpc": device}
+    family = family_of(run)
+    if family and family.main_part and any(step.scope == family.main_part for step in run.chain.steps):
+        own[f"the {family.main_part.upper()} on {device}"] = {"*": "cpu", family.main_part: device}
     return {"all on cpu": "cpu", **own, f"all on {device}": device}

@@ -38,6 +38,6 @@ def histogram(run: Run, table: str, column: str, bins: int = 50) -> Any:
     if column not in declared:
         raise unknown(f"column of {table}", column, declared)
     values = run.columns(table)[column].ravel()
-    axis = axis_for(values, column + "_" * (column in RESERVED), declared[column].label, bins)
+    axis = axis_for(values, f"{column}_" if column in RESERVED else column, declared[column].label, bins)
     whole = isinstance(axis, hist.axis.Integer)
     return hist.Hist(axis).fill(np.clip(values.astype(np.int64), -(2**30), 2**30) if whole else values.astype(float))

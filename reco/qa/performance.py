@@ -8,24 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from reco.engine.errors import unknown
+from reco.engine.errors import RecoError, unknown
 from reco.engine.run import Run
-from reco.qa.collisions import match_collisions, match_vertices
-from reco.qa.pulls import PARAMETERS, residuals
-from reco.silicon.truth.matching import FEWEST_HITS, SOFT_PT, Matches, ignores_strips, match
-from reco.silicon.truth_seeding import TrueSeeds
+from reco.family import Family, family_of
+from reco.qa.analysis import ONE_SIGMA, Tables, TruthAnalysis, half_width
 
-AXES = {
-    "pt": (np.geomspace(0.1, 10, 15), "pT [GeV]"),
-    "eta": (np.linspace(-4, 4, 17), "η"),
-    "phi": (np.linspace(-np.pi, np.pi, 13), "φ [rad]"),
-    "tracks": (np.array([0, 2, 4, 7, 10, 15, 20, 30, 45, 70, 100]) - 0.5, "its matched tracks"),
-}
-RATES = ("efficiency", "fake_rate", "duplicate_rate")
-RESOLUTION_PT = 1.0  # GeV: the summary's resolution is for stiffer particles
 FEWEST_FOR_A_WIDTH = 10
 LARGEST_PULL = 5.0
-ONE_SIGMA = 0.6827
 
 
 class Rate(NamedTuple):
@@ -45,24 +34,18 @@ class Rate(NamedTuple):
         return clopper_pearson_interval(self.passed.values(), self.total.values(), coverage)
 
 
-def half_width(values: pd.Series) -> float:
-    """Half of the central 68%: sigma for a Gaussian, and not swayed by a few far outliers."""
-    return float(values.quantile(0.5 + ONE_SIGMA / 2) - values.quantile(0.5 - ONE_SIGMA / 2)) / 2
+def judged_family(run: Run) -> Family:
+    if not isinstance(run, Run):
+        raise RecoError(f"Only a run can be judged, not a {type(run).__name__}.")
+    family = family_of(run)
+    if family is None:
+        raise RecoError("This event has no truth: it is made of bare tables, and belongs to no detector.")
+    return family
 
 
-def _histogram(against: str) -> Any:
-    import hist
-
-    return hist.Hist(hist.axis.Variable(AXES[against][0], name=against, label=AXES[against][1]))
-
-
-def rate_of(table: pd.DataFrame, passed: pd.Series, against: str) -> Rate:
-    return Rate(_histogram(against).fill(table[against][passed]), _histogram(against).fill(table[against]))
-
-
-def check_name(what: str, name: str, known: Iterable[str]) -> None:
+def _check_name(what: str, name: str, known: Iterable[str]) -> None:
     if name not in known:
-        raise unknown(what, name, list(known))
+        raise unknown(what, name, known)
 
 
 def _moments(pulls: pd.DataFrame) -> pd.DataFrame:
@@ -70,81 +53,95 @@ def _moments(pulls: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({"mean": core.mean(), "width": core.std(), "outside": core.isna().mean(), "full_width": pulls.std()})
 
 
-def _tables(run: Run) -> list[pd.DataFrame]:
-    particles, hits, tracks = match(run)
-    fitted = run.columns("tracks")
-    tracks = tracks.assign(**{name: fitted[name][tracks.index] for name in ("pt", "eta", "phi")})
-    true, gaps, errors = residuals(run, particles)
-    pulls = gaps / errors
-    gaps["pt"] = fitted["pt"][true.index] / true.pt - 1
-    collisions = match_collisions(particles, run.columns("vertices")["z"])
-    vertices = match_vertices(particles, collisions, fitted, run.columns("vertices"))
-    tables = [particles, hits, tracks, true, gaps, pulls, collisions, vertices]
-    return [table.reset_index(drop=True) for table in tables]
-
-
 class Performance:
-    """`figures` holds the numbers, the methods give `hist` objects, and `reco.plot.performance` draws the page."""
+    """`figures` holds the numbers, the methods give `hist` objects, and `reco.plot.performance` draws the page.
+
+    `rates` defines each rate, on the pandas `tables` of all runs: particles and tracks; and for the particles that have a
+    fitted track, a row each in fitted, residuals and pulls. A family may add tables.
+    """
 
     def __init__(self, runs: Iterable[Run]) -> None:
-        tables, notes = [], dict[str, None]()
+        each_runs_tables: list[Tables] = []
+        notes: list[str] = []
         for run in runs:
-            tables.append(_tables(run))
-            applies = {"TRUTH SEEDING": TrueSeeds in run.chain.inputs, "judged on the pixel hits alone": ignores_strips(run)}
-            notes |= {note: None for note in applies if applies[note]}
-        joined = [pd.concat(parts, join="inner", ignore_index=True) for parts in zip(*tables, strict=True)]
-        self._matches = Matches(*joined[:3])
-        self._true, self._gaps, self._pulls, self._collisions, self._vertices = joined[3:]
-        self.events, self.notes = len(tables), list(notes)
-        self.figures = self._matches.summary() | {
-            "pt_resolution": half_width(self._gaps.pt[self._true.pt > RESOLUTION_PT]),
-            "vertex_efficiency": float(self._collisions.found[self._collisions.isolated].mean()),
+            family = judged_family(run)
+            if not each_runs_tables:
+                self.family = family
+                self._analysis: TruthAnalysis = family.truth()
+            elif family.name != self.family.name:
+                raise RecoError(f"The runs of {self.family.noun} and of {family.noun} cannot be judged together.")
+            each_runs_tables.append(self._analysis.tables(run))
+            notes += self._analysis.notes(run)
+        if not each_runs_tables:
+            raise RecoError("There is no run to judge.")
+        self.tables = {
+            name: pd.concat([tables[name] for tables in each_runs_tables], join="inner", ignore_index=True)
+            for name in each_runs_tables[0]
         }
-        for fault in ("fake", "split", "merged"):
-            self.figures[f"vertex_{fault}_rate"] = float(self._vertices[f"is_{fault}"].mean()) if len(self._vertices) else 0.0
+        self.events = len(each_runs_tables)
+        self.notes = list(dict.fromkeys(notes))
+        self.rates = self._analysis.rates
+        self.figures = self._analysis.figures(self.tables)
 
-    def rate(self, name: str = "efficiency", against: str = "pt") -> Rate:
-        """The efficiency against the particles' pt, eta or phi; the fake_rate or duplicate_rate against the tracks'.
+    def _histogram(self, against: str) -> Any:
+        import hist
 
-        Against eta and phi, the efficiency is that above 0.2 GeV.
+        edges, label = self._analysis.axes[against]
+        return hist.Hist(hist.axis.Variable(edges, name=against, label=label))
+
+    def _fit_table(self, name: str, min_pt: float = 0.0) -> pd.DataFrame:
+        if name not in self.tables:
+            raise RecoError(f"The fits of {self.family.noun} are not compared with truth.")
+        return self.tables[name][self.tables["fitted"].pt > min_pt] if min_pt else self.tables[name]
+
+    def rate(self, name: str | None = None, against: str | None = None) -> Rate:
+        """One of `rates` against pt, eta or phi; by default the efficiency against pt.
+
+        Against eta and phi, only the particles above the rate's `min_pt` count.
         """
-        check_name("rate", name, RATES)
-        check_name("axis", against, ("pt", "eta", "phi"))
-        if name == "efficiency":
-            particles = self._matches.findable(0.0 if against == "pt" else SOFT_PT)
-            return rate_of(particles, particles.track >= 0, against)
-        tracks = self._matches.tracks.query(f"hits >= {FEWEST_HITS}")
-        return rate_of(tracks, tracks.particle_id == 0 if name == "fake_rate" else tracks.duplicate, against)
+        name = next(iter(self.rates), "") if name is None else name
+        _check_name("rate", name, self.rates)
+        definition = self.rates[name]
+        against = definition.axes[0] if against is None else against
+        _check_name("axis", against, definition.axes)
+        rows, passed = definition.outcomes(self.tables, against)
+        return Rate(self._histogram(against).fill(rows[against][passed]), self._histogram(against).fill(rows[against]))
 
     def vertex_efficiency(self) -> Rate:
         """Of the collisions with no other within 0.3 mm, those with a vertex within 0.1 mm, against their tracks."""
-        isolated = self._collisions[self._collisions.isolated]
-        return rate_of(isolated, isolated.found, "tracks")
+        if "vertex_efficiency" not in self.rates:
+            raise RecoError(self._analysis.no_vertices)
+        return self.rate("vertex_efficiency")
 
     def resolution(self, parameter: str = "pt", against: str = "pt") -> Any:
         """Half of the central 68% of fit - truth; for pt, as a share of the true pt. NaN in a bin with few tracks."""
-        check_name("parameter", parameter, self._gaps.columns)
-        check_name("axis", against, ("pt", "eta", "phi"))
-        widths, bins = _histogram(against), pd.cut(self._true[against], AXES[against][0], right=False)
-        groups = self._gaps[parameter].groupby(bins, observed=False)
+        residuals = self._fit_table("residuals")
+        fitted = self.tables["fitted"]
+        _check_name("parameter", parameter, residuals.columns)
+        _check_name("axis", against, [name for name in self._analysis.axes if name in fitted])
+        widths = self._histogram(against)
+        groups = residuals[parameter].groupby(pd.cut(fitted[against], widths.axes[0].edges, right=False), observed=False)
         widths[...] = groups.agg(half_width).where(groups.size() >= FEWEST_FOR_A_WIDTH).to_numpy(float)
         return widths
 
     def pull(self, parameter: str, min_pt: float = 0.0) -> Any:
-        """(fit - truth) / error, for one of d0, z0, phi, cot_theta and q_over_pt."""
+        """(fit - truth) / error, for a fitted parameter: of a helix d0, z0, phi, cot_theta or q_over_pt."""
         import hist
 
-        check_name("parameter", parameter, PARAMETERS)
+        pulls = self._fit_table("pulls", min_pt)
+        _check_name("parameter", parameter, pulls.columns)
         axis = hist.axis.Regular(40, -LARGEST_PULL, LARGEST_PULL, name=parameter, label=f"pull of {parameter}")
-        return hist.Hist(axis).fill(self._pulls[parameter][self._true.pt > min_pt])
+        return hist.Hist(axis).fill(pulls[parameter])
 
     def pull_moments(self, min_pt: float = 0.0) -> pd.DataFrame:
         """For each parameter: the pulls' mean and width within ±5, the share outside that, and the width of them all."""
-        return _moments(self._pulls[self._true.pt > min_pt])
+        return _moments(self._fit_table("pulls", min_pt))
 
     def vertex_pull_moments(self) -> pd.DataFrame:
         """The same for x, y and z of the vertices that are neither fake, split nor merged."""
-        return _moments(self._vertices[["x", "y", "z"]].dropna())
+        if "vertices" not in self.tables:
+            raise RecoError(self._analysis.no_vertices)
+        return _moments(self.tables["vertices"][["x", "y", "z"]].dropna())
 
     def __repr__(self) -> str:
         lines = [f"{name:18} {value:.4f}" for name, value in self.figures.items() if np.isfinite(value)]

@@ -11,13 +11,13 @@ from reco.pixels.clustering import CLUSTERING, CellClusters, Clusters
 from reco.pixels.decoding import DECODING, WordCounts, Words
 from reco.pixels.hits import HITS
 from reco.pixels.points import POINTS, Points
-from reco.pixels.readout import BareModules
 from reco.pixels.sorting import SORTING, Cells
 from reco.silicon.automaton import automaton_for
+from reco.silicon.bare_modules import BareModules
 from reco.silicon.beam_search import BEAM_SEARCH
 from reco.silicon.binning import BINNING
 from reco.silicon.candidates import CANDIDATES
-from reco.silicon.detector import Detector
+from reco.silicon.detector import SiliconDetector
 from reco.silicon.doublets import DOUBLETS
 from reco.silicon.following import FOLLOWING
 from reco.silicon.middle_hit import MIDDLE_HIT
@@ -45,7 +45,7 @@ STARTS: dict[str, tuple[type[Table], list[type[Table]], list[Processor]]] = {
 }
 
 
-def track_finding(detector: Detector, pixels_only: bool, seeding: str) -> list[Processor]:
+def track_finding(detector: SiliconDetector, pixels_only: bool, seeding: str) -> list[Processor]:
     seeds = {
         "automaton": [BINNING, DOUBLETS, TRIPLETS, automaton_for(detector.pixel_layout.most_layers), CANDIDATES],
         "middle-hit": [BINNING, DOUBLETS, MIDDLE_HIT, CANDIDATES],
@@ -72,7 +72,7 @@ def _without_cluster_shapes(processor: Processor) -> Processor:
 
 
 def silicon_chain(
-    detector: Detector | BareModules,
+    detector: SiliconDetector | BareModules,
     pixels_only: bool,
     seeding: str,
     fit: str,
@@ -80,12 +80,12 @@ def silicon_chain(
     beam: BeamLine | None,
     **options: Any,
 ) -> Chain:
-    first, extras, clustering = STARTS[detector.gives]
+    first, extras, clustering = STARTS[detector.input_kind]
     options |= {"detector": detector, "extras": extras}
     if isinstance(detector, BareModules):
         return Chain(clustering, inputs=[first], constants=detector.tables(), products=[Clusters], **options)
     if seeding == "truth" and first is not Cells:
-        raise RecoError(f"Truth seeding needs an event of cells, not of {detector.gives}.")
+        raise RecoError(f"Truth seeding needs an event of cells, not of {detector.input_kind}.")
     finding = _with_beam(track_finding(detector, pixels_only, seeding), beam or detector.beam)
     to_tracks = [POINTS, *map(_without_cluster_shapes, finding)] if first is Points else [*clustering, HITS, *finding]
     chain = Chain(

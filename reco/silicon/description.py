@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from reco.engine.errors import RecoError, about, unknown
-from reco.silicon.detector import AXIS_COLUMNS, BEAM_COLUMNS, MOST_CHANNELS, MOST_MODULES, Detector
+from reco.silicon.detector import AXIS_COLUMNS, BEAM_COLUMNS, MOST_CHANNELS, MOST_MODULES, SiliconDetector
 from reco.tracking.beam_line import BeamLine
 from reco.tracking.field import COIL_COLUMNS, Field
 from reco.tracking.keys import FARTHEST, REQUIRED, TUBE_KEYS, Keys, checked
@@ -47,7 +47,7 @@ def _sensor(sensors: dict[str, Any], name: str) -> dict[str, Any]:
     return sensor
 
 
-def described_silicon(described: dict[str, Any], name: str) -> Detector:
+def described_silicon(described: dict[str, Any], name: str) -> SiliconDetector:
     described, parts, room = checked(described, TOP_KEYS), [], MOST_MODULES
     for volume, (kind, keys, place) in enumerate((("barrel", BARREL_KEYS, _barrel), ("disks", DISK_KEYS, _disks)), start=1):
         layers = itertools.count(1)
@@ -74,7 +74,7 @@ def described_silicon(described: dict[str, Any], name: str) -> Detector:
         with about("[beam]"):
             beam = BeamLine.checked(described["beam"])
         modules |= {name: np.full(len(modules["cx"]), value) for name, value in zip(BEAM_COLUMNS, beam, strict=True)}
-    return Detector(modules, Field.checked(described["field"], **{key: described[key] for key in COIL_COLUMNS}), name)
+    return SiliconDetector(modules, Field.checked(described["field"], **{key: described[key] for key in COIL_COLUMNS}), name)
 
 
 def _radial(phi: np.ndarray) -> np.ndarray:

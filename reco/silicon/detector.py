@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import hashlib
 from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from reco.engine.errors import RecoError
 from reco.engine.event import typed_columns
 from reco.engine.table import Columns, Table
+from reco.family import Detector
 from reco.pixels.decoding import Cabling
 from reco.pixels.modules import Modules
 from reco.pixels.readout import standard_cabling
@@ -38,15 +37,16 @@ LONGEST_SHORT_STRIP = 5.0  # mm
 MOST_CHANNELS, MOST_LAYERS, MOST_MODULES = 2**16, 500, 1_000_000
 
 
-class Detector:
+class SiliconDetector(Detector):
     """`modules` has the columns of TrackML's detectors.csv. Here they are sorted by volume, layer and module.
 
-    gives: what its events hold: "cells", "words" by the standard cabling, or "points" in space.
+    input_kind: what its events hold: "cells", "words" by the standard cabling, or "points" in space.
     """
 
-    sources: tuple[Path, ...] = ()  # the file that it came from
+    kind = "silicon"
+    field: Field
 
-    def __init__(self, modules: Mapping[str, Any], field: Field, name: str = "detector", gives: str = "cells") -> None:
+    def __init__(self, modules: Mapping[str, Any], field: Field, name: str = "detector", input_kind: str = "cells") -> None:
         order = np.lexsort([np.asarray(modules[name]) for name in ID_COLUMNS[::-1]])
         given = {name: np.full(len(order), default) for name, default in DEFAULTS.items()}
         thickness, in_disk = np.asarray(modules["module_t"]), np.abs(modules["rot_zw"]) > np.sqrt(0.5)
@@ -62,7 +62,7 @@ class Detector:
             self.modules |= {name: np.full(len(order), value) for name, value in zip(BEAM_COLUMNS, self.beam, strict=True)}
         for values in self.modules.values():
             values.flags.writeable = False
-        self.field, self.name, self.gives = field, name, gives
+        self.field, self.name, self.input_kind = field, name, input_kind
         self.centres = self._stacked("cx", "cy", "cz")
         self.axes = self._stacked(*AXIS_COLUMNS).reshape(-1, 3, 3)
         self.half_size, self.pitch = self._stacked("module_maxhu", "module_hv"), self._stacked("pitch_u", "pitch_v")
@@ -77,25 +77,24 @@ class Detector:
 
     @property
     def _identity(self) -> tuple:
-        return self._checksum, tuple(self.field), self.gives
+        return self._checksum, tuple(self.field), self.input_kind
 
-    def but(self, *, field: Field | None = None, gives: str | None = None, sources: tuple[Path, ...] = ()) -> Detector:
-        """The same modules in another field, or read out in another form."""
-        changed = copy.copy(self)
-        changed.field, changed.gives, changed.sources = field or self.field, gives or self.gives, sources or self.sources
+    def replace(self, **changes: Any) -> Self:
+        """The same modules in another `field`, or with another `input_kind`."""
+        changed = super().replace(**changes)
         vars(changed).pop("cabling", None)
         return changed
 
     def _stacked(self, *names: str) -> np.ndarray:
         return np.stack([self.modules[name] for name in names], axis=1)
 
-    def masking(self, modules: Any) -> Detector:
+    def masking(self, modules: Any) -> SiliconDetector:
         """The same detector, but the cells of these modules (row numbers) are ignored."""
         rows = np.atleast_1d(modules)
         if rows.size and (rows.dtype.kind not in "iu" or rows.min() < 0 or rows.max() >= len(self)):
             raise RecoError(f"Modules are numbered from 0 to {len(self) - 1}.")
         masked = np.isin(np.arange(len(self)), rows) | (self.modules["masked"] != 0)
-        changed = Detector(self.modules | {"masked": masked}, self.field, self.name, self.gives)
+        changed = SiliconDetector(self.modules | {"masked": masked}, self.field, self.name, self.input_kind)
         changed.sources = self.sources
         return changed
 
@@ -127,7 +126,7 @@ class Detector:
 
     @functools.cached_property
     def cabling(self) -> Columns | None:
-        return standard_cabling(self.channels) if self.gives == "words" else None
+        return standard_cabling(self.channels) if self.input_kind == "words" else None
 
     @property
     def tubes(self) -> Columns:
@@ -163,7 +162,7 @@ class Detector:
         return len(self.centres)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Detector) and self._identity == other._identity
+        return isinstance(other, SiliconDetector) and self._identity == other._identity
 
     def __hash__(self) -> int:
         return hash(self._identity)
@@ -171,4 +170,4 @@ class Detector:
     def __repr__(self) -> str:
         barrel = self.layout.layers["barrel"]
         layers = f"{int(barrel.sum())} barrels and {int((1 - barrel).sum())} disks"
-        return f"<detector {self.name}: {len(self):,} modules, {layers}, {self.field!r}, giving {self.gives}>"
+        return f"<detector {self.name}: {len(self):,} modules, {layers}, {self.field!r}, giving {self.input_kind}>"

@@ -10,22 +10,21 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 import numpy as np
 
 from reco.engine.errors import RecoError
-from reco.engine.event import Event, Fault
+from reco.engine.event import Fault
 from reco.engine.run import Run
 from reco.engine.table import Columns, Table
 from reco.engine.views import as_awkward
+from reco.family import DetectorEvent
+from reco.pixels.checks import first_bad_cell, first_bad_module, first_bad_point
 from reco.pixels.clustering import CellClusters
 from reco.pixels.decoding import Words
 from reco.pixels.points import Points
-from reco.pixels.readout import BareModules, encode
+from reco.pixels.readout import encode
 from reco.pixels.sorting import Cells
-from reco.silicon.detector import Detector
+from reco.silicon.bare_modules import BareModules
+from reco.silicon.detector import SiliconDetector
 from reco.silicon.truth_seeding import TrueSeeds, true_seeds
-from reco.tracking.association import Assignments
 from reco.tracking.hits import Hits
-from reco.tracking.keys import FARTHEST
-
-LARGEST_CHARGE = 1e20  # so that a cluster's sums stay finite in float32
 
 
 class Truth(NamedTuple):
@@ -35,40 +34,12 @@ class Truth(NamedTuple):
     hits: Columns
 
 
-def _first_bad_module(module: np.ndarray, modules: int) -> Fault | None:
-    for row in np.flatnonzero((module < 0) | (module >= modules))[:1]:
-        return "module", row, f"there is no module {module[row]}, only 0 to {modules - 1}"
-    return None
-
-
-def first_bad_cell(cells: Mapping[str, Any], channels: np.ndarray) -> Fault | None:
-    """Of the cells that cannot exist on modules with so many channels."""
-    module, charge = cells["module"], cells["charge"]
-    if bad := _first_bad_module(module, len(channels)):
-        return bad
-    for axis, name in enumerate(("ch0", "ch1")):
-        for row in np.flatnonzero((cells[name] < 0) | (cells[name] >= channels[module, axis]))[:1]:
-            return name, row, f"{cells[name][row]} is outside its module, which has 0 to {channels[module[row], axis] - 1}"
-    for row in np.flatnonzero(~((charge >= 0) & (charge <= LARGEST_CHARGE)))[:1]:
-        return "charge", row, f"a charge lies between 0 and {LARGEST_CHARGE:g}, and {charge[row]} does not"
-    return None
-
-
-def first_bad_point(points: Mapping[str, Any]) -> Fault | None:
-    for name, least in (("x", -FARTHEST), ("y", -FARTHEST), ("z", -FARTHEST), ("error_u", 0), ("error_v", 0)):
-        values = np.asarray(points.get(name, ()))
-        for row in np.flatnonzero(~((values >= least) & (values <= FARTHEST)))[:1]:
-            return name, row, f"{values[row]:g} mm does not lie between {least:g} and {FARTHEST:g} mm. Check the units"
-    return None
-
-
-class SiliconEvent(Event):
+class SiliconEvent(DetectorEvent):
     """`cells` has the columns module, ch0, ch1 and charge.
 
     A file's hits only name the results: `hit_ids` lists them, and `cell_hits` gives each cell's row in that list.
     """
 
-    detector: Any
     input: ClassVar[type[Table]] = Cells
     link: ClassVar[type[Table]] = CellClusters  # what leads from the input to clusters
     optional: ClassVar[tuple[str, ...]] = ("time",)  # columns that are 0 if they are missing
@@ -76,7 +47,7 @@ class SiliconEvent(Event):
     def __init__(
         self,
         cells: Mapping[str, Any],
-        detector: Detector | BareModules,
+        detector: SiliconDetector | BareModules,
         *,
         number: int = 0,
         hit_ids: Any = None,
@@ -85,9 +56,11 @@ class SiliconEvent(Event):
         sources: Iterable[Path] = (),
     ) -> None:
         zeros = np.zeros(len(cells.get("module", ())), np.int8)
-        super().__init__({self.input: dict.fromkeys(self.optional, zeros) | dict(cells)}, detector)
+        super().__init__(
+            {self.input: dict.fromkeys(self.optional, zeros) | dict(cells)}, detector, number=number, sources=sources
+        )
         columns = self.tables[self.input] = {n: v.get() if hasattr(v, "get") else v for n, v in self.tables[self.input].items()}
-        self.number, self._load_truth, self.sources = number, truth, (*sources, *detector.sources)
+        self._load_truth = truth
         self.cell_hits = np.arange(len(next(iter(columns.values())))) if cell_hits is None else np.asarray(cell_hits)
         self.hit_ids = np.arange(1, len(self.cell_hits) + 1) if hit_ids is None else np.asarray(hit_ids)
         if bad := self._first_bad_row(columns):
@@ -134,10 +107,13 @@ class SiliconEvent(Event):
         columns = {name: values[rows] for name, values in self.tables[self.input].items()}
         return self._like(type(self), columns, self.detector, self.cell_hits[rows])
 
-    def _giving(self, form: str) -> Detector:
-        if not isinstance(self.detector, Detector) or self.input is not Cells:
+    def thinned(self, share: float, seed: int) -> Self:
+        return self.with_cells(np.random.default_rng(seed).random(len(self.cell_hits)) > share)
+
+    def _giving(self, form: str) -> SiliconDetector:
+        if not isinstance(self.detector, SiliconDetector) or self.input is not Cells:
             raise RecoError(f"Only an event of cells in a known detector can be turned into {form}.")
-        return self.detector.but(gives=form)
+        return self.detector.replace(input_kind=form)
 
     def as_words(self) -> RawEvent:
         """The event as the read-out would send it. Its detector then makes chains that begin by decoding."""
@@ -156,9 +132,9 @@ class SiliconEvent(Event):
 
     def saved(self) -> tuple[dict[str, Any], dict[str, Mapping[str, Any]]]:
         detector = self.detector
-        facts = {"kind": "silicon", "number": int(self.number), "detector": detector.name, "gives": detector.gives}
+        facts = {"kind": "silicon", "number": int(self.number), "detector": detector.name, "gives": detector.input_kind}
         groups = {"input": self.tables[self.input], "names": {"hit_ids": self.hit_ids, "cell_hits": self.cell_hits}}
-        if isinstance(detector, Detector):
+        if isinstance(detector, SiliconDetector):
             facts["field"], groups["modules"] = detector.field._asdict(), detector.modules
         else:
             groups |= {"sensors": {"channels": detector.channels}, "cabling": detector.cabling}
@@ -176,10 +152,6 @@ class SiliconEvent(Event):
         found = np.full(len(self.hit_ids), -1)
         found[hits] = clusters[order[firsts]]
         return found
-
-    def hit_tracks(self, run: Run) -> np.ndarray:
-        """For each of `hit_ids`, its track's row, or -1."""
-        return np.append(run.columns(Assignments)["track"], -1)[self.hit_clusters(run)]
 
     def __repr__(self) -> str:
         return f"<event {self.number}: {len(self.cell_hits):,} {self.input.table_name} in the detector {self.detector.name}>"
@@ -212,7 +184,7 @@ class PointEvent(SiliconEvent):
     input, link, optional = Points, Hits, ("error_u", "error_v")
 
     def _first_bad_row(self, columns: Columns) -> Fault | None:
-        return _first_bad_module(columns["module"], len(self.detector)) or first_bad_point(columns)
+        return first_bad_module(columns["module"], len(self.detector)) or first_bad_point(columns)
 
     def _put_in_order(self, columns: Columns) -> None:
         order = np.lexsort(list(columns.values())[::-1])

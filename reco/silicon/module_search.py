@@ -5,21 +5,21 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from reco.silicon.detector import Detector
+from reco.silicon.detector import SiliconDetector
 
 FARTHEST_FROM_MODULE = 10.0  # mm
 ON_MODULE = 0.2  # mm; no other module can fit better
 POINTS_AT_ONCE = 20_000
 
 
-def distances(xyz: np.ndarray, modules: np.ndarray, detector: Detector) -> np.ndarray:
+def distances(xyz: np.ndarray, modules: np.ndarray, detector: SiliconDetector) -> np.ndarray:
     """From points (..., 3) to the rectangles of their modules."""
     local = np.abs(np.einsum("...ij,...j->...i", detector.axes[modules], xyz - detector.centres[modules]))
     local[..., :2] = np.maximum(local[..., :2] - detector.half_size[modules], 0)
     return np.linalg.norm(local, axis=-1)
 
 
-def nearest_modules(xyz: np.ndarray, detector: Detector) -> np.ndarray:
+def nearest_modules(xyz: np.ndarray, detector: SiliconDetector) -> np.ndarray:
     """Most points lie on one of the few modules whose centres are nearest. For the others the search widens."""
     from scipy.spatial import KDTree  # here, since it would add half a second to every start
 

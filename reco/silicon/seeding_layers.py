@@ -6,14 +6,14 @@ import numpy as np
 
 from reco.engine.chain import Chain
 from reco.engine.errors import RecoError
-from reco.silicon.detector import LARGEST_PIXEL, LONGEST_SHORT_STRIP, Detector
+from reco.silicon.detector import LARGEST_PIXEL, LONGEST_SHORT_STRIP, SiliconDetector
 from reco.silicon.doublets import count_doublets
 from reco.silicon.layers import BEAM_REACH, crossing_order
 
 SEED_LAYERS = 3
 
 
-def _lies_across_the_beam(detector: Detector) -> np.ndarray:
+def _lies_across_the_beam(detector: SiliconDetector) -> np.ndarray:
     """For each module, whether the z axis passes through it."""
     normal = detector.axes[:, 2]
     faces_z = np.abs(normal[:, 2]) > np.sqrt(0.5)
@@ -23,7 +23,7 @@ def _lies_across_the_beam(detector: Detector) -> np.ndarray:
     return faces_z & (np.abs(local) <= detector.half_size).all(axis=1)
 
 
-def why_no_seed_can_form(detector: Detector, pixels_only: bool, use_strips: int) -> str | None:
+def why_no_seed_can_form(detector: SiliconDetector, pixels_only: bool, use_strips: int) -> str | None:
     """use_strips: the largest value of that setting in any pass."""
     layout = detector.pixel_layout if pixels_only else detector.layout
     layers = np.arange(len(layout.layers["barrel"]))
@@ -43,7 +43,7 @@ def why_no_seed_can_form(detector: Detector, pixels_only: bool, use_strips: int)
     return None
 
 
-def require_seeding_layers(detector: Detector, chain: Chain, pixels_only: bool) -> None:
+def require_seeding_layers(detector: SiliconDetector, chain: Chain, pixels_only: bool) -> None:
     """A chain that makes no doublets, such as one that ends with clusters, suits any geometry."""
     if count_doublets not in chain.kernels:
         return

@@ -12,7 +12,7 @@ from reco.engine.steps import Processor
 from reco.engine.table import Columns, Out, Table, column
 from reco.pixels.clustering import CellClusters
 from reco.silicon.candidates import HITS_PER_LAYER
-from reco.silicon.detector import Detector
+from reco.silicon.detector import SiliconDetector
 from reco.tracking.hits import CandidateHits, CandidateNumbers, CandidateRoom, Candidates, Hits
 
 SEED_LAYERS = 3
@@ -26,7 +26,7 @@ class TrueSeeds(Table):
     cell = column(int32, "One input cell of each of its first hits, from the inside out; then -1.", shape=(SEED_HITS,))
 
 
-def true_seeds(cells: Columns, hit_ids: np.ndarray, detector: Detector, particles: Columns, labels: Columns) -> Columns:
+def true_seeds(cells: Columns, hit_ids: np.ndarray, detector: SiliconDetector, particles: Columns, labels: Columns) -> Columns:
     """`hit_ids` names each cell's hit. A hit stands for the cell with its largest charge."""
     table = pd.DataFrame(cells).assign(hit_id=hit_ids).rename_axis("cell").reset_index()
     table = table.sort_values(["charge", "module", "ch0", "ch1"]).drop_duplicates("hit_id", keep="last")

@@ -51,13 +51,13 @@ def memory_need(event: Event, keeps_all: bool) -> int:
 
 
 def tpc_chain(detector: Tpc, charge_bits: int, first_comer: bool, workflow: str, **options: Any) -> Chain:
-    if workflow == "asynchronous" and detector.gives != "clusters":
-        detector = detector.but(gives="residuals")
-    inputs, to_hits = STARTS[detector.gives]
+    if workflow == "asynchronous" and detector.input_kind != "clusters":
+        detector = detector.replace(input_kind="residuals")
+    inputs, to_hits = STARTS[detector.input_kind]
     processors = [*to_hits, *TRACKER, dedx(charge_bits), FIT]
-    products: list[type[Table]] = [*[Clusters] * (detector.gives != "points"), Hits, Tracks, TrackHits, Assignments]
+    products: list[type[Table]] = [*[Clusters] * (detector.input_kind != "points"), Hits, Tracks, TrackHits, Assignments]
     if workflow == "synchronous":
-        if detector.gives == "points":
+        if detector.input_kind == "points":
             raise RecoError("Only clusters can be compressed, and this event holds points.")
         processors, options["extras"] = [*processors, ENCODING], ENCODED
     chain = Chain(
@@ -67,7 +67,7 @@ def tpc_chain(detector: Tpc, charge_bits: int, first_comer: bool, workflow: str,
         products=products,
         labels=Assignments.track,
         detector=detector,
-        need=memory_need if detector.gives == "digits" else None,
+        need=memory_need if detector.input_kind == "digits" else None,
         **options,
     )
     return chain.replace("claim_hits", claim_hits_first_comer) if first_comer else chain

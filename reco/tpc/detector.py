@@ -10,13 +10,14 @@ import dataclasses
 import functools
 import math
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy import float32, int16, int32
 
 from reco import kernels as rk
 from reco.engine.event import typed_columns
+from reco.family import Detector
 from reco.tracking.field import Field
 from reco.tracking.propagation import FieldMap, Tubes
 
@@ -93,10 +94,11 @@ class Region(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class Tpc:
-    """data/tpc.toml explains the values. `gives` says whether its events hold "digits", "clusters", "residuals" or "points"."""
+class Tpc(Detector):
+    """data/tpc.toml explains the values. `input_kind` is "digits", "clusters", "residuals" or "points"."""
 
-    field: Field
+    kind = "tpc"
+    field: Field = dataclasses.field()  # which, unlike in the base class, has no default
     sectors: int
     continuous: bool
     drift_length: float
@@ -106,11 +108,11 @@ class Tpc:
     tubes: tuple[tuple[float, float], ...]
     radiation_length: float
     errors: tuple[float, ...]
-    gives: str = "digits"
+    input_kind: str = "digits"
     name: str = dataclasses.field(default="tpc", compare=False)
     sources: tuple[Path, ...] = dataclasses.field(default=(), compare=False)
 
-    def but(self, **changes: Any) -> Tpc:
+    def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)
 
     def described(self) -> dict[str, Any]:
@@ -137,7 +139,7 @@ class Tpc:
     @property
     def is_continuous(self) -> bool:
         """Points have a z already, whatever the readout."""
-        return self.continuous and self.gives != "points"
+        return self.continuous and self.input_kind != "points"
 
     @functools.cached_property
     def tables(self) -> dict[type[rk.Table], rk.Columns]:

@@ -1,4 +1,4 @@
-"""A TPC's events: a time frame of digits, clusters or residuals, or space points that have a z already."""
+"""A TPC's events: a time frame of digits or clusters, or space points that have a z already."""
 
 from __future__ import annotations
 
@@ -9,13 +9,12 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from reco.engine.errors import RecoError
-from reco.engine.event import Event, Fault, typed_columns
-from reco.engine.run import Run
+from reco.engine.event import Fault, typed_columns
 from reco.engine.table import Columns, Table
 from reco.engine.timeline import Timeline
 from reco.engine.views import as_awkward
+from reco.family import DetectorEvent
 from reco.tpc.charge_map import Digits, Frame
-from reco.tpc.compression.tables import Residuals, RowStrays, TrailHeads
 from reco.tpc.detector import MOST_BINS, Tpc
 from reco.tpc.hits import Hits
 from reco.tpc.packing import Clusters
@@ -56,7 +55,7 @@ def placed(xyz: np.ndarray, detector: Tpc) -> tuple[Columns, np.ndarray]:
     return hits, inside & (np.abs(z) <= detector.drift_length + FARTHEST_BEYOND_PADS)
 
 
-class TpcEvent(Event):
+class TpcEvent(DetectorEvent):
     detector: Tpc
 
     def __init__(
@@ -68,8 +67,8 @@ class TpcEvent(Event):
         truth: FrameTruth | None = None,
         sources: Iterable[Path] = (),
     ) -> None:
-        super().__init__(tables, detector)
-        self.number, self.truth, self.sources = number, truth, (*sources, *detector.sources)
+        super().__init__(tables, detector, number=number, sources=sources)
+        self.truth = truth
         for columns in self.tables.values():
             for name, values in columns.items():
                 columns[name] = values.get() if hasattr(values, "get") else values
@@ -79,19 +78,19 @@ class TpcEvent(Event):
         groups = super().saved()[1]
         if self.truth:
             groups |= {"true_particles": self.truth.particles, "true_digits": {"particle": self.truth.labels}}
-        facts = {"kind": "tpc", "number": self.number, "gives": self.detector.gives, "detector": self.detector.name}
+        facts = {"kind": "tpc", "number": self.number, "gives": self.detector.input_kind, "detector": self.detector.name}
         return facts | {"description": self.detector.described()}, groups
 
 
 class Framed(TpcEvent):
     """A stretch of time, in any form. `bins` is its length."""
 
-    gives: ClassVar[str]
+    input_kind: ClassVar[str]
 
     def __init__(self, tables: Mapping[type[Table], Mapping[str, Any]], detector: Tpc, *, bins: int, **labels: Any) -> None:
         if not 1 <= bins <= MOST_BINS:
             raise RecoError(f"A frame has from 1 to {MOST_BINS:,} time bins, not {bins:,}.")
-        super().__init__({**tables, Frame: {"bins": [bins]}}, detector.but(gives=self.gives), **labels)
+        super().__init__({**tables, Frame: {"bins": [bins]}}, detector.replace(input_kind=self.input_kind), **labels)
         self.bins = int(bins)
 
     @property
@@ -100,14 +99,14 @@ class Framed(TpcEvent):
         return max(len(columns["sector"]) for columns in self.tables.values() if "sector" in columns)
 
     def __repr__(self) -> str:
-        about = f"{self.rows:,} {self.gives} in {self.bins:,} time bins ({self.bins * self.detector.time_bin / 1e3:,.0f} µs)"
+        about = f"{self.rows:,} {self.input_kind} in {self.bins:,} time bins ({self.bins * self.detector.time_bin / 1e3:,.0f} µs)"
         return f"<time frame {self.number} of {self.detector.name}: {about}{', with truth' * bool(self.truth)}>"
 
 
 class TimeFrame(Framed):
     """`digits` has the columns sector, row, pad, time and adc. By default the frame ends with its last digit."""
 
-    gives = "digits"
+    input_kind = "digits"
 
     def __init__(self, digits: Mapping[str, Any], detector: Tpc, *, bins: int | None = None, **labels: Any) -> None:
         last = min(int(np.max(digits.get("time", ()), initial=0)), MOST_BINS - 1) if bins is None else bins - 1
@@ -125,7 +124,7 @@ class TimeFrame(Framed):
 class ClusterFrame(Framed):
     """`clusters` are packed, and by sector and row."""
 
-    gives = "clusters"
+    input_kind = "clusters"
     timeline: Timeline | None = None  # what the decoder did when, if it was decompressed
 
     def __init__(self, clusters: Mapping[str, Any], detector: Tpc, **labels: Any) -> None:
@@ -144,19 +143,6 @@ class ClusterFrame(Framed):
         return as_awkward(Clusters, self.table)
 
 
-class CompressedFrame(Framed):
-    """A compressed frame after entropy decoding. Its chain begins by replaying the track model."""
-
-    gives = "residuals"
-
-    def __init__(self, tables: Mapping[type[Table], Mapping[str, Any]], detector: Tpc, **labels: Any) -> None:
-        super().__init__(tables, detector, **labels)
-        trails, strays = (self.tables[table]["clusters"] for table in (TrailHeads, RowStrays))
-        fits = min(trails.min(initial=0), strays.min(initial=0)) >= 0 and len(strays) == 2 * detector.sectors * detector.n_rows
-        if not fits or trails.sum() + strays.sum() != len(self.tables[Residuals]["row"]):
-            raise RecoError("The trails and rows do not hold the residuals.")
-
-
 class TpcPoints(TpcEvent):
     """`hits` are as `placed` gives them, in any order. `hit_ids` name them in results."""
 
@@ -166,14 +152,10 @@ class TpcPoints(TpcEvent):
         for row in np.flatnonzero(~(known & np.isfinite([hits[name] for name in ("local_x", "local_y", "z")]).all(axis=0)))[:1]:
             raise RecoError(f"The hit in row {row} does not lie in the chamber.")
         order = np.lexsort([hits[name] for name in ("flags", "charge", "local_x", "local_y", "z", "pad_row")])
-        super().__init__({Hits: {name: values[order] for name, values in hits.items()}}, detector.but(gives="points"), **labels)
+        super().__init__(
+            {Hits: {name: values[order] for name, values in hits.items()}}, detector.replace(input_kind="points"), **labels
+        )
         self.hit_ids = (np.arange(1, len(order) + 1) if hit_ids is None else np.asarray(hit_ids))[order]
-
-    def hit_clusters(self, run: Run) -> np.ndarray:
-        return np.arange(len(self.hit_ids))
-
-    def hit_tracks(self, run: Run) -> np.ndarray:
-        return run.columns("assignments")["track"]
 
     def saved(self) -> tuple[dict[str, Any], dict[str, Mapping[str, Any]]]:
         facts, groups = super().saved()

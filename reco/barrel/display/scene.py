@@ -8,11 +8,13 @@ import numpy as np
 
 from reco.barrel.scopes import IN_ITS, IN_TOF, IN_TPC, IN_TRD
 from reco.engine.run import Run
-from reco.plot.marks import HITS_FOR_A_CORNER, MOST_LINES, MOST_POINTS, Mark, Scene, broken, outline, positions
+from reco.plot.drawing import Drawing
+from reco.plot.marks import MOST_LINES, MOST_POINTS, Mark, Scene, broken, positions
 from reco.plot.style import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, RED, SKY
-from reco.silicon.detector import Detector
-from reco.silicon.display.scene import Drawing
-from reco.tpc.display.marks import busiest_time, hit_positions, in_the_gas
+from reco.silicon.detector import SiliconDetector
+from reco.silicon.display.marks import outline as silicon_outline
+from reco.tpc.display.marks import HITS_FOR_A_CORNER, busiest_time, hit_positions, in_the_gas
+from reco.tpc.display.marks import outline as tpc_outline
 
 IN_ALL = IN_ITS | IN_TPC | IN_TRD | IN_TOF
 NOUNS = {"trd": ("TRD tracklets", PURPLE), "tof": ("TOF hits", RED)}
@@ -30,7 +32,7 @@ def busiest_collision(run: Run) -> float:
     return busiest_time(run.part("tpc"))
 
 
-def _chambers(detector: Detector, view: str) -> np.ndarray:
+def _chambers(detector: SiliconDetector, view: str) -> np.ndarray:
     """From the side one sector stands for all. Otherwise each chamber's two ends are drawn."""
     corners = detector.outline()
     if view == "rz":
@@ -42,18 +44,23 @@ def global_lines(run: Run, rows: np.ndarray, name: str, colour: str, size: float
     """Each from the beam through its hits, with those in the TPC placed for its own time."""
     frame: Any = run.event
     tracks: Any = run.columns("tracks")
-    tpc, lines = run.part("tpc"), [np.empty((0, 3))]
+    tpc = run.part("tpc")
+    lines = [np.empty((0, 3))]
     outer = {name: positions(frame.readings(name)) for name in NOUNS}
 
     def hits_of(part: str, track: int) -> np.ndarray:
-        listed, own = run.columns(f"{part}_track_hits"), run.columns(f"{part}_tracks")
-        span = slice(first := own["first_hit"][track], first + own["n_hits"][track])
+        listed = run.columns(f"{part}_track_hits")
+        own = run.columns(f"{part}_tracks")
+        first = own["first_hit"][track]
+        span = slice(first, first + own["n_hits"][track])
         return listed["hit"][span][listed["leg"][span] == 0] if "leg" in listed else listed["hit"][span]
 
     for row in rows.tolist():
-        parts, tracklets = list[Any](), tracks["tracklets"][row]
+        parts: list[Any] = []
+        tracklets = tracks["tracklets"][row]
         if (its := tracks["its_track"][row]) >= 0:
-            hits, inner = run.columns("its_hits"), hits_of("its", its)
+            hits = run.columns("its_hits")
+            inner = hits_of("its", its)
             parts += [[[0, 0, tracks["z0"][row]]], np.stack([hits[axis][inner] for axis in "xyz"], axis=1)]
         if tracks["tpc_track"][row] >= 0:
             parts.append(hit_positions(tpc, hits_of("tpc", tracks["tpc_track"][row])[::HITS_FOR_A_CORNER], tracks["t0"][row]))
@@ -63,10 +70,11 @@ def global_lines(run: Run, rows: np.ndarray, name: str, colour: str, size: float
 
 
 class BarrelDrawing(Drawing):
-    def __init__(self, run: Run, min_pt: float, share: float, t0: float) -> None:
-        super().__init__(run, min_pt, share)
+    def __init__(self, run: Run, view: str, min_pt: float, t0: float) -> None:
+        super().__init__(run, view, min_pt)
         detector = run.event.detector
-        self.t0, self.slice_length = t0, detector.bunches_per_slice * detector.bunch_spacing
+        self.t0 = t0
+        self.slice_length = detector.bunches_per_slice * detector.bunch_spacing
         self.time_slice = t0 // self.slice_length
 
     def points(self, name: str, xyz: np.ndarray, colour: str, size: float) -> None:
@@ -97,14 +105,12 @@ class BarrelDrawing(Drawing):
 
 def barrel_scene(run: Run, view: str, min_pt: float, t0: float | None) -> Scene:
     detector = run.event.detector
-    drawing = BarrelDrawing(run, min_pt, 0.5 if view == "3d" else 1.0, busiest_collision(run) if t0 is None else t0)
+    drawing = BarrelDrawing(run, view, min_pt, busiest_collision(run) if t0 is None else t0)
     drawing.detectors()
     if all(table in run for table in ("tracks", "its_track_hits", "tpc_track_hits")):
         drawing.tracks()
-    lines = [outline(run.part(name), view).xyz for name in ("its", "tpc")]
+    lines = [silicon_outline(run.part("its"), view).xyz, tpc_outline(run.part("tpc"), view).xyz]
     lines += [_chambers(part, view) for part in (detector.trd, detector.tof)]
-    marks = [Mark("detectors", "lines", np.vstack(lines), GREY, 0.6), *(mark for mark in drawing.marks if len(mark.xyz))]
+    outline = Mark("detectors", "lines", np.vstack(lines), GREY, 0.6)
     size = np.abs(detector.tof.outline()).max(axis=(0, 1))
-    return Scene(
-        marks, f"The time slice at {drawing.t0 / 1e3:.1f} µs: " + "; ".join(drawing.notes), (1.05 * size[0], 1.04 * size[2])
-    )
+    return drawing.scene(outline, (1.05 * size[0], 1.04 * size[2]), f"The time slice at {drawing.t0 / 1e3:.1f} µs: ")

@@ -21,6 +21,11 @@ MATCHES = {"its_tpc": "hits", "trd": "trd_chambers", "tof": "tof_modules"}  # an
 LEAST_PT, LARGEST_ETA = 0.5, 0.8
 
 
+def reaching(match: str) -> str:
+    """The condition for a central primary that reaches a match's outer detector: with one cluster, chamber or module."""
+    return f"origin == 0 and abs(eta) < {LARGEST_ETA} and {MATCHES[match]} > 0"
+
+
 class BarrelMatches(NamedTuple):
     """particles: truth's columns by row, its `hits` in the TPC, its track or -1, and for each match whether it has a right one.
 
@@ -31,8 +36,7 @@ class BarrelMatches(NamedTuple):
     tracks: pd.DataFrame
 
     def findable(self, min_pt: float = LEAST_PT, match: str = "its_tpc") -> pd.DataFrame:
-        """The primaries that reach a match's outer detector: with one cluster, one chamber or one module crossed."""
-        return self.particles.query(f"origin == 0 and pt > {float(min_pt)} and abs(eta) < {LARGEST_ETA} and {MATCHES[match]} > 0")
+        return self.particles.query(f"pt > {float(min_pt)} and {reaching(match)}")
 
 
 def its_particles(run: Run) -> np.ndarray:

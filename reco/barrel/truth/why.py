@@ -14,47 +14,47 @@ from reco.engine.errors import RecoError
 from reco.engine.run import Run
 from reco.engine.state import NO_HISTORY
 from reco.qa.collisions import COLLISION_BIT
-from reco.qa.verdict import Verdict
-from reco.silicon.truth.why_lost import Detective
-from reco.tpc.truth.why import TpcDetective
+from reco.qa.explanations import LossCause
+from reco.silicon.truth.why_lost import SiliconLossAnalysis
+from reco.tpc.truth.why import TpcLossAnalysis
 
 
-def _in_scope(scope: str, verdict: Verdict) -> Verdict:
-    is_setting = "." in verdict.cut and " " not in verdict.cut
-    return verdict._replace(kernel=f"{scope}_{verdict.kernel}", cut=f"{scope}_" * is_setting + verdict.cut, others=())
+def _in_scope(scope: str, cause: LossCause) -> LossCause:
+    is_setting = "." in cause.cut and " " not in cause.cut
+    return cause._replace(kernel=f"{scope}_{cause.kernel}", cut=f"{scope}_" * is_setting + cause.cut, others=())
 
 
-class BarrelDetective:
+class BarrelLossAnalysis:
     def __init__(self, run: Run) -> None:
         self.run, self.matches = run, match_barrel(run)
-        self._part: Any = functools.cache(lambda name: {"its": Detective, "tpc": TpcDetective}[name](run.part(name)))
+        self._part: Any = functools.cache(lambda name: {"its": SiliconLossAnalysis, "tpc": TpcLossAnalysis}[name](run.part(name)))
 
-    def why_lost(self, particle: int) -> Verdict:
+    def why_lost(self, particle: int) -> LossCause:
         particles, event = self.matches.particles, self.run.event
         if particle not in particles.index:
             raise RecoError(f"The event has no particle {particle}.")
         if particles.its_tpc[particle]:
-            return Verdict(None, f"it is track {particles.track[particle]}")
+            return LossCause(None, f"it is track {particles.track[particle]}")
         if not self.run.keeps_history:
             raise RecoError(NO_HISTORY)
         for name, crossed in (("tpc", "hits"), ("its", "its_modules")):
             if not (particles[crossed][particle] and getattr(event, name).truth):
-                return Verdict("match_shortlist_exits", f"it left nothing in the {name.upper()}")
-        if (verdict := self._part("tpc").why_lost(particle)).kernel:
-            return _in_scope("tpc", verdict)
+                return LossCause("match_shortlist_exits", f"it left nothing in the {name.upper()}")
+        if (cause := self._part("tpc").why_lost(particle)).kernel:
+            return _in_scope("tpc", cause)
         if not len(own := np.flatnonzero(its_particles(self.run) == particle)):
             its_id = int(particles.collision[particle] + 1) << COLLISION_BIT | particle + 1
             return _in_scope("its", self._part("its").why_lost(its_id))
         return self._lost_in_matching(int(self._part("tpc").matches.particles.track[particle]), int(own[0]))
 
-    def _lost_in_matching(self, tpc: int, its: int) -> Verdict:
+    def _lost_in_matching(self, tpc: int, its: int) -> LossCause:
         step = self.run.chain.find("match_shortlist_exits")[0]
         inquiry, pair = Inquiry(self.run, step), f"TPC track {tpc} and ITS track {its}"
         if not (inquiry.tables.tpc_exits.ok[tpc] and inquiry.tables.its_exits.ok[its]):
-            return Verdict(step.name, f"its {pair} do not both reach the cylinder where they are compared")
+            return LossCause(step.name, f"its {pair} do not both reach the cylinder where they are compared")
         found: Any = inquiry.ask(matching.compare, tpc, its)
         if found.chi2 > (cut := self.run.chain.settings[name := f"{step.processor}.max_chi2"].value):
-            return Verdict(step.name, f"its {pair} differ too much", name, float(found.chi2), cut)
+            return LossCause(step.name, f"its {pair} differ too much", name, float(found.chi2), cut)
         if its not in self.run.columns("match_shortlists")["partner"][tpc]:
-            return Verdict(step.name, f"its {pair} agree, but not in time, or others agree better")
-        return Verdict("match_claim_hits", f"one of its {pair} went to another partner, with a lower chi-square")
+            return LossCause(step.name, f"its {pair} agree, but not in time, or others agree better")
+        return LossCause("match_claim_hits", f"one of its {pair} went to another partner, with a lower chi-square")

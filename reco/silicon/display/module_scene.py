@@ -8,14 +8,13 @@ from reco.engine.errors import RecoError
 from reco.engine.run import Run
 from reco.engine.table import Columns
 from reco.parallel.union_find import roots
-from reco.plot.marks import Mark, Scene, broken
+from reco.plot.marks import SQUARE, Mark, Scene, broken
 from reco.plot.style import CYCLE, GREY, INK
 
 MOST_CELLS = 3000
 WINDOW = (80, 60)  # what is in view at first, in ch1 and ch0
 MARGIN = 4  # cells
 LONGEST_GAP = 30  # cells
-SQUARE = 0.46 * np.array([[-1, -1, 0], [1, -1, 0], [1, 1, 0], [-1, 1, 0], [-1, -1, 0]])
 
 
 def _busiest_window(cells: Columns, rows: np.ndarray) -> tuple[int, int, int]:
@@ -34,7 +33,8 @@ def _busiest_window(cells: Columns, rows: np.ndarray) -> tuple[int, int, int]:
 
 
 def busiest_module(run: Run) -> int:
-    cells, detector = run.columns("cells"), run.event.detector
+    cells = run.columns("cells")
+    detector = run.event.detector
     counts = np.bincount(cells["module"][cells["module"] >= 0], minlength=len(detector.channels))
     fullest = np.argsort(counts * getattr(detector, "is_pixel", True), kind="stable")[-100:]
     return _busiest_window(cells, np.flatnonzero(np.isin(cells["module"], fullest)))[0]
@@ -55,12 +55,16 @@ def module_scene(run: Run, module: int | None = None) -> Scene:
     """ch1 runs to the right and ch0 upwards. The view starts where most clusters lie."""
     if "cells" not in run and "words" not in run:
         raise RecoError("This event starts from points in space, so it has no cells to show on a module.")
+    if "cells" not in run:
+        return Scene([], "Raw words have no module until they are decoded.", (0, 1, 0, 1))
     module = busiest_module(run) if module is None else module
     if not 0 <= module < (modules := len(run.event.detector.channels)):
         raise RecoError(f"Modules are numbered from 0 to {modules - 1}, so there is no module {module}.")
     cells = run.columns("cells")
     rows = np.flatnonzero(cells["module"] == module)
-    note = f"module {module}: {len(rows):,} cells" + f" (the first {MOST_CELLS:,} drawn)" * (len(rows) > MOST_CELLS)
+    note = f"module {module}: {len(rows):,} cells"
+    if len(rows) > MOST_CELLS:
+        note += f" (the first {MOST_CELLS:,} drawn)"
     rows = rows[:MOST_CELLS]
     xyz = np.stack([cells["ch1"][rows], cells["ch0"][rows], 0 * rows], axis=1).astype(float)
     if (groups := _groups(run, rows)) is None:

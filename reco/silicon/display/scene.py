@@ -1,4 +1,4 @@
-"""What an event display shows of a run at its present step, apart from how it is drawn."""
+"""What the event display shows of a silicon run at its present step, apart from how it is drawn."""
 
 from __future__ import annotations
 
@@ -8,30 +8,18 @@ import numpy as np
 
 from reco.engine.run import Run
 from reco.engine.views import list_rows
-from reco.plot.marks import MOST_LINES, MOST_POINTS, Mark, Scene, broken, extent, helices, hit_mark, outline, positions, thinned
-from reco.plot.style import BLUE, GREEN, GREY, ORANGE, PURPLE, RED
+from reco.plot.drawing import Drawing
+from reco.plot.marks import MOST_LINES, MOST_POINTS, Mark, Scene, broken, positions
+from reco.plot.style import BLUE, GREEN, GREY, ORANGE, RED
+from reco.silicon.display.marks import extent, helices, hit_mark, outline
 from reco.tracking.association import ACCEPTED, BIDDING
 from reco.tracking.physics import CURVATURE_PER_TESLA
 
 BUILT = ("doublets", "triplets", "candidates", "track_hits", "tracks")  # each has its method below
+DRAWN_WITH_HITS = ("hits", "binned_hits", "points", "impacts", "vertex_fits", "vertices")  # or not worth points of their own
 
 
-class Drawing:
-    """Collects marks, and says what it left out."""
-
-    def __init__(self, run: Run, min_pt: float, share: float) -> None:
-        self.run, self.min_pt, self.share = run, min_pt, share
-        self.marks: list[Mark] = []
-        self.notes: list[str] = []
-
-    def choose(self, name: str, total: int, most: int, q_over_pt: np.ndarray | None = None) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            passing = np.arange(total) if q_over_pt is None else np.flatnonzero(1 / np.abs(q_over_pt) >= self.min_pt)
-        rows = thinned(passing, int(most * self.share))
-        note = f"{total:,} {name}" + f", {len(passing):,} above {self.min_pt:g} GeV" * (len(passing) < total)
-        self.notes.append(note + f" ({len(rows):,} drawn)" * (len(rows) < len(passing)))
-        return rows
-
+class SiliconDrawing(Drawing):
     def describes(self, table: str, subject: str) -> bool:
         """False if it is missing, or left over from an earlier pass."""
         return table in self.run and self.run.version(table).size is self.run.version(subject).size
@@ -50,7 +38,9 @@ class Drawing:
         self.marks += [hit_mark(self.run, rows[~taken], "hits", GREY, 2.5), hit_mark(self.run, rows[taken], "taken", GREEN, 1.8)]
 
     def doublets(self) -> None:
-        doublets, xyz = self.run.columns("doublets"), positions(binned := self.run.columns("binned_hits"))
+        doublets = self.run.columns("doublets")
+        binned = self.run.columns("binned_hits")
+        xyz = positions(binned)
         a, b = ((binned["x"] + 1j * binned["y"])[doublets[end]] for end in ("inner", "outer"))
         with np.errstate(all="ignore"):
             q_over_pt = (
@@ -107,20 +97,11 @@ class Drawing:
         rows = self.choose("vertices", len(vertices["z"]), MOST_POINTS)
         self.marks.append(Mark("vertices", "points", np.stack([vertices[axis][rows] for axis in "xyz"], axis=1), RED, 5))
 
-    def other_points(self) -> None:
-        """Any further table with x, y and z, such as one from a kernel of your own."""
-        shown = ("hits", "binned_hits", "points", "impacts", "vertex_fits", "vertices") if "hits" in self.run else ()
-        for name in self.run.tables:
-            columns = self.run.version(name).table.table_columns
-            if name not in shown and all(axis in columns and not columns[axis].shape for axis in "xyz"):
-                xyz = positions(self.run.columns(name))
-                colour = (GREEN, PURPLE)[len(self.marks) % 2]
-                self.marks.append(Mark(name, "points", xyz[self.choose(name, len(xyz), MOST_POINTS // 4)], colour, 5))
-
 
 def scene(run: Run, view: str, min_pt: float) -> Scene:
     """The hits, or the cells before there are any, and the latest thing that has been built from them."""
-    drawing, layers = Drawing(run, min_pt, 0.5 if view == "3d" else 1.0), outline(run, view)
+    layers = outline(run, view)
+    drawing = SiliconDrawing(run, view, min_pt)
     present = [name for name in ("binned_hits", *BUILT) if name in run]  # new binned hits begin a new pass
     latest = max(present, key=lambda name: run.version(name).writer, default=None)
     if "hits" in run:
@@ -131,5 +112,5 @@ def scene(run: Run, view: str, min_pt: float) -> Scene:
         drawing.notes.append("Raw words have no place until they are decoded.")
     if latest in BUILT:
         getattr(drawing, str(latest))()
-    drawing.other_points()
-    return Scene([layers, *(mark for mark in drawing.marks if len(mark.xyz))], "; ".join(drawing.notes), extent(run))
+    drawing.other_points(DRAWN_WITH_HITS if "hits" in run else ())
+    return drawing.scene(layers, extent(run))

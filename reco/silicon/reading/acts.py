@@ -15,7 +15,7 @@ from reco.io.columns import POSITION_KINDS
 from reco.io.csv_table import CsvTable, read_csv
 from reco.io.input_table import LENGTH, InputTable, Kind
 from reco.io.unpack import opened, reading
-from reco.silicon.detector import AXIS_COLUMNS, ID_COLUMNS, Detector
+from reco.silicon.detector import AXIS_COLUMNS, ID_COLUMNS, SiliconDetector
 from reco.silicon.event import PointEvent, SiliconEvent, Truth
 from reco.silicon.reading import acts_channels, placing
 from reco.silicon.reading.module_table import KINDS, checked_detector, require_distinct_modules
@@ -108,18 +108,20 @@ def _usable_cells(hits: InputTable, cells: InputTable | None) -> InputTable | No
     return cells if covered == total else None
 
 
-def event_in(detector: Detector, measurements: Measurements, **labels: Any) -> SiliconEvent:
+def event_in(detector: SiliconDetector, measurements: Measurements, **labels: Any) -> SiliconEvent:
     hits = measurements.hits
     cells = _usable_cells(*measurements)
     modules = placing.placed_points(hits, placing.checked_points(hits), detector)
     if cells is None:
-        return PointEvent(placing.point_columns(hits, modules), detector.but(gives="points"), hit_ids=hits["hit_id"], **labels)
+        return PointEvent(
+            placing.point_columns(hits, modules), detector.replace(input_kind="points"), hit_ids=hits["hit_id"], **labels
+        )
     columns = cells.columns | {"module": modules[cells["hit"]]}
     placing.check_cells(cells, columns, detector.channels)
-    return SiliconEvent(columns, detector.but(gives="cells"), hit_ids=hits["hit_id"], cell_hits=cells["hit"], **labels)
+    return SiliconEvent(columns, detector.replace(input_kind="cells"), hit_ids=hits["hit_id"], cell_hits=cells["hit"], **labels)
 
 
-def read_geometry(path: Path, events: Iterable[Measurements], field: Field | None) -> Detector:
+def read_geometry(path: Path, events: Iterable[Measurements], field: Field | None) -> SiliconDetector:
     """events: all of the input's that were simulated in this geometry. Only they show its channels."""
     if field is None:
         raise no_field(path)
@@ -137,7 +139,7 @@ def read_geometry(path: Path, events: Iterable[Measurements], field: Field | Non
             bound_name, (table[size_name] > 0) & (table[size_name] <= FARTHEST), "the module has no size, or an absurd one"
         )
     acts_channels.add_channels(table, events)
-    return checked_detector(table, path.resolve().parent.name, field).but(sources=(path.absolute(),))
+    return checked_detector(table, path.resolve().parent.name, field).replace(sources=(path.absolute(),))
 
 
 def _particle_ids(table: InputTable) -> np.ndarray:

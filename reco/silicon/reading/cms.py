@@ -9,7 +9,7 @@ import numpy as np
 from reco.engine.errors import RecoError
 from reco.io.unpack import unpacked
 from reco.pixels.decoding import CHIP_COLUMNS, CHIP_ROWS
-from reco.pixels.readout import BareModules
+from reco.silicon.bare_modules import BareModules
 from reco.silicon.event import RawEvent
 
 SUFFIXES = (".bin", ".bin.gz")

@@ -14,7 +14,7 @@ import pandas as pd
 from reco.engine.errors import RecoError
 from reco.io.columns import numbered
 from reco.pixels.hits import UNIFORM_ERROR
-from reco.silicon.detector import AXIS_COLUMNS, ID_COLUMNS, Detector
+from reco.silicon.detector import AXIS_COLUMNS, ID_COLUMNS, SiliconDetector
 from reco.silicon.reading import trackml_geometry
 from reco.tracking.field import Field
 
@@ -173,10 +173,10 @@ class InferredLayers:
         return rows
 
     @functools.cached_property
-    def _shared(self) -> tuple[Detector, np.ndarray]:
+    def _shared(self) -> tuple[SiliconDetector, np.ndarray]:
         return self._stand_in(self._points, self._layers)
 
-    def detector_for(self, points: pd.DataFrame, layers: np.ndarray) -> tuple[Detector, np.ndarray]:
+    def detector_for(self, points: pd.DataFrame, layers: np.ndarray) -> tuple[SiliconDetector, np.ndarray]:
         """The detector of an event with these points and layers, and each point's module in it."""
         self._require_clear_layers()
         if self._has_all:
@@ -196,7 +196,7 @@ class InferredLayers:
                 "show a barrel or a disk. Read more events together, or name a detector with detector=, or --detector."
             )
 
-    def _stand_in(self, points: pd.DataFrame, layers: np.ndarray) -> tuple[Detector, np.ndarray]:
+    def _stand_in(self, points: pd.DataFrame, layers: np.ndarray) -> tuple[SiliconDetector, np.ndarray]:
         """Its modules face the beam, or lie across it. Without a module_id, each position has its own."""
         xyz = points[["x", "y", "z"]].to_numpy()
         keys = [name for name in ID_COLUMNS if name in points] if "module_id" in points else ["x", "y", "z"]
@@ -219,4 +219,4 @@ class InferredLayers:
         columns |= dict(zip(("cx", "cy", "cz", *AXIS_COLUMNS), np.hstack([centre, axes.reshape(-1, 9)]).T, strict=True))
         columns |= {"module_minhu": half[:, 0], "module_maxhu": half[:, 0], "module_hv": half[:, 1]}
         columns |= {"module_t": self._thickness[layer], "pitch_u": pitch[:, 0], "pitch_v": pitch[:, 1]}
-        return Detector(columns, self._field, "derived from the hits", "points"), module
+        return SiliconDetector(columns, self._field, "derived from the hits", "points"), module

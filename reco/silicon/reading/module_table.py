@@ -20,7 +20,7 @@ from reco.silicon.detector import (
     MOST_CHANNELS,
     OPTIONAL_COLUMNS,
     SIZE_COLUMNS,
-    Detector,
+    SiliconDetector,
 )
 from reco.silicon.reading import trackml_geometry
 from reco.silicon.reading.placing import SMALLEST_RADIUS
@@ -37,7 +37,7 @@ KINDS |= dict.fromkeys(("material", "support", "pipe_material", "tube_material")
 PIPE_SHARE = 0.8  # of the innermost barrel's radius: the most that an assumed beam pipe takes
 
 
-def read_module_table(path: Path, field: Field | None = None) -> Detector:
+def read_module_table(path: Path, field: Field | None = None) -> SiliconDetector:
     table = CsvTable(path, KINDS)
     if table.has("bounds_type") and not table.has("module_hv"):
         raise RecoError(f"{path} is ACTS's geometry, which has no pitches. Read one of its events, and use event.detector.")
@@ -46,7 +46,7 @@ def read_module_table(path: Path, field: Field | None = None) -> Detector:
         fault = f"the module lies within {SMALLEST_RADIUS:g} mm of the beam, so the lengths look like centimetres or metres"
         advice = "State the unit of each length in the header, as in cx [cm], or cx [mm] if they are not"
         table.require("cx, cy", _barrel_radii(table) >= SMALLEST_RADIUS, f"{fault}. {advice}")
-    return checked_detector(table, path.resolve().parent.name, field).but(sources=(path.absolute(),))
+    return checked_detector(table, path.resolve().parent.name, field).replace(sources=(path.absolute(),))
 
 
 def require_distinct_modules(table: InputTable) -> None:
@@ -54,7 +54,7 @@ def require_distinct_modules(table: InputTable) -> None:
     table.require("module_id", ~repeated, "an earlier row has the same volume, layer and module")
 
 
-def checked_detector(table: InputTable, called: str, field: Field | None) -> Detector:
+def checked_detector(table: InputTable, called: str, field: Field | None) -> SiliconDetector:
     """From a table whose columns have been taken. A `field` takes the place of the table's own."""
     if not len(table["cx"]):
         raise RecoError(f"{table.name} lists no modules.")
@@ -76,7 +76,7 @@ def checked_detector(table: InputTable, called: str, field: Field | None) -> Det
         table.require(name, table[name] == table[name][0], "it must be the same in every row")
     field = field or _stated_field(table) or trackml_geometry.own_field(table.name, table.columns, _centres(table))
     with about(table.name):
-        return Detector(_assumed_tubes(table) | table.columns, field, called)
+        return SiliconDetector(_assumed_tubes(table) | table.columns, field, called)
 
 
 def _centres(table: InputTable) -> np.ndarray:
@@ -108,6 +108,6 @@ def _assumed_tubes(table: InputTable) -> Columns:
     return {name: np.full(len(table["cx"]), value) for name, value in assumed.items()}
 
 
-def module_table(detector: Detector) -> pd.DataFrame:
+def module_table(detector: SiliconDetector) -> pd.DataFrame:
     """What `read_module_table` reads back as the same detector."""
     return pd.DataFrame(detector.modules | detector.field._asdict() | {"reco_format": FORMAT_VERSION})

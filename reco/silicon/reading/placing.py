@@ -9,8 +9,8 @@ from reco.engine.errors import RecoError
 from reco.engine.table import Columns
 from reco.io.columns import POSITION_KINDS, UNIT_NAMES, UNITS_ADVICE, positions
 from reco.io.input_table import LENGTH, InputTable, Kind
-from reco.silicon.detector import ID_COLUMNS, Detector
-from reco.silicon.event import first_bad_cell, first_bad_point
+from reco.pixels.checks import first_bad_cell, first_bad_point
+from reco.silicon.detector import ID_COLUMNS, SiliconDetector
 from reco.silicon.module_search import FARTHEST_FROM_MODULE, distances, nearest_modules
 
 ID_KINDS: dict[str, Kind] = dict.fromkeys(ID_COLUMNS, int)
@@ -18,7 +18,7 @@ ERROR_KINDS: dict[str, Kind] = {"error_u": LENGTH, "error_v": LENGTH}
 SMALLEST_RADIUS = 12.0  # mm; no collider has a barrel inside that
 
 
-def modules_by_id(table: InputTable, detector: Detector) -> np.ndarray:
+def modules_by_id(table: InputTable, detector: SiliconDetector) -> np.ndarray:
     names = [name for name in ID_COLUMNS if name in table.columns]
     if not names and len(detector) == 1:
         return np.zeros(len(next(iter(table.columns.values()))), int)
@@ -49,7 +49,7 @@ def check_cells(table: InputTable, cells: Columns, channels: np.ndarray) -> None
         raise table.error(*bad)
 
 
-def check_positions(table: InputTable, xyz: np.ndarray, modules: np.ndarray, detector: Detector, by_id: bool) -> None:
+def check_positions(table: InputTable, xyz: np.ndarray, modules: np.ndarray, detector: SiliconDetector, by_id: bool) -> None:
     """Of the table's first rows, or all. It shows other units, and a detector that numbers its modules otherwise."""
     distance = distances(xyz, modules, detector)
     for row in np.flatnonzero(distance > FARTHEST_FROM_MODULE)[:1]:
@@ -65,7 +65,7 @@ def check_positions(table: InputTable, xyz: np.ndarray, modules: np.ndarray, det
         )
 
 
-def placed_points(table: InputTable, xyz: np.ndarray, detector: Detector) -> np.ndarray:
+def placed_points(table: InputTable, xyz: np.ndarray, detector: SiliconDetector) -> np.ndarray:
     by_id = table.columns.keys() >= set(ID_COLUMNS)
     for points in (xyz,) if by_id else (xyz[:1000], xyz):  # searching in vain is slow, so a few go first
         modules = modules_by_id(table, detector) if by_id else nearest_modules(points, detector)

@@ -11,8 +11,8 @@ import pandas as pd
 from reco.engine.errors import RecoError
 from reco.io.columns import POSITION_KINDS, UNITS_ADVICE, ColumnOptions, EventMaker, positions
 from reco.io.input_table import InputTable
-from reco.pixels.readout import BareModules
-from reco.silicon.detector import ID_COLUMNS, MOST_CHANNELS, MOST_MODULES, Detector
+from reco.silicon.bare_modules import BareModules
+from reco.silicon.detector import ID_COLUMNS, MOST_CHANNELS, MOST_MODULES, SiliconDetector
 from reco.silicon.event import PointEvent, SiliconEvent
 from reco.silicon.reading import placing
 from reco.silicon.reading.infer_layers import THICKEST_LAYER, InferredLayers
@@ -50,7 +50,7 @@ def module_ids(table: InputTable) -> pd.DataFrame:
     return pd.DataFrame({name: table[name] for name in id_columns(table)})
 
 
-def _pixel_maker(table: InputTable, detector: Detector | BareModules, module: np.ndarray) -> EventMaker:
+def _pixel_maker(table: InputTable, detector: SiliconDetector | BareModules, module: np.ndarray) -> EventMaker:
     cells = {"module": module, "charge": np.ones(len(module))}
     cells |= {name: table[name] for name in ("ch0", "ch1", "time", "charge") if name in table.columns}
     placing.check_cells(table, cells, detector.channels)
@@ -65,9 +65,11 @@ def _pixel_maker(table: InputTable, detector: Detector | BareModules, module: np
     return event
 
 
-def pixels_in_detector(table: InputTable, detector: Detector) -> EventMaker:
+def pixels_in_detector(table: InputTable, detector: SiliconDetector) -> EventMaker:
     by_row = "module" in table.columns and "module_id" not in table.columns
-    return _pixel_maker(table, detector.but(gives="cells"), table["module"] if by_row else placing.modules_by_id(table, detector))
+    return _pixel_maker(
+        table, detector.replace(input_kind="cells"), table["module"] if by_row else placing.modules_by_id(table, detector)
+    )
 
 
 def pixels_without_detector(table: InputTable, all_modules: Callable[[], pd.MultiIndex]) -> EventMaker:
@@ -83,14 +85,16 @@ def pixels_without_detector(table: InputTable, all_modules: Callable[[], pd.Mult
     return _pixel_maker(table, BareModules("of unknown geometry", np.tile(channels, (module.max(initial=0) + 1, 1))), module)
 
 
-def _point_event(table: InputTable, rows: np.ndarray, detector: Detector, modules: np.ndarray, **labels: Any) -> PointEvent:
+def _point_event(
+    table: InputTable, rows: np.ndarray, detector: SiliconDetector, modules: np.ndarray, **labels: Any
+) -> PointEvent:
     hit_ids = table["hit_id"][rows] if "hit_id" in table.columns else None
     return PointEvent(placing.point_columns(table, modules, rows), detector, hit_ids=hit_ids, **labels)
 
 
-def points_in_detector(table: InputTable, detector: Detector) -> EventMaker:
+def points_in_detector(table: InputTable, detector: SiliconDetector) -> EventMaker:
     modules = placing.placed_points(table, positions(table), detector)
-    detector = detector.but(gives="points")
+    detector = detector.replace(input_kind="points")
     return lambda rows, **labels: _point_event(table, rows, detector, modules[rows], **labels)
 
 

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import threading
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from reco.engine.errors import OutOfMemory, RecoError
+from reco.family import Detector
 from reco.io.columns import (
     ColumnOptions,
     EventMaker,
@@ -24,11 +26,11 @@ from reco.io.columns import (
     table_events,
     with_our_names,
 )
+from reco.io.event_files import event_files_of, plain_table_of
 from reco.io.input_table import InputTable
-from reco.silicon.detector import Detector
+from reco.silicon.detector import SiliconDetector
 from reco.silicon.event import SiliconEvent
 from reco.silicon.reading import acts, plain_tables, trackml
-from reco.silicon.reading.event_files import event_files_of, plain_table_of
 from reco.silicon.reading.infer_layers import InferredLayers
 from reco.silicon.reading.module_table import read_module_table
 from reco.tracking.field import Field
@@ -37,21 +39,20 @@ DETECTORS_KEPT = 8  # a job may span any number of folders, each with its own de
 _deriving = threading.RLock()  # events are made on several threads, and only the first need go through the whole input
 
 
-class UnknownDetector(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class UnknownDetector(Detector):
     """What a user has said of a detector that the input must complete."""
 
+    kind = "silicon"
     field: Field | None = None
     acts_geometry: Path | None = None
-
-    @property
-    def sources(self) -> tuple[Path, ...]:
-        return (self.acts_geometry,) if self.acts_geometry else ()
+    sources: tuple[Path, ...] = ()
 
 
 class SiliconReader:
     """whole_input: all paths or objects that are read together. What is derived from them is the same for each event."""
 
-    def __init__(self, detector: Detector | UnknownDetector, options: ColumnOptions, whole_input: Sequence[Any]) -> None:
+    def __init__(self, detector: SiliconDetector | UnknownDetector, options: ColumnOptions, whole_input: Sequence[Any]) -> None:
         self._detector = detector
         self._options = options
         self._whole_input = [source.absolute() if isinstance(source, Path) else source for source in whole_input]
@@ -107,13 +108,13 @@ class SiliconReader:
         return plain_tables.points_without_detector(table, functools.partial(self._layers_for, table))
 
     def _geometry_file(self, files: Mapping[str, Path]) -> Path | None:
-        return None if isinstance(self._detector, Detector) else self._detector.acts_geometry or files.get("detectors")
+        return None if isinstance(self._detector, SiliconDetector) else self._detector.acts_geometry or files.get("detectors")
 
     def _has_geometry(self, files: Mapping[str, Path]) -> bool:
-        return isinstance(self._detector, Detector) or self._geometry_file(files) is not None
+        return isinstance(self._detector, SiliconDetector) or self._geometry_file(files) is not None
 
-    def _detector_of(self, files: Mapping[str, Path], of_acts: bool = False) -> Detector:
-        if isinstance(self._detector, Detector):
+    def _detector_of(self, files: Mapping[str, Path], of_acts: bool = False) -> SiliconDetector:
+        if isinstance(self._detector, SiliconDetector):
             return self._detector
         path = self._geometry_file(files)
         assert path is not None

@@ -11,7 +11,7 @@ import pandas as pd
 from reco.engine.errors import RecoError
 from reco.engine.table import Columns
 from reco.io.input_table import InputTable
-from reco.pixels.readout import BareModules
+from reco.silicon.bare_modules import BareModules
 from reco.silicon.event import EVENTS, SiliconEvent, Truth
 from reco.silicon.reading.module_table import KINDS, OWN_COLUMNS, checked_detector
 from reco.tracking.field import Field
@@ -21,7 +21,7 @@ def restore_silicon_event(facts: Mapping[str, Any], groups: Mapping[str, Columns
     if "modules" in groups:
         table = InputTable("its detector", list(groups["modules"]), list(map(pd.Series, groups["modules"].values())))
         modules = checked_detector(table.take(KINDS, OWN_COLUMNS), str(facts["detector"]), Field.checked(**facts["field"]))
-        detector: Any = modules.but(gives=facts["gives"])
+        detector: Any = modules.replace(input_kind=facts["gives"])
     else:
         detector = BareModules(str(facts["detector"]), groups["sensors"]["channels"], groups.get("cabling"))
     hit_ids, cell_hits = groups["names"]["hit_ids"], groups["names"]["cell_hits"]
@@ -33,5 +33,5 @@ def restore_silicon_event(facts: Mapping[str, Any], groups: Mapping[str, Columns
             raise RecoError(str(facts["truth_error"]))
         return Truth(groups["true_particles"], groups["true_hits"]) if "true_hits" in groups else None
 
-    kind = EVENTS[detector.gives]
+    kind = EVENTS[detector.input_kind]
     return kind(groups["input"], detector, number=int(facts["number"]), hit_ids=hit_ids, cell_hits=cell_hits, truth=truth)

@@ -11,12 +11,12 @@ import pandas as pd
 
 from reco.engine.errors import RecoError
 from reco.engine.files import refuse_foreign, refuse_inputs, whole_file
+from reco.io.event_files import find_event_files
 from reco.pixels.decoding import Words
 from reco.pixels.points import Points
 from reco.pixels.sorting import Cells
 from reco.silicon.detector import ID_COLUMNS
 from reco.silicon.event import SiliconEvent
-from reco.silicon.reading.event_files import find_event_files
 from reco.silicon.reading.module_table import FORMAT_VERSION, module_table, read_module_table
 
 SUFFIX = ".csv.gz"

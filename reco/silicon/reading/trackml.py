@@ -13,7 +13,7 @@ import pandas as pd
 from reco.io.columns import POSITION_KINDS, ColumnOptions, positions
 from reco.io.csv_table import CsvTable, read_csv
 from reco.io.input_table import LENGTH, MOMENTUM, Kind
-from reco.silicon.detector import Detector
+from reco.silicon.detector import SiliconDetector
 from reco.silicon.event import RawEvent, SiliconEvent, Truth
 from reco.silicon.reading import placing
 from reco.silicon.reading.module_table import FORMAT_VERSION
@@ -30,7 +30,7 @@ def _cells(path: Path, options: ColumnOptions) -> CsvTable:
     return table.take(CELL_COLUMNS)
 
 
-def event_from_cells(files: Mapping[str, Path], detector: Detector, options: ColumnOptions, **labels: Any) -> SiliconEvent:
+def event_from_cells(files: Mapping[str, Path], detector: SiliconDetector, options: ColumnOptions, **labels: Any) -> SiliconEvent:
     is_raw = "cells" not in files
     with ThreadPoolExecutor(1) as helper:  # unpacking and parsing leave Python free
         signals = (
@@ -38,7 +38,7 @@ def event_from_cells(files: Mapping[str, Path], detector: Detector, options: Col
             if is_raw
             else helper.submit(_cells, files["cells"], options)
         )
-        detector = detector.but(gives="words" if is_raw else "cells")
+        detector = detector.replace(input_kind="words" if is_raw else "cells")
         hits = (
             CsvTable(files["hits"], options.known(*HIT_COLUMNS))
             .rename(options.renamed, options.units)

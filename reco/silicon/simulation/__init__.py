@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from reco.engine.table import Columns
-from reco.silicon.detector import Detector
+from reco.silicon.detector import SiliconDetector
 from reco.silicon.event import SiliconEvent, Truth
 from reco.silicon.simulation.digitise import digitise
 from reco.silicon.simulation.transport import Crossings, transport
@@ -18,7 +18,7 @@ from reco.tracking.beam_line import Z_AXIS, BeamLike, BeamLine
 
 
 def labelled_event(
-    cells: pd.DataFrame, crossings: Crossings, particles: Columns, geometry: Detector, number: int
+    cells: pd.DataFrame, crossings: Crossings, particles: Columns, geometry: SiliconDetector, number: int
 ) -> SiliconEvent:
     sources, cell_hits = np.unique(cells.hit.to_numpy(), return_inverse=True)
     real = sources < len(crossings.module)
@@ -31,16 +31,16 @@ def labelled_event(
     truth = Truth(particles | {"nhits": np.bincount(particle, minlength=len(particles["q"]))}, hits)
     columns = {name: cells[name].to_numpy() for name in ("module", "ch0", "ch1", "time", "charge")}
     labels = {"hit_ids": hit_ids, "cell_hits": cell_hits}
-    return SiliconEvent(columns, geometry.but(gives="cells"), number=int(number), truth=lambda: truth, **labels)
+    return SiliconEvent(columns, geometry.replace(input_kind="cells"), number=int(number), truth=lambda: truth, **labels)
 
 
-def simulated_beam(beam: BeamLike | None, detector: Detector) -> BeamLine:
+def simulated_beam(beam: BeamLike | None, detector: SiliconDetector) -> BeamLine:
     """The event's detector is not told of `beam`: reconstruction has to measure it."""
     return (detector.beam or Z_AXIS) if beam is None else BeamLine.checked(beam)
 
 
 def simulate_event(
-    geometry: Detector,
+    geometry: SiliconDetector,
     collisions: int,
     seed: int,
     muons: Mapping[str, Any] | None,
@@ -55,4 +55,10 @@ def simulate_event(
     crossings, _ = transport(particles, geometry, rng)
     cells = digitise(crossings, 0 * crossings.module, 1, geometry, noise, rng.random(len(geometry)) < dead_modules, rng)
     event = labelled_event(cells, crossings, particles, geometry, seed)
-    return event.as_words() if raw or geometry.gives == "words" else event.as_points() if geometry.gives == "points" else event
+    return (
+        event.as_words()
+        if raw or geometry.input_kind == "words"
+        else event.as_points()
+        if geometry.input_kind == "points"
+        else event
+    )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from reco.silicon.detector import Detector
+from reco.silicon.detector import SiliconDetector
 from reco.silicon.simulation.transport import Crossings
 
 CHARGE_PER_MM = 80.0
@@ -18,7 +18,7 @@ USUAL_THICKNESS, USUAL_PITCH = 0.15, 0.05  # mm; thinner and finer cells collect
 ADDRESS = ["time", "module", "ch0", "ch1"]
 
 
-def deposits(crossings: Crossings, slices: np.ndarray, detector: Detector, rng: np.random.Generator) -> pd.DataFrame:
+def deposits(crossings: Crossings, slices: np.ndarray, detector: SiliconDetector, rng: np.random.Generator) -> pd.DataFrame:
     """Small deposits along each path, which drift to the nearest cell. That shares the charge."""
     axes, thickness = detector.axes[crossings.module], detector.modules["module_t"][crossings.module]
     middle = np.einsum("nij,nj->ni", axes, crossings.position - detector.centres[crossings.module])
@@ -36,7 +36,9 @@ def deposits(crossings: Crossings, slices: np.ndarray, detector: Detector, rng: 
     return table[((channel >= 0) & (channel < detector.channels[module])).all(axis=1)]
 
 
-def noise_cells(per_module: float, n_slices: int, first_hit: int, detector: Detector, rng: np.random.Generator) -> pd.DataFrame:
+def noise_cells(
+    per_module: float, n_slices: int, first_hit: int, detector: SiliconDetector, rng: np.random.Generator
+) -> pd.DataFrame:
     counts = rng.poisson(per_module, n_slices * len(detector))
     time, module = np.divmod(np.repeat(np.arange(len(counts)), counts), len(detector))
     ch0, ch1 = rng.integers(detector.channels[module]).T
@@ -49,7 +51,7 @@ def digitise(
     crossings: Crossings,
     slices: np.ndarray,
     n_slices: int,
-    detector: Detector,
+    detector: SiliconDetector,
     noise: float,
     dead: np.ndarray,
     rng: np.random.Generator,

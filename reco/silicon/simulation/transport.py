@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reco.engine.table import Columns
-from reco.silicon.detector import Detector
+from reco.silicon.detector import SiliconDetector
 from reco.tracking.generator import MASSES
 
 GEV_PER_TESLA_MM = 0.299792458e-3
@@ -46,7 +46,7 @@ def advance(position: np.ndarray, momentum: np.ndarray, bend: np.ndarray, arc: n
 
 
 class Flight:
-    def __init__(self, particles: Columns, detector: Detector, rng: np.random.Generator) -> None:
+    def __init__(self, particles: Columns, detector: SiliconDetector, rng: np.random.Generator) -> None:
         self.detector, self.rng, self.q = detector, rng, particles["q"]
         self.position, self.momentum = (np.stack([particles[kind + axis] for axis in "xyz"], axis=1) for kind in "vp")
         self.mass = np.array([MASSES[abs(code)] for code in particles["particle_type"]])
@@ -147,7 +147,7 @@ class Flight:
         self.cross(who, np.array(material), self.position[who] * [1, 1, 0] / radius)
 
 
-def transport(particles: Columns, detector: Detector, rng: np.random.Generator) -> tuple[Crossings, Flight]:
+def transport(particles: Columns, detector: SiliconDetector, rng: np.random.Generator) -> tuple[Crossings, Flight]:
     """The flight holds each particle as it was after the last thing that it crossed."""
     from scipy.spatial import KDTree  # here, since it would add half a second to every start
 

@@ -10,7 +10,7 @@ import numpy as np
 from reco.debug.cuts import Cut, Inquiry, Threshold
 from reco.engine.places.python import in_python
 from reco.engine.steps import Step
-from reco.qa.verdict import Verdict
+from reco.qa.explanations import LossCause
 from reco.silicon import following
 from reco.silicon.truth.lost_seed import named
 from reco.silicon.truth.searches import Search
@@ -20,7 +20,7 @@ from reco.tracking.kalman import INWARDS, OUTWARDS
 ANY_CHI2 = 1e20
 
 
-def lost_trail(search: Search, candidate: int, own: list[int]) -> Verdict:
+def lost_in_following(search: Search, candidate: int, own: list[int]) -> LossCause:
     """`own` are the particle's rows of the binned hits, from the inside out."""
     binned, followed = search.columns("binned_hits"), search.columns("candidates")
     first, count = followed["first_hit"][candidate], followed["n_hits"][candidate]
@@ -28,22 +28,24 @@ def lost_trail(search: Search, candidate: int, own: list[int]) -> Verdict:
     missed = [row for row in own if binned["hit"][row] not in held]
     outwards, inwards = search.step("follow_outwards"), search.step("follow_inwards")
     if not missed:
-        return Verdict(outwards.name, f"its candidate {candidate} finds all its free hits, but they are too few among the others")
+        return LossCause(
+            outwards.name, f"its candidate {candidate} finds all its free hits, but they are too few among the others"
+        )
     for step, way in ((outwards, OUTWARDS), (inwards, INWARDS)):
-        if verdicts := _misses(search, step, way, candidate, missed):
-            return verdicts[0]
+        if causes := _misses(search, step, way, candidate, missed):
+            return causes[0]
     last = np.flatnonzero(binned["hit"] == held[-1])[0]
     if beyond := [row for row in missed if binned["r"][row] > binned["r"][last]]:
-        return Verdict(
+        return LossCause(
             outwards.name, f"its candidate {candidate} ends at {named(search, last)}, short of {named(search, beyond[0])}"
         )
-    return Verdict(
+    return LossCause(
         search.step("collect_hits", "copy_true_seeds").name, f"its candidate {candidate} skips {named(search, missed[0])}"
     )
 
 
-def _misses(search: Search, step: Step, way: int, candidate: int, missed: list[int]) -> list[Verdict]:
-    best_hit, hit_score, verdicts = in_python(following.best_hit), in_python(following.hit_score), []
+def _misses(search: Search, step: Step, way: int, candidate: int, missed: list[int]) -> list[LossCause]:
+    best_hit, hit_score, causes = in_python(following.best_hit), in_python(following.hit_score), []
     tables = {p.name: Inquiry.view(search.run, version) for p, version in zip(step.kernel.parameters, step.reads, strict=True)}
     for name, table in (("candidates", Candidates), ("listed", CandidateHits)):  # it writes these, so it gets copies
         tables[name] = SimpleNamespace(**{key: values.copy() for key, values in (search.read(step, table) or {}).items()})
@@ -62,13 +64,13 @@ def _misses(search: Search, step: Step, way: int, candidate: int, missed: list[i
             no_cut = SimpleNamespace(max_hit_chi2=Threshold(Cut("", np.nan, ANY_CHI2, ""), seen))  # it only notes the value
             score, reason = hit_score(row, helix, covariance, hits, binned, no_cut), f"it misses {named(search, row)}"
             if cut := deciding(seen[-1].value if seen else np.inf, score, count > 0):
-                verdicts.append(Verdict(step.name, reason, *cut))
+                causes.append(LossCause(step.name, reason, *cut))
             elif best != following.NONE and score < highest:
-                verdicts.append(Verdict(step.name, reason, f"the score of {named(search, best)}", float(score), float(highest)))
+                causes.append(LossCause(step.name, reason, f"the score of {named(search, best)}", float(score), float(highest)))
             else:
-                verdicts.append(Verdict(step.name, f"{reason}, which lies outside the search window"))
+                causes.append(LossCause(step.name, f"{reason}, which lies outside the search window"))
         return best, highest
 
     with np.errstate(all="ignore"):
         in_python(following.follow, {following.best_hit: watched})(candidate, way, **tables)
-    return verdicts
+    return causes

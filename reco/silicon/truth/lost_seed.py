@@ -6,7 +6,7 @@ import itertools
 
 import numpy as np
 
-from reco.qa.verdict import Verdict
+from reco.qa.explanations import LossCause
 from reco.silicon import candidates, doublets, triplets
 from reco.silicon.truth.searches import Search
 
@@ -16,11 +16,11 @@ def named(search: Search, row: int) -> str:
     return f"hit {binned['hit'][row]} (layer {binned['layer'][row]})"
 
 
-def lost_seed(search: Search, rows: list[int]) -> Verdict:
+def lost_seed(search: Search, rows: list[int]) -> LossCause:
     """`rows` are the particle's free hits, from the inside out."""
     layer = search.columns("binned_hits")["layer"]
     if "doublets" not in search.run:
-        return Verdict(
+        return LossCause(
             search.step("copy_true_seeds").name, "truth gives it no seed", "layers with a hit", len(set(layer[rows])), 3
         )
     step = search.step("count_doublets")
@@ -28,7 +28,7 @@ def lost_seed(search: Search, rows: list[int]) -> Verdict:
     rows = [row for row in rows if search.columns("layers")["strips"][layer[row]] <= use_strips]
     layers = [[row for row in rows if layer[row] == one] for one in dict.fromkeys(layer[rows])]
     if len(layers) < 3:
-        return Verdict(step.name, "it has free hits in too few of the layers that seeds use", "layers", len(layers), 3)
+        return LossCause(step.name, "it has free hits in too few of the layers that seeds use", "layers", len(layers), 3)
     ends = search.columns("doublets")
     own = [d for row in rows for d in _rows(search, "hit_doublets", row) if ends["outer"][d] in rows]
     seeds = [t for d in own for t in _rows(search, "doublet_triplets", d) if search.columns("triplets")["second"][t] in own]
@@ -48,19 +48,19 @@ def _rows(search: Search, ranges: str, owner: int) -> range:
     return range(start, start + count)
 
 
-def _no_doublet(search: Search, inner: int, outer: int) -> Verdict:
+def _no_doublet(search: Search, inner: int, outer: int) -> LossCause:
     step, pairs, layer = search.step("count_doublets"), search.columns("layer_pairs"), search.columns("binned_hits")["layer"]
     reason = f"{named(search, inner)} and {named(search, outer)} make no doublet"
     for pair in np.flatnonzero((pairs["inner"] == layer[inner]) & (pairs["outer"] == layer[outer])):
         if search.inquiry(step).ask(doublets.is_doublet, inner, outer, int(pairs["skips"][pair])):
-            return Verdict(step.name, f"{reason}, since the second lies outside the search window")
+            return LossCause(step.name, f"{reason}, since the second lies outside the search window")
         if cut := search.inquiry(step).failing(doublets.is_doublet, inner, outer, int(pairs["skips"][pair])):
-            return Verdict(step.name, reason, *cut)
-        return Verdict(step.name, f"{reason}, since the second lies no further from the beam")
-    return Verdict(step.name, f"{reason}, since their layers are no pair")
+            return LossCause(step.name, reason, *cut)
+        return LossCause(step.name, f"{reason}, since the second lies no further from the beam")
+    return LossCause(step.name, f"{reason}, since their layers are no pair")
 
 
-def _no_triplet(search: Search, first: int, second: int) -> Verdict:
+def _no_triplet(search: Search, first: int, second: int) -> LossCause:
     step, ends = search.step("count_junctions", "rank_seeds"), search.columns("doublets")
     inquiry, rows = search.inquiry(step), [int(ends["inner"][first]), int(ends["outer"][first]), int(ends["outer"][second])]
     names = ", ".join(named(search, row) for row in rows)
@@ -68,24 +68,24 @@ def _no_triplet(search: Search, first: int, second: int) -> Verdict:
     if inquiry.ask(triplets.may_line_up, first, second, sharpness):
         step = search.step("count_triplets", "rank_seeds")
         if inquiry.ask(triplets.is_triplet, inquiry.ask(triplets.measure_bend, *rows, strength)):
-            return Verdict(step.name, f"{names} line up, but their middle hit keeps only better seeds")
-    return Verdict(step.name, f"{names} make no triplet", *inquiry.deciding)
+            return LossCause(step.name, f"{names} line up, but their middle hit keeps only better seeds")
+    return LossCause(step.name, f"{names} make no triplet", *inquiry.deciding)
 
 
-def _lost_path(search: Search, seeds: list[int], own: list[int]) -> Verdict:
+def _lost_path(search: Search, seeds: list[int], own: list[int]) -> LossCause:
     nominating, choosing = search.step("nominate_paths"), search.step("choose_paths")
     inquiry = search.inquiry(nominating)
     seed = max(seeds, key=lambda seed: inquiry.ask(candidates.path_score, seed))
     score = inquiry.ask(candidates.path_score, seed)
     path = [inquiry.ask(candidates.walk, seed, k)[0] for k in range(inquiry.ask(candidates.path_length, seed))]
     if wrong := [row for row in path if row not in own]:
-        return Verdict(search.step("evolve").name, f"a path through the wrong {named(search, wrong[0])} scores higher")
+        return LossCause(search.step("evolve").name, f"a path through the wrong {named(search, wrong[0])} scores higher")
     if not inquiry.ask(candidates.is_promising, score):
-        return Verdict(nominating.name, "its path scores too low", *inquiry.deciding)
+        return LossCause(nominating.name, "its path scores too low", *inquiry.deciding)
     if not search.written(choosing, candidates.CandidateNumbers)["count"][seed]:
         rival = weakest_quality(search.columns("nominations")["best_bid"][path])
-        return Verdict(choosing.name, "better paths hold all its hits", "the weakest rival's score", float(score), rival)
-    return Verdict(search.step("collect_hits").name, "it takes too many wrong hits where modules overlap")
+        return LossCause(choosing.name, "better paths hold all its hits", "the weakest rival's score", float(score), rival)
+    return LossCause(search.step("collect_hits").name, "it takes too many wrong hits where modules overlap")
 
 
 def weakest_quality(bids: np.ndarray) -> float:

@@ -15,6 +15,7 @@ from reco.silicon.event import SiliconEvent, Truth
 FEWEST_HITS = 3
 MAX_ETA = 4.0
 STIFF_PT, SOFT_PT = 0.9, 0.2  # GeV
+FINDABLE = f"abs(eta) < {MAX_ETA} and hits >= {FEWEST_HITS}"
 LONG_TRACK = "pt > 1 and abs(eta) < 2.5 and hits >= 7"
 
 
@@ -24,7 +25,7 @@ class Matches(NamedTuple):
     tracks: pd.DataFrame  # by track: its labelled hits, its particle_id or 0, and whether it is a duplicate
 
     def findable(self, min_pt: float = STIFF_PT) -> pd.DataFrame:
-        return self.particles.query(f"pt > {float(min_pt)} and abs(eta) < {MAX_ETA} and hits >= {FEWEST_HITS}")
+        return self.particles.query(f"pt > {float(min_pt)} and {FINDABLE}")
 
     def efficiency(self, min_pt: float = STIFF_PT) -> float:
         return float((self.findable(min_pt).track >= 0).mean())
@@ -42,8 +43,6 @@ class Matches(NamedTuple):
 
 
 def truth_of(run: Run) -> Truth:
-    if not isinstance(run, Run):
-        raise RecoError(f"Only a run can be judged, not a {type(run).__name__}.")
     if not isinstance(run.event, SiliconEvent) or run.event.truth is None:
         raise RecoError("This event has no truth: it needs -particles and -truth files beside its cells.")
     return run.event.truth
@@ -55,7 +54,8 @@ def ignores_strips(run: Run) -> bool:
 
 def labelled_hits(run: Run) -> pd.DataFrame:
     """Truth's hits, each with its cluster. A chain that ignores the strips is judged on the pixels alone."""
-    hits, event = pd.DataFrame(truth_of(run).hits), run.event
+    hits = pd.DataFrame(truth_of(run).hits)
+    event = run.event
     assert isinstance(event, SiliconEvent)
     hits["cluster"] = np.append(event.hit_clusters(run), -1)[pd.Index(event.hit_ids).get_indexer(hits.hit_id)]
     return hits[hits.cluster >= 0].drop(columns="weight", errors="ignore") if ignores_strips(run) else hits
@@ -72,7 +72,8 @@ def match(run: Run) -> Matches:
     particles = pd.DataFrame(truth_of(run).particles).set_index("particle_id")
     if not particles.index.is_unique:
         raise RecoError(f"Truth lists the particle {particles.index[particles.index.duplicated()][0]} twice.")
-    particles["pt"], particles["phi"] = np.hypot(particles.px, particles.py), np.arctan2(particles.py, particles.px)
+    particles["pt"] = np.hypot(particles.px, particles.py)
+    particles["phi"] = np.arctan2(particles.py, particles.px)
     particles["eta"] = np.arcsinh(particles.pz / particles.pt)
     particles["hits"] = hits.groupby("particle_id").size().reindex(particles.index, fill_value=0)
 

@@ -2,34 +2,16 @@
 
 from __future__ import annotations
 
-from html import escape
-from typing import NamedTuple
-
 import numpy as np
 import pandas as pd
 
 from reco.debug.cuts import Cut
 from reco.engine.run import Run
 from reco.engine.table import Access
+from reco.qa.explanations import Contest
 from reco.silicon.truth.searches import Search, holders, searches
 from reco.tracking.association import ACCEPTED, BIDDING, REJECTED, UNUSABLE, Claims, Owners, Standings, remaining_quality
 from reco.tracking.first_comer import Arrivals
-
-
-class Contest(NamedTuple):
-    cluster: int
-    track: int  # or -1
-    decision: str
-    bids: pd.DataFrame  # by candidate: its pass if there are several, its hits, first quality, last bid, and outcome
-
-    def __repr__(self) -> str:
-        return f"Cluster {self.cluster}: {self.decision}." + f"\n{self.bids.to_string(float_format='{:.2f}'.format)}" * bool(
-            len(self.bids)
-        )
-
-    def _repr_html_(self) -> str:
-        bids = self.bids.to_html(float_format="{:.2f}".format) if len(self.bids) else ""
-        return f"<div><b>Cluster {self.cluster}:</b> {escape(self.decision)}.</div>{bids}"
 
 
 def contest_of(search: Search, candidate: int) -> tuple[str, int, Cut | None]:

@@ -7,8 +7,8 @@ import numpy as np
 from reco.engine.errors import RecoError
 from reco.engine.run import Run
 from reco.engine.table import Columns
-from reco.qa.verdict import Verdict
-from reco.silicon.truth.lost_following import lost_trail
+from reco.qa.explanations import LossCause
+from reco.silicon.truth.lost_following import lost_in_following
 from reco.silicon.truth.lost_seed import lost_seed, weakest_quality
 from reco.silicon.truth.matching import FEWEST_HITS, match
 from reco.silicon.truth.searches import Search, holders, searches
@@ -18,7 +18,7 @@ from reco.tracking.association import ACCEPTED, Claims
 from reco.tracking.hits import CandidateHits, Candidates
 
 
-class Detective:
+class SiliconLossAnalysis:
     """Keep one to ask about many particles of the same finished run."""
 
     def __init__(self, run: Run) -> None:
@@ -26,31 +26,31 @@ class Detective:
         self.is_labelled = np.zeros(len(run.columns("assignments")["track"]) + 1, bool)  # the last stands for hit -1
         self.is_labelled[self.matches.hits.cluster[self.matches.hits.cluster >= 0]] = True
 
-    def why_lost(self, particle_id: int) -> Verdict:
-        """The verdict of the pass in which it got furthest; of equals, the later, whose windows are wider."""
+    def why_lost(self, particle_id: int) -> LossCause:
+        """The cause in the pass in which it got furthest; of equals, the later, whose windows are wider."""
         particles, labelled = self.matches.particles, self.matches.hits
         if particle_id not in particles.index:
             raise RecoError(f"The event has no particle {particle_id}.")
         if (track := particles.track[particle_id]) >= 0:
-            return Verdict(None, f"it is track {track}")
+            return LossCause(None, f"it is track {track}")
         clusters = np.setdiff1d(labelled.cluster[labelled.particle_id == particle_id], -1)
         progress = []
         for search in self.searches:
-            verdict = self._in_pass(search, clusters, particles.hits[particle_id])._replace(stage=search.name)
-            progress.append((self._steps_left(search, verdict), verdict))
+            cause = self._in_pass(search, clusters, particles.hits[particle_id])._replace(stage=search.name)
+            progress.append((self._steps_left(search, cause), cause))
         best = min(reversed(progress), key=lambda pair: pair[0])[1]
-        others = {verdict.reason: verdict for _, verdict in progress if verdict.reason != best.reason}
+        others = {cause.reason: cause for _, cause in progress if cause.reason != best.reason}
         return best._replace(others=tuple(others.values()))
 
     @staticmethod
-    def _steps_left(search: Search, verdict: Verdict) -> int:
-        return next((left for left, step in enumerate(reversed(search.steps)) if step.name == verdict.kernel), -1)
+    def _steps_left(search: Search, cause: LossCause) -> int:
+        return next((left for left, step in enumerate(reversed(search.steps)) if step.name == cause.kernel), -1)
 
-    def _in_pass(self, search: Search, clusters: np.ndarray, hits: int) -> Verdict:
+    def _in_pass(self, search: Search, clusters: np.ndarray, hits: int) -> LossCause:
         binned, choosing = search.columns("binned_hits"), search.step("choose_candidates")
         rows = sorted(np.flatnonzero(np.isin(binned["hit"], clusters)).tolist(), key=lambda row: binned["r"][row])
         if len(rows) < len(clusters) and 2 * len(rows) <= hits:
-            return Verdict(
+            return LossCause(
                 search.step("count_bins", "count_sliced_bins").name,
                 f"earlier passes took {len(clusters) - len(rows)} of its {hits} hits",
             )
@@ -61,12 +61,12 @@ class Detective:
         if not len(seeds := self._mostly_its(before, listed, clusters)[0]):
             return lost_seed(search, rows)
         if len(followed := np.flatnonzero(np.isin(search.columns("starts")["candidate"], seeds))):
-            return lost_trail(search, int(followed[np.argmax(search.columns("candidates")["score"][followed])]), rows)
+            return lost_in_following(search, int(followed[np.argmax(search.columns("candidates")["score"][followed])]), rows)
         seed = seeds[np.argmax(before["score"][seeds])]
         held = listed["hit"][before["first_hit"][seed] :][: before["n_hits"][seed]]
         rival = weakest_quality((search.read(choosing, Claims) or {})["best_bid"][held])
         reason = "better candidates hold all its seed's hits"
-        return Verdict(choosing.name, reason, "the weakest rival's score", float(before["score"][seed]), rival)
+        return LossCause(choosing.name, reason, "the weakest rival's score", float(before["score"][seed]), rival)
 
     def _mostly_its(self, candidates: Columns, listed: Columns, clusters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The candidates whose labelled hits are mostly these, and how many of these each holds."""
@@ -75,15 +75,15 @@ class Detective:
         mostly = (2 * common > lengths[rows]) & (common >= FEWEST_HITS)
         return rows[mostly], common[mostly]
 
-    def _lost_as_candidate(self, search: Search, rows: np.ndarray) -> Verdict:
+    def _lost_as_candidate(self, search: Search, rows: np.ndarray) -> LossCause:
         candidate = int(rows[np.argmax(search.columns("qualities")["quality"][rows])])
         fits, fitting = search.columns("candidate_fits"), search.step("fit_candidates")
         if fits["chi2"][candidate] < 0:
-            return Verdict(fitting.name, f"the hits of its candidate {candidate} define no helix")
+            return LossCause(fitting.name, f"the hits of its candidate {candidate} define no helix")
         if not search.inquiry(fitting).ask(fit.fits_well, fits["chi2"][candidate], int(fits["ndf"][candidate])):
-            return Verdict(fitting.name, f"its candidate {candidate} fits badly", *search.inquiry(fitting).deciding)
+            return LossCause(fitting.name, f"its candidate {candidate} fits badly", *search.inquiry(fitting).deciding)
         step, lost, cut = contest_of(search, candidate)
         if search.columns("standings")["status"][candidate] == ACCEPTED and not lost and "residuals" in self.run:
-            return Verdict("drop_outliers", f"its track {track_of(search, candidate)} lost one hit too many, as an outlier")
+            return LossCause("drop_outliers", f"its track {track_of(search, candidate)} lost one hit too many, as an outlier")
         loss = f"lost {lost} hit(s) to better ones" if lost else "was too poor to bid"
-        return Verdict(step, f"its candidate {candidate} {loss}", *(cut or ()))
+        return LossCause(step, f"its candidate {candidate} {loss}", *(cut or ()))

@@ -23,9 +23,10 @@ from reco.tpc.compression.columns import Tables
 from reco.tpc.compression.container import Container, checksum, pack
 from reco.tpc.compression.decoding import DECODING
 from reco.tpc.compression.encoding import DROPPED, ENCODED, ENCODING, ROUNDING, WITHOUT_LOOPERS
+from reco.tpc.compression.frame import CompressedFrame
 from reco.tpc.compression.tables import CHUNK_SECTORS, Residuals, RowStrays, TrailHeads
 from reco.tpc.detector import Tpc
-from reco.tpc.event import ClusterFrame, CompressedFrame, TpcEvent
+from reco.tpc.event import ClusterFrame, TpcEvent
 from reco.tpc.fit import Assignments, TrackHits, Tracks
 from reco.tpc.ordering import ORDERING
 from reco.tpc.packing import Clusters

@@ -5,9 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 from reco.engine.run import Run
+from reco.engine.views import list_rows
+from reco.plot.marks import Mark, broken
+from reco.plot.style import GREY
 from reco.tpc.detector import Tpc
 
 TIME_STEP = 20.0  # mm of drift
+HITS_FOR_A_CORNER = 4  # of a track's line
+LONGEST_JUMP = 250.0  # mm
 
 
 def sides(run: Run, rows: np.ndarray | slice) -> np.ndarray:
@@ -17,7 +22,8 @@ def sides(run: Run, rows: np.ndarray | slice) -> np.ndarray:
 
 def hit_positions(run: Run, rows: np.ndarray, t0: float = 0.0) -> np.ndarray:
     """For a collision at t0, in ns."""
-    hits, detector = run.columns("hits"), run.event.detector
+    hits = run.columns("hits")
+    detector = run.event.detector
     z = hits["z"][rows] + sides(run, rows) * detector.drift_velocity * t0 * detector.is_continuous
     return detector.positions(hits["pad_row"][rows], hits["local_x"][rows], hits["local_y"][rows], z)
 
@@ -40,12 +46,45 @@ def busiest_time(run: Run) -> float:
     return float(np.argmax(so_far[span:] - so_far[:-span]) * TIME_STEP / detector.drift_velocity)
 
 
-def chamber_lines(detector: Tpc, view: str) -> np.ndarray:
+def _chamber_lines(detector: Tpc, view: str) -> np.ndarray:
     """The sectors' outlines; from the side, the two drift volumes."""
-    inner, outer, end = detector.rows["x"][0], detector.rows["x"][-1], detector.drift_length
+    inner, outer = detector.rows["x"][[0, -1]]
+    end = detector.drift_length
     if view == "rz":
         return np.array([[(inner, 0, 0), (inner, 0, z), (outer, 0, z), (outer, 0, 0), (inner, 0, 0)] for z in (-end, end)])
     x = np.tile([inner, outer, outer, inner, inner], detector.sectors)
     y = x * np.tan(np.pi / detector.sectors) * np.tile([-1, -1, 1, 1, -1], detector.sectors)
     pad_rows = np.repeat(np.arange(detector.sectors) * detector.n_rows, 5)
     return np.concatenate([detector.positions(pad_rows, x, y, 0 * x + z).reshape(-1, 5, 3) for z in (-end, end)])
+
+
+def outline(run: Run, view: str) -> Mark:
+    return Mark("chamber", "lines", broken(_chamber_lines(run.event.detector, view)), GREY, 0.6)
+
+
+def extent(run: Run) -> tuple[float, float]:
+    detector = run.event.detector
+    return 1.06 * float(detector.rows["x"][-1]), 1.04 * detector.drift_length
+
+
+def hit_mark(run: Run, rows: np.ndarray, name: str, colour: str, size: float, t0: float) -> Mark:
+    return Mark(name, "points", hit_positions(run, rows, t0), colour, size, "hit", rows)
+
+
+def through_hits(run: Run, hits: np.ndarray, counts: np.ndarray, name: str, colour: str, size: float, t0: float) -> Mark:
+    """Lists of hits as lines, through some of them. A line breaks where it jumps, as between a looper's legs."""
+    xyz = hit_positions(run, hits, t0)
+    owner = np.repeat(np.arange(len(counts)), counts)
+    ends = np.append((np.diff(owner) != 0) | (np.linalg.norm(np.diff(xyz, axis=0), axis=1) > LONGEST_JUMP), True)[: len(owner)]
+    drawn = ends | np.roll(ends, 1) | (np.arange(len(owner)) % HITS_FOR_A_CORNER == 0)
+    after = np.flatnonzero(ends[drawn]) + 1
+    rows = np.insert(owner[drawn], after, owner[ends])
+    return Mark(name, "lines", np.insert(xyz[drawn], after, np.nan, axis=0), colour, size, None, rows)
+
+
+def track_lines(run: Run, rows: np.ndarray, name: str, colour: str, size: float, t0: float) -> Mark:
+    tracks = run.columns("tracks")
+    counts = tracks["n_hits"][rows]
+    hits = run.columns("track_hits")["hit"][list_rows(tracks["first_hit"][rows], counts)]
+    mark = through_hits(run, hits, counts, name, colour, size, t0)
+    return mark._replace(picks="track", rows=rows[mark.rows])

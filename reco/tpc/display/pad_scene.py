@@ -6,9 +6,8 @@ import numpy as np
 
 from reco.engine.errors import RecoError
 from reco.engine.run import Run
-from reco.plot.marks import Mark, Scene, broken
+from reco.plot.marks import SQUARE, Mark, Scene, broken
 from reco.plot.style import INK, PURPLE, RED
-from reco.silicon.display.module_scene import SQUARE
 from reco.tpc.packing import POSITION_STEPS, TIME_BITS
 
 MOST_DIGITS = 4000
@@ -36,13 +35,16 @@ def pad_scene(run: Run, pad_row: int | None = None) -> Scene:
     """Time runs to the right. The view starts where most digits lie."""
     if "digits" not in run:
         raise RecoError("This event has no digits to show on pads.")
-    detector, digits = run.event.detector, run.columns("digits")
+    detector = run.event.detector
+    digits = run.columns("digits")
     pad_row = busiest_pad_row(run) if pad_row is None else pad_row
     sector, row = divmod(pad_row, detector.n_rows)
     if not 0 <= sector < 2 * detector.sectors:
         raise RecoError(f"Sectors are numbered from 0 to {2 * detector.sectors - 1}, so there is no sector {sector}.")
     rows = np.flatnonzero(_pad_rows(run, digits) == pad_row)
-    note = f"sector {sector}, row {row}: {len(rows):,} digits" + f" ({MOST_DIGITS:,} drawn)" * (len(rows) > MOST_DIGITS)
+    note = f"sector {sector}, row {row}: {len(rows):,} digits"
+    if len(rows) > MOST_DIGITS:
+        note += f" ({MOST_DIGITS:,} drawn)"
     middle = int(np.convolve(np.bincount(digits["time"][rows], minlength=WINDOW), np.ones(WINDOW), "same").argmax())
     rows = rows[np.argsort(np.abs(digits["time"][rows] - middle), kind="stable")[:MOST_DIGITS]]
     xyz = np.stack([digits["time"][rows], digits["pad"][rows], 0 * rows], axis=1).astype(float)
@@ -61,7 +63,8 @@ def pad_scene(run: Run, pad_row: int | None = None) -> Scene:
     if "clusters" in run:
         clusters = run.columns("clusters")
         own = np.flatnonzero(_pad_rows(run, clusters) == pad_row)
-        time, pad = clusters["time_and_flags"][own] % 2**TIME_BITS / POSITION_STEPS, clusters["packed_pad"][own] / POSITION_STEPS
+        time = clusters["time_and_flags"][own] % 2**TIME_BITS / POSITION_STEPS
+        pad = clusters["packed_pad"][own] / POSITION_STEPS
         marks.append(_points("clusters", time, pad, INK, 3.5)._replace(picks="hit", rows=own))
         note += f", {len(own):,} clusters"
     return Scene(

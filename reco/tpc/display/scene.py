@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from reco.engine.run import Run
-from reco.plot.marks import MOST_LINES, MOST_POINTS, Mark, Scene, broken, extent, helices, hit_mark, outline, through_hits
+from reco.plot.drawing import Drawing
+from reco.plot.marks import MOST_LINES, MOST_POINTS, Mark, Scene, broken
 from reco.plot.style import BLUE, CYCLE, GREEN, GREY, ORANGE, RED
-from reco.silicon.display.scene import Drawing
-from reco.tpc.display.marks import busiest_time, hit_positions, in_the_gas
+from reco.tpc.display.marks import busiest_time, extent, hit_mark, hit_positions, in_the_gas, outline, through_hits, track_lines
 
 BUILT = ("links", "tracklets", "segments", "merged_hits", "tracks")  # each has its method below
 
@@ -16,9 +16,10 @@ BUILT = ("links", "tracklets", "segments", "merged_hits", "tracks")  # each has 
 class TpcDrawing(Drawing):
     """It draws what the gas holds at one time."""
 
-    def __init__(self, run: Run, min_pt: float, share: float, t0: float) -> None:
-        super().__init__(run, min_pt, share)
-        self.t0, self.present = t0, np.append(in_the_gas(run, t0), False)  # the last stands for hit -1
+    def __init__(self, run: Run, view: str, min_pt: float, t0: float) -> None:
+        super().__init__(run, view, min_pt)
+        self.t0 = t0
+        self.present = np.append(in_the_gas(run, t0), False)  # the last stands for hit -1
 
     def among(self, name: str, hit: np.ndarray, most: int, q_over_pt: np.ndarray | None = None) -> np.ndarray:
         """Of the rows whose hit is present."""
@@ -47,7 +48,8 @@ class TpcDrawing(Drawing):
         self._by_row("with hits of their own", tracklets["hit"][rows[kept]], BLUE)
 
     def segments(self) -> None:
-        (tracklet, piece), tracklets = self.run.columns("segments").values(), self.run.columns("tracklets")
+        tracklet, piece = self.run.columns("segments").values()
+        tracklets = self.run.columns("tracklets")
         hits = np.where(self.run.columns("pieces")["piece"][tracklet] == piece[:, None], tracklets["hit"][tracklet], -1)
         rows = self.among("segments", hits.max(axis=1), MOST_LINES, tracklets["q_over_pt"][tracklet])
         kind = 0 * rows
@@ -77,18 +79,17 @@ class TpcDrawing(Drawing):
         tracks, listed = self.run.columns("tracks"), np.append(self.run.columns("track_hits")["hit"], -1)
         rows = self.among("tracks", listed[tracks["first_hit"]], MOST_LINES, 1 / np.maximum(tracks["pt"], 1e-9))
         for name, q, colour in (("positive tracks", 1, ORANGE), ("negative tracks", -1, BLUE)):
-            self.marks.append(helices(self.run, rows[tracks["q"][rows] == q], name, colour, 1.2, self.t0))
+            self.marks.append(track_lines(self.run, rows[tracks["q"][rows] == q], name, colour, 1.2, self.t0))
 
 
 def tpc_scene(run: Run, view: str, min_pt: float, t0: float | None) -> Scene:
     if "hits" not in run:
         return Scene([outline(run, view)], "Nothing has a place in space until there are hits.", extent(run))
-    drawing = TpcDrawing(run, min_pt, 0.5 if view == "3d" else 1.0, busiest_time(run) if t0 is None else t0)
+    drawing = TpcDrawing(run, view, min_pt, busiest_time(run) if t0 is None else t0)
     rows = drawing.among("hits", np.arange(len(drawing.present)), MOST_POINTS)
     drawing.marks.append(hit_mark(run, rows, "hits", GREY, 2, drawing.t0))
     for latest in [name for name in BUILT if name in run][-1:]:
         getattr(drawing, latest)()
-    drawing.other_points()
-    when = f"In the gas for a collision at {drawing.t0 / 1e3:.1f} µs: " * run.event.detector.is_continuous
-    marks = [outline(run, view), *(mark for mark in drawing.marks if len(mark.xyz))]
-    return Scene(marks, when + "; ".join(drawing.notes), extent(run))
+    drawing.other_points(("hits",))
+    when = f"In the gas for a collision at {drawing.t0 / 1e3:.1f} µs: " if run.event.detector.is_continuous else ""
+    return drawing.scene(outline(run, view), extent(run), when)

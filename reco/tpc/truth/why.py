@@ -2,37 +2,39 @@
 
 from __future__ import annotations
 
+from types import SimpleNamespace
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from reco.engine.errors import RecoError
 from reco.engine.run import Run
-from reco.qa.verdict import Verdict
-from reco.silicon.truth.why_assigned import Contest
-from reco.tpc.selection import SOFT_Q_OVER_PT, SOFTEST_Q_OVER_PT
+from reco.qa.explanations import Contest, LossCause
+from reco.tpc.selection import SelectionRules, fewest_hits
 from reco.tpc.truth.matching import LEAST_PURITY, match_tpc
 from reco.tracking.association import NO_BID
 
 
-class TpcDetective:
+class TpcLossAnalysis:
     """It looks for the last table that still has the particle."""
 
     def __init__(self, run: Run) -> None:
         self.run, self.matches = run, match_tpc(run)
 
-    def _cut(self, kernel: str, reason: str, name: str, value: float) -> Verdict:
+    def _cut(self, kernel: str, reason: str, name: str, value: float) -> LossCause:
         setting = self.run.chain.settings[name]
-        return Verdict(kernel, reason, name, float(value), setting.value, setting.declared.unit)
+        return LossCause(kernel, reason, name, float(value), setting.value, setting.declared.unit)
 
-    def why_lost(self, particle: int) -> Verdict:
+    def why_lost(self, particle: int) -> LossCause:
         particles, tracks = self.matches.particles, self.matches.tracks
         if particle not in particles.index:
             raise RecoError(f"The event has no particle {particle}.")
         if (track := particles.track[particle]) >= 0:
-            return Verdict(None, f"it is track {track}")
+            return LossCause(None, f"it is track {track}")
         if len(impure := tracks[tracks.particle == particle]):
             reason = f"track {impure.hits.idxmax()} is mostly its own, but took too many clusters of others"
-            return Verdict("follow_seeds", reason, "purity", impure.purity[impure.hits.idxmax()], LEAST_PURITY)
+            return LossCause("follow_seeds", reason, "purity", impure.purity[impure.hits.idxmax()], LEAST_PURITY)
         own = np.append((self.matches.labels == particle).any(axis=1), False)  # the last stands for hit -1
         if own.sum() < self.run.chain.settings[cut := _length_cut(1 / particles.pt[particle])].value:
             return self._cut("sum_clusters", "it left too few clusters for a track", cut, own.sum())
@@ -42,7 +44,7 @@ class TpcDetective:
             return self._lost_as_tracklet(int(mostly[common[mostly].argmax()]), own)
         return self._lost_as_seed(own, cut, int(common.max(initial=0)))
 
-    def _lost_as_tracklet(self, tracklet: int, own: np.ndarray) -> Verdict:
+    def _lost_as_tracklet(self, tracklet: int, own: np.ndarray) -> LossCause:
         tracklets, bid = self.run.columns("tracklets"), self.run.columns("bids")["bid"][tracklet]
         hits, cut = tracklets["hit"][tracklet], _length_cut(tracklets["q_over_pt"][tracklet])
         if bid == NO_BID:
@@ -57,12 +59,12 @@ class TpcDetective:
             reason = f"what its tracklet {tracklet} kept might be chance"
             return self._cut("fit_segments", reason, "segments.min_evidence", fits["evidence"][mine].max())
         if (holders < 0).all():
-            return Verdict("fit_inwards", "the fit dropped all its clusters as outliers")
+            return LossCause("fit_inwards", "the fit dropped all its clusters as outliers")
         taker = np.bincount(holders[holders >= 0]).argmax()
         legs = self.run["tracks"].legs[taker]
-        return Verdict("join_legs" if legs[-1] else "join_segments", f"its clusters are only a lesser part of track {taker}")
+        return LossCause("join_legs" if legs[-1] else "join_segments", f"its clusters are only a lesser part of track {taker}")
 
-    def _lost_as_seed(self, own: np.ndarray, length_cut: str, most_common: int) -> Verdict:
+    def _lost_as_seed(self, own: np.ndarray, length_cut: str, most_common: int) -> LossCause:
         seeds = np.flatnonzero(own[self.run.columns("seeds")["hit"]])
         if (self.run.columns("tracklets")["n_hits"][seeds] >= 0).any():
             return self._cut("follow_seeds", "the tracklets from its seeds strayed, or found nothing", length_cut, most_common)
@@ -80,8 +82,9 @@ class TpcDetective:
 
 
 def _length_cut(q_over_pt: float) -> str:
-    softness = "_softest" if abs(q_over_pt) > SOFTEST_Q_OVER_PT else "_soft" * bool(abs(q_over_pt) > SOFT_Q_OVER_PT)
-    return f"association.min_hits{softness}"
+    """The name of the setting that applies. The kernel's own helper chooses, from names in place of values."""
+    names: Any = SimpleNamespace(**{name: f"association.{name}" for name in SelectionRules.table_columns})
+    return str(fewest_hits(q_over_pt, names))
 
 
 def _first_claims(run: Run) -> np.ndarray:

@@ -13,14 +13,13 @@ import numpy as np
 from reco.barrel.event import BarrelFrame
 from reco.engine.archive import is_archive_of, read_archive, write_archive
 from reco.engine.errors import RecoError
-from reco.engine.files import begins_with, refuse_inputs, whole_file
+from reco.engine.files import refuse_inputs, whole_file
 from reco.engine.run import Run
 from reco.io.detectors import from_description
 from reco.io.unpack import reading
 from reco.pixels.sorting import Cells
 from reco.tpc.charge_map import Digits
 from reco.tpc.compression import codec
-from reco.tpc.compression.container import MAGIC
 from reco.tpc.event import TimeFrame
 
 FORMAT_VERSION = 1
@@ -35,9 +34,6 @@ def _write(file: Any, frame: BarrelFrame, tpc: Mapping[str, Any]) -> None:
 
 
 def is_compressed_frame(path: Path) -> bool:
-    """A TPC's or a barrel's."""
-    if begins_with(path, MAGIC):
-        return True
     with zipfile.ZipFile(path) as archive:
         return is_archive_of("frame", path) and "tpc/compressed.npy" in archive.namelist()
 
@@ -58,15 +54,12 @@ def write_barrel_frame(frame: BarrelFrame, folder: Path) -> Path:
     return path
 
 
-def compress(run: Run, *, rounding: bool = False, drop_loopers: bool = False, on: str | None = None) -> bytes:
-    """A finished run's time frame as bytes: a TPC's for a .tpcz file, and a barrel's for a .barrel file.
-
-    Only the TPC's clusters are coded against the tracks, as in `reco.tpc.compress`. The other detectors' data stay whole.
-    """
-    options: dict[str, Any] = {"rounding": rounding, "drop_loopers": drop_loopers, "on": on}
-    if not (isinstance(run, Run) and isinstance(run.event, BarrelFrame)):
-        return codec.compress(run, **options)
-    _write(file := io.BytesIO(), run.event, {"compressed": np.frombuffer(codec.compress(run.part("tpc"), **options), np.uint8)})
+def compress(run: Run, **options: Any) -> bytes:
+    """Only the TPC's clusters are coded against the tracks. The other detectors' data stay whole."""
+    assert isinstance(run.event, BarrelFrame)
+    compressed = codec.compress(run.part("tpc"), **options)
+    file = io.BytesIO()
+    _write(file, run.event, {"compressed": np.frombuffer(compressed, np.uint8)})
     return file.getvalue()
 
 
@@ -75,7 +68,8 @@ def open_barrel_frame(content: bytes, sources: Iterable[Path] = ()) -> BarrelFra
     with reading("the barrel's frame"):
         manifest, folders = read_archive(io.BytesIO(content), "frame", FORMAT_VERSION)
         detector: Any = from_description({**manifest["description"], "kind": "barrel"}, str(manifest["detector"]))
-        number, stored = int(manifest["number"]), folders["tpc"]
+        number = int(manifest["number"])
+        stored = folders["tpc"]
         if missing := {"its", "trd", "tof"} - folders.keys():
             raise RecoError(f"it lacks the {missing.pop().upper()}'s tables.")
         tpc: Any = (

@@ -3,38 +3,38 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from reco.engine.files import refuse_inputs, whole_file
+from reco.engine.table import Columns
 from reco.io.columns import POSITION_KINDS, UNIT_NAMES, UNITS_ADVICE, ColumnOptions, positions
 from reco.io.input_table import LENGTH, InputTable
 from reco.tpc.charge_map import Digits
 from reco.tpc.detector import Tpc
-from reco.tpc.event import ClusterFrame, TimeFrame, TpcEvent, TpcPoints, first_bad_digit, placed
+from reco.tpc.event import ClusterFrame, TimeFrame, first_bad_digit, placed
 
 FORMAT_VERSION = 1  # of the tables that are written here
 # A digit's columns, and the names under which a plain table's are known.
 DIGIT_NAMES = {"sector": "sector", "row": "ch1", "pad": "pad", "time": "time", "adc": "charge"}
 
 
-def _digits(table: InputTable, detector: Tpc) -> Callable[..., TpcEvent]:
-    table.take(dict.fromkeys([*DIGIT_NAMES.values(), "event_id"], int), ["event_id"])
+def _digits(table: InputTable, detector: Tpc) -> Columns:
+    table.take(dict.fromkeys(DIGIT_NAMES.values(), int))
     digits = {ours: table[known] for ours, known in DIGIT_NAMES.items()}
     if bad := first_bad_digit(digits, detector):
         raise table.error(DIGIT_NAMES[bad[0]], *bad[1:])
-    return lambda rows, **labels: TimeFrame({name: values[rows] for name, values in digits.items()}, detector, **labels)
+    return digits
 
 
-def _points(table: InputTable, detector: Tpc) -> Callable[..., TpcEvent]:
+def _points(table: InputTable, detector: Tpc) -> Columns:
     table.take(POSITION_KINDS | {"hit_id": int, "event_id": int}, ["hit_id", "event_id"])
     if "hit_id" in table.columns:
         table.require_unique("hit_id", "event_id")
-    hits, inside = placed(xyz := positions(table), detector)
+    xyz = positions(table)
+    hits, inside = placed(xyz, detector)
     for row in np.flatnonzero(~inside)[:1]:
         cause = "Is this the event's own detector?"
         for unit, word in UNIT_NAMES.items():
@@ -42,16 +42,10 @@ def _points(table: InputTable, detector: Tpc) -> Callable[..., TpcEvent]:
                 cause = f"The coordinates look like {word}. {UNITS_ADVICE.format(unit)}"
         point = ", ".join(f"{value:g}" for value in xyz[row])
         raise table.error("x, y, z", row, f"the point ({point}) mm lies above no pad row. {cause}")
-
-    def event(rows: np.ndarray, **labels: Any) -> TpcEvent:
-        hit_ids = table["hit_id"][rows] if "hit_id" in table.columns else None
-        return TpcPoints({name: values[rows] for name, values in hits.items()}, detector, hit_ids=hit_ids, **labels)
-
-    return event
+    return hits | {"hit_id": table["hit_id"]} if "hit_id" in table.columns else hits
 
 
-def tpc_maker(table: InputTable, detector: Tpc, options: ColumnOptions) -> Callable[..., TpcEvent]:
-    """What makes an event from some of the table's rows."""
+def digits_or_points(table: InputTable, detector: Tpc, options: ColumnOptions) -> Columns:
     if table.has(*DIGIT_NAMES.values()) and options.cells:
         return _digits(table, detector)
     if table.has(*"xyz"):
@@ -81,7 +75,7 @@ def frame_path(folder: Path, number: int) -> Path:
 
 
 def write_frame(frame: TimeFrame, folder: Path) -> Path:
-    """The digits alone. Truth comes back from the seed, or from a checkpoint."""
+    """The digits alone. To get truth, simulate the same seed again, or save a checkpoint."""
     path = frame_path(folder, frame.number)
     refuse_inputs(path, frame.sources)
     table = pd.DataFrame(frame.tables[Digits], copy=False)

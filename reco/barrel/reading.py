@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from reco.barrel.detector import Barrel
-from reco.barrel.event import BarrelFrame
 from reco.barrel.readings import READINGS
 from reco.barrel.scopes import DETECTOR_BITS
 from reco.engine.errors import RecoError, about
 from reco.engine.event import Event
 from reco.engine.files import PathLike, as_path
 from reco.engine.table import Columns
-from reco.io.columns import POSITION_KINDS, ColumnOptions, file_and_tree, open_tables
+from reco.family import Detector
+from reco.io.columns import POSITION_KINDS, ColumnOptions, PendingEvent, file_and_tree, open_tables
+from reco.io.events import read
 from reco.io.input_table import TIME, Kind
-from reco.io.paths import COMPRESSED
 from reco.io.unpack import reading
+from reco.tpc.files import ENDING
 
 BARREL_INPUT = (
     "A barrel's frame is a .barrel file, or a dict with a table or a file for some of its, tpc, trd and tof. "
@@ -37,23 +38,31 @@ def _readings(name: str, source: Any, options: ColumnOptions) -> Columns:
     return tables[0].rename({}, options.units).take(kinds).columns
 
 
-def barrel_frame(inputs: Any, detector: Barrel, options: ColumnOptions, read: Callable[[Any, Any], Any]) -> BarrelFrame:
-    """read: how to get the ITS's or the TPC's event from a source and a detector."""
+def _inner_event(source: Any, detector: Detector) -> Any:
+    """The ITS's or the TPC's."""
+    if isinstance(source, Event):
+        return source
+    is_compressed_file = isinstance(source, PathLike) and str(source).lower().endswith(ENDING)
+    return read(source, None if is_compressed_file or isinstance(source, bytes) else detector)
+
+
+def frames_in(detector: Barrel, options: ColumnOptions, inputs: Any) -> Iterator[PendingEvent]:
+    """There is just one."""
     if not (isinstance(inputs, Mapping) and inputs.keys() <= DETECTOR_BITS.keys()) or options.renamed or options.labels:
         raise RecoError(BARREL_INPUT)
-    given, sources = dict[str, Any](), list[Path]()
-    for name, source in ((name, source) for name, source in inputs.items() if source is not None):
+    parts: dict[str, Any] = {}
+    sources: list[Path] = []
+    for name, source in inputs.items():
+        if source is None:
+            continue
         with about(name):
             if name in READINGS:
-                given[name] = _readings(name, source, options)
-                sources += [file_and_tree(as_path(source))[0].absolute()] if isinstance(source, PathLike) else []
+                parts[name] = _readings(name, source, options)
+                if isinstance(source, PathLike):
+                    sources.append(file_and_tree(as_path(source))[0].absolute())
             else:
-                brings_its_own = isinstance(source, bytes) or (
-                    isinstance(source, PathLike) and str(source).lower().endswith(COMPRESSED)
-                )
-                given[name] = (
-                    source if isinstance(source, Event) else read(source, None if brings_its_own else getattr(detector, name))
-                )
-                sources += given[name].sources
-    number = next((given[name].number for name in ("tpc", "its") if name in given), 0)
-    return BarrelFrame(detector, **given, number=number, sources=sources)
+                parts[name] = _inner_event(source, getattr(detector, name))
+                sources += parts[name].sources
+    number = next((parts[name].number for name in ("tpc", "its") if name in parts), 0)
+    frame = detector.family.event(parts, detector, number=number, sources=sources)
+    yield PendingEvent(number, lambda: frame)

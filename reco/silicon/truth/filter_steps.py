@@ -7,13 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from reco.barrel.event import BarrelFrame
 from reco.debug.cuts import Inquiry
 from reco.engine.errors import RecoError
 from reco.engine.places.python import in_python
 from reco.engine.primitives import local
 from reco.engine.run import Run
-from reco.tpc.event import TpcEvent
 from reco.tracking import filtering, kalman
 from reco.tracking.kalman import COT, PHI, Q_OVER_PT, STATE_SIZE, D, Z
 
@@ -21,20 +19,13 @@ COLUMNS = ("hit", "layer", "r", "residual_d", "sigma_d", "residual_z", "sigma_z"
 
 
 def filter_steps(run: Run, track: int) -> pd.DataFrame:
-    """One row for each hit that the filter adds, from the outside in; it starts on the outermost.
-
-    Residuals, sideways (d) and along z, are the hit minus the prediction from the hits before it, in mm.
-    q/pT is as it stands after the hit.
-    """
     tracks = run.columns("tracks")
     if not 0 <= track < len(tracks["pt"]):
         raise RecoError(f"There is no track {track}: the event has {len(tracks['pt']):,}, numbered from 0.")
-    if isinstance(run.event, BarrelFrame):
-        raise RecoError('The steps are those of a silicon fit: ask about run.part("its").')
-    if isinstance(run.event, TpcEvent):
-        raise RecoError("The filter is replayed only for silicon. A TPC's residuals are in the table predictions.")
     hits, listed, field, tubes = (Inquiry.view(run, run.version(name)) for name in ("hits", "track_hits", "field_map", "tubes"))
-    add_hit, hit_covariance, rows = in_python(kalman.add_hit), in_python(kalman.hit_covariance), []
+    add_hit = in_python(kalman.add_hit)
+    hit_covariance = in_python(kalman.hit_covariance)
+    rows = []
 
     def watched(hits: Any, hit: int, state: Any, covariance: Any) -> float:
         var_d, _, var_z = hit_covariance(hits, hit, np.sin(state[PHI]), np.cos(state[PHI]), state[COT])

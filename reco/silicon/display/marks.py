@@ -1,0 +1,77 @@
+"""A silicon detector's layers, hits and tracks as points and lines in space."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from reco.engine.errors import RecoError
+from reco.engine.run import Run
+from reco.engine.table import Columns
+from reco.engine.views import list_rows
+from reco.plot.marks import Mark, broken, positions
+from reco.plot.style import GREY
+from reco.silicon.detector import SiliconDetector
+from reco.silicon.layers import Layers
+from reco.tracking.physics import CURVATURE_PER_TESLA
+
+ARC_POINTS = 4  # from one hit of a track to the next
+CIRCLE = np.exp(1j * np.linspace(0, 2 * np.pi, 49))
+
+
+def layers_of(run: Run) -> Columns:
+    """Those that the chain uses."""
+    if not isinstance(run.event.detector, SiliconDetector):
+        raise RecoError("This event's detector has no geometry, so only the view 'module' can be drawn.")
+    return run.chain.constants.get(Layers) or run.event.detector.layout.layers
+
+
+def outline(run: Run, view: str) -> Mark:
+    """Barrels as circles at their ends, disks at their rims; from the side, as lines."""
+    layers = layers_of(run)
+    lines = [np.empty((0, 3))]
+    for barrel, across, low, high in zip(*(layers[name] for name in ("barrel", "across", "low", "high")), strict=True):
+        ends = [(across, end) if barrel else (end, across) for end in (low, high)]
+        if view == "rz":
+            lines.append(broken(np.array([[(r, 0, z) for r, z in ends]])))
+        elif barrel or view == "3d":
+            for r, z in ends:
+                circle = np.stack([r * CIRCLE.real, r * CIRCLE.imag, np.full(len(CIRCLE), z)], axis=1)
+                lines.append(broken(circle[None]))
+    return Mark("layers", "lines", np.concatenate(lines), GREY, 0.6)
+
+
+def extent(run: Run) -> tuple[float, float]:
+    layers = layers_of(run)
+    across = np.abs(layers["across"])
+    along = np.maximum(np.abs(layers["low"]), np.abs(layers["high"]))
+    r = np.where(layers["barrel"], across, along).max(initial=1.0)
+    z = np.where(layers["barrel"], along, across).max(initial=1.0)
+    return 1.08 * float(r), 1.04 * float(z)
+
+
+def hit_mark(run: Run, rows: np.ndarray, name: str, colour: str, size: float) -> Mark:
+    return Mark(name, "points", positions(run.columns("hits"))[rows], colour, size, "hit", rows)
+
+
+def helices(run: Run, rows: np.ndarray, name: str, colour: str, size: float = 1.0) -> Mark:
+    """Fitted tracks, as arcs from the beam and from hit to hit: no single helix holds through material and an uneven field."""
+    tracks = {key: values[rows] for key, values in run.columns("tracks").items()}
+    hits = run.columns("hits")
+    listed = run.columns("track_hits")["hit"][list_rows(tracks["first_hit"], tracks["n_hits"])]
+    ends = positions(hits)[listed].astype(float)
+    starts = np.roll(ends, 1, axis=0)
+    firsts = np.cumsum(tracks["n_hits"]) - tracks["n_hits"]
+    starts[firsts] = np.stack([-tracks["d0"] * np.sin(tracks["phi"]), tracks["d0"] * np.cos(tracks["phi"]), tracks["z0"]], axis=1)
+
+    x, y, z = starts.T[..., None]
+    dx, dy, dz = (ends - starts).T[..., None]
+    share = np.linspace(0, 1, ARC_POINTS)  # of an arc's length
+    with np.errstate(all="ignore"):  # a failed fit is all NaN here, and is not drawn
+        curvature = -CURVATURE_PER_TESLA * hits["field"][listed] * np.repeat(tracks["q"] / tracks["pt"], tracks["n_hits"])
+        half_turn = np.arcsin(np.clip(np.hypot(dx, dy) * curvature[:, None] / 2, -1, 1))
+        chord = share * np.sinc(share * half_turn / np.pi) / np.sinc(half_turn / np.pi) * np.exp(1j * half_turn * (share - 1))
+    xy = x + 1j * y + (dx + 1j * dy) * chord
+    points = np.stack([xy.real, xy.imag, z + dz * share], axis=2).reshape(-1, 3)
+    counts = ARC_POINTS * tracks["n_hits"]
+    lines = np.insert(points, np.cumsum(counts), np.nan, axis=0)
+    return Mark(name, "lines", lines, colour, size, "track", np.repeat(rows, counts + 1))
