@@ -77,7 +77,9 @@ class BarrelFrame(DetectorEvent):
         self.detector = detector.replace(input_kind=self.tpc.input_kind)
         if (self.its.detector, self.tpc.detector) != (self.detector.its, self.detector.tpc):
             raise RecoError("The ITS's or the TPC's data are from another detector or field than the barrel's.")
-        self.number, self.truth, self.sources = int(number), truth, (*sources, *detector.sources)
+        self.number = int(number)
+        self.truth = truth
+        self.sources = (*sources, *detector.sources)
         self.tables = {TPC.table(table): columns for table, columns in self.tpc.tables.items()}
         self._add(ITS, self.its.tables, self.its.tables[Cells]["time"])
         for scope, given in ((TRD, trd), (TOF, tof)):
@@ -157,4 +159,4 @@ class BarrelFrame(DetectorEvent):
         counts = [len(self.its.cell_hits), self.tpc.rows, *(len(self.readings(name)["x"]) for name in READINGS)]
         nouns = "ITS cells", f"TPC {self.tpc.input_kind}", "TRD tracklets", "TOF hits"
         about = ", ".join(f"{count:,} {noun}" for count, noun in zip(counts, nouns, strict=True))
-        return f"<time frame {self.number} of {self.detector.name}: {about}{', with truth' * bool(self.truth)}>"
+        return f"<time frame {self.number} of {self.detector.name}: {about}{', with truth' if self.truth else ''}>"

@@ -65,7 +65,8 @@ def bench_command(options: argparse.Namespace) -> int:
     chain = chain_for(events[0], options)
     if options.kernels:
         print(kernel_costs(chain, events[0], options.on).round(3).to_string(), end="\n\n")
-    times, run = event_times(chain, events, options.on, options.repeats), chain.run(events[0], options.on)
+    times = event_times(chain, events, options.on, options.repeats)
+    run = chain.run(events[0], options.on)
     hardware = " and ".join(dict.fromkeys(place.hardware for place in run.places))
     spread = f"{times.min():.2f} to {times.max():.2f}, {len(times)} runs"
     print(f"{events[0]} and {len(events) - 1} more" if len(events) > 1 else events[0])

@@ -23,12 +23,16 @@ def layout_of(run: Run) -> Layout:
 
 def arena(run: Run, size: tuple[float, float] = (9, 4.2)) -> Picture:
     """Each box is a table. Boxes side by side use the same memory at different times."""
-    layout, steps = layout_of(run), len(run.chain.steps)
+    layout = layout_of(run)
+    steps = len(run.chain.steps)
     with picture(*size) as (figure, axes):
         for room in layout.rooms:
             if room.born < run.position and room.bytes > layout.bytes / 2000:
-                left, right = max(room.born, 0) - 0.5, min(room.dies, steps - 1) + 0.5
-                low, height, colour = room.offset / 1e6, room.bytes / 1e6, CYCLE[int(room.born) % len(CYCLE)]
+                left = max(room.born, 0) - 0.5
+                right = min(room.dies, steps - 1) + 0.5
+                low = room.offset / 1e6
+                height = room.bytes / 1e6
+                colour = CYCLE[int(room.born) % len(CYCLE)]
                 axes.add_patch(
                     Rectangle((left, low), right - left, height, facecolor=colour, alpha=0.5, edgecolor=INK, linewidth=0.3)
                 )
@@ -48,6 +52,6 @@ def arena(run: Run, size: tuple[float, float] = (9, 4.2)) -> Picture:
             axes.axvline(run.position - 0.5, color=INK, linewidth=1)
         title = f"{layout.bytes / 1e6:,.1f} MB with reuse, {layout.bytes_without_reuse / 1e6:,.1f} MB without"
         axes.set(ylabel="place in the arena [MB]", ylim=(0, 1.02 * layout.bytes / 1e6))
-        axes.set_title(title + ", so far" * (not run.done), loc="left")
+        axes.set_title(title if run.done else f"{title}, so far", loc="left")
         label_processors(axes, run)
     return figure

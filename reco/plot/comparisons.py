@@ -30,10 +30,8 @@ def difference_map(comparison: Compared, chosen: int | None = None) -> Picture:
     kernels, tables = (list(dict.fromkeys(finding[key] for finding in recording.findings)) for key in ("kernel", "table"))
     with picture(max(5.2, 2.2 + 0.14 * len(tables)), 1.85 + 0.14 * len(kernels)) as (figure, axes):
         for index, finding in enumerate(recording.findings):
-            (marker, colour, _), where = (
-                SYMBOLS[finding["kind"]],
-                (tables.index(finding["table"]), kernels.index(finding["kernel"])),
-            )
+            (marker, colour, _) = SYMBOLS[finding["kind"]]
+            where = (tables.index(finding["table"]), kernels.index(finding["kernel"]))
             fill = colour if finding["cause"] else "none"
             axes.plot(*where, marker, color=colour, markerfacecolor=fill, markersize=7.5, gid=f"act-finding-{index}")
             if index == chosen:
@@ -86,7 +84,8 @@ def overlay(comparison: Compared, column: str = "pt") -> Picture:
         mplhep.histplot(right, edges, ax=counts, yerr=False, color=ORANGE, label=f"right: {len(sides[1]):,} tracks")
         counts.set(xlabel="", ylabel="tracks")
         counts.legend(loc=(0, 1.0), ncols=2)
-        filled, centres = left > 0, (edges[:-1] + edges[1:]) / 2
+        filled = left > 0
+        centres = (edges[:-1] + edges[1:]) / 2
         ratio.axhline(1, color=GREY, linewidth=0.7)
         ratio.plot(centres[filled], right[filled] / left[filled], "o", color=INK, markersize=3)
         ratio.set(xlabel=axis.label, ylabel="right / left")
@@ -106,7 +105,8 @@ def summary_html(recording: Recording) -> str:
 
 def finding_html(finding: dict[str, Any]) -> str:
     role = "causes" if finding["cause"] else "only inherits"
-    kernel, table = escape(finding["kernel"]), escape(finding["table"])
+    kernel = escape(finding["kernel"])
+    table = escape(finding["table"])
     title = f"<b>{kernel}</b> {role} a difference in <b>{table}</b>: {MEANINGS[finding['kind']]}."
     return f"<p>{title}</p><ul>{''.join(f'<li>{escape(detail)}</li>' for detail in finding['details'])}</ul>"
 

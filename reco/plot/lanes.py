@@ -23,7 +23,8 @@ def lanes(source: Any, size: tuple[float, float] = (9, 2.6)) -> Picture:
     """The timeline of a stream, or of a frame from `reco.tpc.decompress`. Gaps are Python's own work, and waiting."""
     if not (timeline := getattr(source, "timeline", None)):
         raise RecoError("There is no timeline. Go through a chain.stream(events, timeline=True), or use reco.tpc.decompress.")
-    origin, bars = min(span.began for span in timeline), dict[tuple[int, str, str], list[tuple[float, float]]]()
+    origin = min(span.began for span in timeline)
+    bars: dict[tuple[int, str, str], list[tuple[float, float]]] = {}
     for span in timeline:
         bars.setdefault((span.lane, *_legend(span)), []).append((1e3 * (span.began - origin), 1e3 * (span.ended - span.began)))
     with picture(*size) as (figure, axes):

@@ -51,7 +51,8 @@ def memory_use(run: Run) -> pd.DataFrame:
     """Bytes in each memory after each kernel so far, counting a table from its arrival until its last reader has run."""
     if not run.keeps_history:
         raise RecoError(NO_HISTORY)
-    steps, use = {step.name: step.index for step in run.chain.steps}, dict[str, np.ndarray]()
+    steps = {step.name: step.index for step in run.chain.steps}
+    use: dict[str, np.ndarray] = {}
     memories = [place.memory for place in (*run.ran_on, *run.places[run.position :])]
     for version, copies in run.store.copies.items():
         readers = [step.index for step in run.chain.steps if version in step.reads]

@@ -11,7 +11,13 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
-BLUE, ORANGE, GREEN, PURPLE, SKY, RED, GREY = "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#8A8A8A"
+BLUE = "#0072B2"
+ORANGE = "#E69F00"
+GREEN = "#009E73"
+PURPLE = "#CC79A7"
+SKY = "#56B4E9"
+RED = "#D55E00"
+GREY = "#8A8A8A"
 CYCLE = (BLUE, ORANGE, GREEN, PURPLE, SKY, RED)
 PLACE_COLOURS = {"cpu": BLUE, "host": BLUE, "gpu": GREEN, "emulated": ORANGE, "python": PURPLE, "tcp": SKY, "tls": SKY}
 INK = "#010101"  # black on paper; in a page's SVG it becomes the page's own text colour

@@ -14,8 +14,10 @@ from reco.qa.warps import SECTOR_BYTES, WARP
 def warp(run: Run, kernel: str, index: int = 0, requests: int = 24) -> Picture:
     """Time runs downwards. Each change of colour along a row is another sector to fetch; a gap is an idle lane."""
     traced = qa.warp(run, kernel, index)
-    table, sectors = traced.requests.head(requests), traced.sectors[:requests]
-    in_shared, rows = table.column.str.startswith("shared").to_numpy(bool), np.arange(len(table))
+    table = traced.requests.head(requests)
+    sectors = traced.sectors[:requests]
+    in_shared = table.column.str.startswith("shared").to_numpy(bool)
+    rows = np.arange(len(table))
     with picture(9, 1.2 + 0.17 * len(table), 1, 2, sharey=True, width_ratios=(3, 1.2)) as (figure, (lanes, cost)):
         colours = np.ma.masked_where(sectors < 0, np.where(in_shared[:, None], 3, sectors % 3))
         palette = ListedColormap([BLUE, SKY, ORANGE, GREEN])
@@ -31,7 +33,7 @@ def warp(run: Run, kernel: str, index: int = 0, requests: int = 24) -> Picture:
         )
         lanes.set_yticks(rows, [f"{row.action} {row.column}" for row in table.itertuples()], fontsize=7.5)
         lanes.set(
-            xlabel="lane (colour: which sector" + "; green: shared memory" * bool(in_shared.any()) + ")",
+            xlabel=f"lane (colour: which sector{'; green: shared memory' if in_shared.any() else ''})",
             ylim=(len(table) - 0.4, -0.6),
         )
         cost.barh(rows, table.sectors * ~in_shared, color=GREY, label="fetched")
@@ -42,5 +44,6 @@ def warp(run: Run, kernel: str, index: int = 0, requests: int = 24) -> Picture:
             for axes in (lanes, cost):
                 axes.axhline(row + 0.5, color=RED, linewidth=2)
             cost.text(WARP, row + 0.35, "barrier", color=RED, ha="right", va="bottom", fontsize=7.5)
-        figure.suptitle(repr(traced) + f" (the first {requests} drawn)" * (len(traced.requests) > requests), fontsize=9)
+        left_out = f" (the first {requests} drawn)" if len(traced.requests) > requests else ""
+        figure.suptitle(f"{traced!r}{left_out}", fontsize=9)
     return figure

@@ -32,7 +32,8 @@ COPIES = 8
 @functools.cache
 def bandwidth(place: Place) -> float:
     """Bytes read and written each second by a plain copy there: the ceiling for any kernel."""
-    memory, threads = place.memory, getattr(place, "cores", 1)
+    memory = place.memory
+    threads = getattr(place, "cores", 1)
     if not memory.xp:
         return np.nan
 
@@ -98,7 +99,8 @@ class Costs(NamedTuple):
 def _costs(chain: Chain, event: Event, place: str, repeats: int) -> Costs:
     run, spans = _timed(chain, event, place, repeats, graph=False)
     spans = spans.assign(cost=spans.since_last.where(spans.task == "kernel", spans.seconds))
-    kernels, moves = spans[spans.task == "kernel"], spans[spans.task != "kernel"].seconds
+    kernels = spans[spans.task == "kernel"]
+    moves = spans[spans.task != "kernel"].seconds
     least = moves.median() if len(moves) else 0.0  # most tables are tiny
     beyond = max(moves.sum() - least * len(moves), 0) / repeats
     return Costs(kernels.groupby("name").cost.median(), least, beyond / max(sum(t.bytes for t in run.transfers), 1))
@@ -131,7 +133,8 @@ def amdahl(chain: Chain, event: Event, placements: Mapping[str, Placement], repe
     """
     if chain.alternatives:
         raise RecoError("The prediction needs the same kernels in every place, and this chain has alternatives.")
-    costs, rows = functools.cache(lambda name: _costs(chain, event, name, repeats)), dict[str, Any]()
+    costs = functools.cache(lambda name: _costs(chain, event, name, repeats))
+    rows: dict[str, Any] = {}
     for label, on in placements.items():
         run, spans = _timed(chain, event, on, repeats, graph=False)
         parts = {"host": 0.0, "device": 0.0, "transfers": 0.0}

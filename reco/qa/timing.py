@@ -26,7 +26,9 @@ def listed(events: Event | Sequence[Event]) -> list[Event]:
 
 def event_times(chain: Chain, events: Event | Sequence[Event], on: Placement, repeats: int) -> pd.Series:
     """In ms, for `chain.run` on each of the events in turn."""
-    times, warm_up = [], len(events := listed(events)) - 1 + WARM_UP_RUNS
+    times = []
+    events = listed(events)
+    warm_up = len(events) - 1 + WARM_UP_RUNS
     for event in itertools.islice(itertools.cycle(events), warm_up + repeats):
         began = time.perf_counter()
         chain.run(event, on)
@@ -38,7 +40,8 @@ def event_rate(
     chain: Chain, events: Event | Sequence[Event], on: Placement = "auto", seconds: float = 2, **switches: Any
 ) -> float:
     """Events a second, when `chain.stream` takes them in turn for about so long. Filling and draining its lanes counts."""
-    events, switches = listed(events), {"progress": False} | switches
+    events = listed(events)
+    switches = {"progress": False} | switches
     in_flight = (switches.get("lanes") or chain.usual_lanes(on)) * switches.get("batch", 1)
 
     def rotating(least: int, until: float) -> Iterator[Event]:
@@ -70,7 +73,8 @@ def ladder(
     chain: Chain, events: Sequence[Event], on: Placement = "auto", lanes: int | None = None, batch: int = 8, seconds: float = 1
 ) -> pd.Series:
     """Events a second, as one switch of `chain.stream` is added to another. Only a GPU has graphs and batches."""
-    has_graphs, ways = chain.placed(on).is_one_graph, rungs(lanes or chain.usual_lanes(on), batch)
+    has_graphs = chain.placed(on).is_one_graph
+    ways = rungs(lanes or chain.usual_lanes(on), batch)
     shown = {way: switches for way, switches in ways.items() if has_graphs or not (way == "graph" or "batch" in switches)}
     return pd.Series(
         {way: event_rate(chain, events, on, seconds, **switches) for way, switches in shown.items()}, name="events/s"

@@ -17,7 +17,8 @@ from reco.debug.replay import MemoryAccess, Watcher
 from reco.engine.errors import RecoError
 from reco.engine.run import Run
 
-WARP, SECTOR_BYTES = 32, 32
+WARP = 32
+SECTOR_BYTES = 32
 
 
 class Warp(NamedTuple):
@@ -43,23 +44,30 @@ class Warp(NamedTuple):
 
 def warp(run: Run, kernel: str, index: int = 0) -> Warp:
     """Threads 32 × index onwards; of a block kernel, the first warp of block `index`."""
-    step, touches = run.replayable(kernel), list[MemoryAccess]()
-    rows, block = run.store.rows(step.threads), bool(step.kernel.block_threads)
+    step = run.replayable(kernel)
+    touches: list[MemoryAccess] = []
+    rows = run.store.rows(step.threads)
+    block = bool(step.kernel.block_threads)
     if not 0 <= index < (warps := rows if block else -(-rows // WARP)):
         raise RecoError(f"{step.name} has {warps:,} {'block' if block else 'warp'}s, numbered from 0, so there is no {index}.")
     watcher = Watcher(step, run.store, touches.append)
     watcher.run_rows([index] if block else range(index * WARP, min(rows, (index + 1) * WARP)))
     arrays = {array.name: array.values for table in watcher.tables for array in vars(table).values() if hasattr(array, "watcher")}
 
-    passes, times, grouped = Counter[tuple](), Counter[int](), dict[tuple, dict[int, tuple[int, int]]]()
+    passes = Counter[tuple]()
+    times = Counter[int]()
+    grouped: dict[tuple, dict[int, tuple[int, int]]] = {}
     for touch in touches:
         lane = touch.thread_in_block if block else touch.thread % WARP
         if touch.column != "local" and lane < WARP and not touch.action.endswith("(old value)"):
-            site, values = (touch.barriers, touch.column, touch.action, touch.file, touch.line), arrays.get(touch.column)
+            site = (touch.barriers, touch.column, touch.action, touch.file, touch.line)
+            values = arrays.get(touch.column)
             address = 0 if values is None else int(np.dot(np.ravel(touch.index), values.strides))
-            passes[site, lane], times[lane] = passes[site, lane] + 1, times[lane] + 1
+            passes[site, lane] += 1
+            times[lane] += 1
             grouped.setdefault((*site, passes[site, lane]), {})[lane] = times[lane], address
-    requests, sectors = [], np.full((len(grouped), WARP), -1)
+    requests = []
+    sectors = np.full((len(grouped), WARP), -1)
     in_order = sorted(grouped.items(), key=lambda item: (item[0][0], max(time for time, _ in item[1].values())))
     for row, ((phase, column, action, file, line, _), lanes) in enumerate(in_order):
         addresses = np.array([address for _, address in lanes.values()])

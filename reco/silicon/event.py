@@ -122,7 +122,8 @@ class SiliconEvent(DetectorEvent):
 
     def as_points(self) -> PointEvent:
         """Each hit as the charge-weighted middle of its cells. Its detector then makes chains that begin with hits."""
-        detector, cells = self._giving("points"), self.table(Cells)
+        detector = self._giving("points")
+        cells = self.table(Cells)
         hits, firsts, hit = np.unique(self.cell_hits, return_index=True, return_inverse=True)
         weight = np.where(np.bincount(hit, cells["charge"])[hit] > 0, cells["charge"], 1).astype(float)
         middle = np.stack([np.bincount(hit, weight * cells[name]) / np.bincount(hit, weight) for name in ("ch0", "ch1")], axis=1)
@@ -135,7 +136,8 @@ class SiliconEvent(DetectorEvent):
         facts = {"kind": "silicon", "number": int(self.number), "detector": detector.name, "gives": detector.input_kind}
         groups = {"input": self.tables[self.input], "names": {"hit_ids": self.hit_ids, "cell_hits": self.cell_hits}}
         if isinstance(detector, SiliconDetector):
-            facts["field"], groups["modules"] = detector.field._asdict(), detector.modules
+            facts["field"] = detector.field._asdict()
+            groups["modules"] = detector.modules
         else:
             groups |= {"sensors": {"channels": detector.channels}, "cabling": detector.cabling}
         try:
@@ -181,7 +183,9 @@ class RawEvent(SiliconEvent):
 class PointEvent(SiliconEvent):
     """Its input has the columns module, x, y and z, and may have error_u and error_v. Point i becomes cluster and hit i."""
 
-    input, link, optional = Points, Hits, ("error_u", "error_v")
+    input = Points
+    link = Hits
+    optional = ("error_u", "error_v")
 
     def _first_bad_row(self, columns: Columns) -> Fault | None:
         return first_bad_module(columns["module"], len(self.detector)) or first_bad_point(columns)

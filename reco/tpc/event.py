@@ -47,7 +47,9 @@ def placed(xyz: np.ndarray, detector: Tpc) -> tuple[Columns, np.ndarray]:
     directions = detector.angles(np.arange(detector.sectors))
     cos, sin = (np.round(function(directions), 12) for function in (np.cos, np.sin))  # alike on every platform
     sector = np.floor(np.arctan2(y, x) * (detector.sectors / (2 * np.pi))).astype(int) % detector.sectors
-    local_x, local_y, rows = x * cos[sector] + y * sin[sector], y * cos[sector] - x * sin[sector], detector.rows["x"]
+    local_x = x * cos[sector] + y * sin[sector]
+    local_y = y * cos[sector] - x * sin[sector]
+    rows = detector.rows["x"]
     row = np.searchsorted((rows[1:] + rows[:-1]) / 2, local_x)
     inside = np.abs(local_x - rows[row]) <= detector.rows["height"][row] / 2 + FARTHEST_FROM_ROW
     hits = {"pad_row": (sector + detector.sectors * (z < 0)) * detector.n_rows + row, "local_x": local_x, "local_y": local_y}
@@ -100,7 +102,7 @@ class Framed(TpcEvent):
 
     def __repr__(self) -> str:
         about = f"{self.rows:,} {self.input_kind} in {self.bins:,} time bins ({self.bins * self.detector.time_bin / 1e3:,.0f} µs)"
-        return f"<time frame {self.number} of {self.detector.name}: {about}{', with truth' * bool(self.truth)}>"
+        return f"<time frame {self.number} of {self.detector.name}: {about}{', with truth' if self.truth else ''}>"
 
 
 class TimeFrame(Framed):
@@ -129,7 +131,8 @@ class ClusterFrame(Framed):
 
     def __init__(self, clusters: Mapping[str, Any], detector: Tpc, **labels: Any) -> None:
         super().__init__({Clusters: clusters}, detector, **labels)
-        sector, row = self.tables[Clusters]["sector"], self.tables[Clusters]["row"]
+        sector = self.tables[Clusters]["sector"]
+        row = self.tables[Clusters]["row"]
         pad_row = sector.astype(np.uint16) << 8 | row
         if (
             sector.max(initial=0) >= 2 * detector.sectors

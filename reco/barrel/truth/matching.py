@@ -18,7 +18,8 @@ from reco.silicon.truth import matching
 from reco.tpc.truth.matching import match_tpc
 
 MATCHES = {"its_tpc": "hits", "trd": "trd_chambers", "tof": "tof_modules"}  # and what counts a particle's crossings there
-LEAST_PT, LARGEST_ETA = 0.5, 0.8
+LEAST_PT = 0.5
+LARGEST_ETA = 0.8
 
 
 def reaching(match: str) -> str:
@@ -52,24 +53,33 @@ def match_barrel(run: Run) -> BarrelMatches:
     event: Any = run.event
     if event.truth is None:
         raise RecoError("This event has no truth of a barrel's: only a simulated frame has.")
-    fitted, particles = run.columns("tracks"), pd.DataFrame(event.truth.particles).rename_axis("particle_id")
-    in_tpc, particles["hits"], particles["track"] = np.empty(0, int), 0, -1
+    fitted = run.columns("tracks")
+    particles = pd.DataFrame(event.truth.particles).rename_axis("particle_id")
+    in_tpc = np.empty(0, int)
+    particles["hits"] = 0
+    particles["track"] = -1
     if event.tpc.truth:
         found = match_tpc(run.part("tpc"))
-        in_tpc, particles["hits"], particles["track"] = found.tracks.particle, found.particles.hits, found.particles.track
+        in_tpc = found.tracks.particle
+        particles["hits"] = found.particles.hits
+        particles["track"] = found.particles.track
 
     def labels(known: Any, column: str) -> np.ndarray:
         return np.append(known, -1)[fitted[column]]
 
-    in_its, has_tpc = labels(its_particles(run), "its_track"), fitted["tpc_track"] >= 0
-    own, has_tracklet = np.where(has_tpc, labels(in_tpc, "tpc_track"), in_its), fitted["tracklets"] >= 0
+    in_its = labels(its_particles(run), "its_track")
+    has_tpc = fitted["tpc_track"] >= 0
+    own = np.where(has_tpc, labels(in_tpc, "tpc_track"), in_its)
+    has_tracklet = fitted["tracklets"] >= 0
     made = {"its_tpc": has_tpc & (fitted["its_track"] >= 0), "trd": has_tracklet.any(axis=1), "tof": fitted["tof_hit"] >= 0}
     agrees = {"its_tpc": in_its == own, "tof": labels(event.truth.tof, "tof_hit") == own}
     agrees["trd"] = ((labels(event.truth.trd, "tracklets") == own[:, None]) | ~has_tracklet).all(axis=1)
     tracks = pd.DataFrame({"particle": own})
     for name in MATCHES:
         right = made[name] & agrees[name] & (own >= 0)
-        tracks[name], tracks[f"{name}_wrong"], particles[name] = made[name], made[name] & ~right, particles.index.isin(own[right])
+        tracks[name] = made[name]
+        tracks[f"{name}_wrong"] = made[name] & ~right
+        particles[name] = particles.index.isin(own[right])
     # A particle's track is its rightly matched one, else its longest in the TPC, else that of the ITS alone.
     for rows, replaces in ((~has_tpc & (own >= 0), False), (made["its_tpc"] & ~tracks.its_tpc_wrong, True)):
         better = pd.Series(np.flatnonzero(rows), own[rows]).groupby(level=0).first().reindex(particles.index, fill_value=-1)

@@ -21,16 +21,19 @@ from reco.tpc.truth.why import TpcLossAnalysis
 
 def _in_scope(scope: str, cause: LossCause) -> LossCause:
     is_setting = "." in cause.cut and " " not in cause.cut
-    return cause._replace(kernel=f"{scope}_{cause.kernel}", cut=f"{scope}_" * is_setting + cause.cut, others=())
+    cut = f"{scope}_{cause.cut}" if is_setting else cause.cut
+    return cause._replace(kernel=f"{scope}_{cause.kernel}", cut=cut, others=())
 
 
 class BarrelLossAnalysis:
     def __init__(self, run: Run) -> None:
-        self.run, self.matches = run, match_barrel(run)
+        self.run = run
+        self.matches = match_barrel(run)
         self._part: Any = functools.cache(lambda name: {"its": SiliconLossAnalysis, "tpc": TpcLossAnalysis}[name](run.part(name)))
 
     def why_lost(self, particle: int) -> LossCause:
-        particles, event = self.matches.particles, self.run.event
+        particles = self.matches.particles
+        event = self.run.event
         if particle not in particles.index:
             raise RecoError(f"The event has no particle {particle}.")
         if particles.its_tpc[particle]:
@@ -49,7 +52,8 @@ class BarrelLossAnalysis:
 
     def _lost_in_matching(self, tpc: int, its: int) -> LossCause:
         step = self.run.chain.find("match_shortlist_exits")[0]
-        inquiry, pair = Inquiry(self.run, step), f"TPC track {tpc} and ITS track {its}"
+        inquiry = Inquiry(self.run, step)
+        pair = f"TPC track {tpc} and ITS track {its}"
         if not (inquiry.tables.tpc_exits.ok[tpc] and inquiry.tables.its_exits.ok[its]):
             return LossCause(step.name, f"its {pair} do not both reach the cylinder where they are compared")
         found: Any = inquiry.ask(matching.compare, tpc, its)

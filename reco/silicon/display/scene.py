@@ -51,9 +51,11 @@ class SiliconDrawing(Drawing):
         self.marks.append(Mark("doublets", "lines", broken(lines), BLUE))
 
     def triplets(self) -> None:
-        triplets, doublets = self.run.columns("triplets"), self.run.columns("doublets")
+        triplets = self.run.columns("triplets")
+        doublets = self.run.columns("doublets")
         rows = self.choose("triplets", len(triplets["first"]), 2 * MOST_LINES, triplets["q_over_pt"])
-        first, second = triplets["first"][rows], triplets["second"][rows]
+        first = triplets["first"][rows]
+        second = triplets["second"][rows]
         corners = np.stack([doublets["inner"][first], doublets["outer"][first], doublets["outer"][second]], 1)
         lines = positions(self.run.columns("binned_hits"))[corners]
         goes_on = self.run.columns("paths")["next"][rows] >= 0 if self.describes("paths", "triplets") else rows < 0

@@ -22,11 +22,14 @@ ANY_CHI2 = 1e20
 
 def lost_in_following(search: Search, candidate: int, own: list[int]) -> LossCause:
     """`own` are the particle's rows of the binned hits, from the inside out."""
-    binned, followed = search.columns("binned_hits"), search.columns("candidates")
-    first, count = followed["first_hit"][candidate], followed["n_hits"][candidate]
+    binned = search.columns("binned_hits")
+    followed = search.columns("candidates")
+    first = followed["first_hit"][candidate]
+    count = followed["n_hits"][candidate]
     held = search.columns("candidate_hits")["hit"][first : first + count]
     missed = [row for row in own if binned["hit"][row] not in held]
-    outwards, inwards = search.step("follow_outwards"), search.step("follow_inwards")
+    outwards = search.step("follow_outwards")
+    inwards = search.step("follow_inwards")
     if not missed:
         return LossCause(
             outwards.name, f"its candidate {candidate} finds all its free hits, but they are too few among the others"
@@ -45,7 +48,9 @@ def lost_in_following(search: Search, candidate: int, own: list[int]) -> LossCau
 
 
 def _misses(search: Search, step: Step, way: int, candidate: int, missed: list[int]) -> list[LossCause]:
-    best_hit, hit_score, causes = in_python(following.best_hit), in_python(following.hit_score), []
+    best_hit = in_python(following.best_hit)
+    hit_score = in_python(following.hit_score)
+    causes = []
     tables = {p.name: Inquiry.view(search.run, version) for p, version in zip(step.kernel.parameters, step.reads, strict=True)}
     for name, table in (("candidates", Candidates), ("listed", CandidateHits)):  # it writes these, so it gets copies
         tables[name] = SimpleNamespace(**{key: values.copy() for key, values in (search.read(step, table) or {}).items()})
@@ -62,7 +67,8 @@ def _misses(search: Search, step: Step, way: int, candidate: int, missed: list[i
         for row in (row for row in missed if binned.layer[row] == layer and (best == following.NONE or count == 0)):
             seen: list[Cut] = []
             no_cut = SimpleNamespace(max_hit_chi2=Threshold(Cut("", np.nan, ANY_CHI2, ""), seen))  # it only notes the value
-            score, reason = hit_score(row, helix, covariance, hits, binned, no_cut), f"it misses {named(search, row)}"
+            score = hit_score(row, helix, covariance, hits, binned, no_cut)
+            reason = f"it misses {named(search, row)}"
             if cut := deciding(seen[-1].value if seen else np.inf, score, count > 0):
                 causes.append(LossCause(step.name, reason, *cut))
             elif best != following.NONE and score < highest:

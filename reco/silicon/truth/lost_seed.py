@@ -49,7 +49,9 @@ def _rows(search: Search, ranges: str, owner: int) -> range:
 
 
 def _no_doublet(search: Search, inner: int, outer: int) -> LossCause:
-    step, pairs, layer = search.step("count_doublets"), search.columns("layer_pairs"), search.columns("binned_hits")["layer"]
+    step = search.step("count_doublets")
+    pairs = search.columns("layer_pairs")
+    layer = search.columns("binned_hits")["layer"]
     reason = f"{named(search, inner)} and {named(search, outer)} make no doublet"
     for pair in np.flatnonzero((pairs["inner"] == layer[inner]) & (pairs["outer"] == layer[outer])):
         if search.inquiry(step).ask(doublets.is_doublet, inner, outer, int(pairs["skips"][pair])):
@@ -61,8 +63,10 @@ def _no_doublet(search: Search, inner: int, outer: int) -> LossCause:
 
 
 def _no_triplet(search: Search, first: int, second: int) -> LossCause:
-    step, ends = search.step("count_junctions", "rank_seeds"), search.columns("doublets")
-    inquiry, rows = search.inquiry(step), [int(ends["inner"][first]), int(ends["outer"][first]), int(ends["outer"][second])]
+    step = search.step("count_junctions", "rank_seeds")
+    ends = search.columns("doublets")
+    inquiry = search.inquiry(step)
+    rows = [int(ends["inner"][first]), int(ends["outer"][first]), int(ends["outer"][second])]
     names = ", ".join(named(search, row) for row in rows)
     strength, sharpness = inquiry.ask(triplets.outlook, first)
     if inquiry.ask(triplets.may_line_up, first, second, sharpness):
@@ -73,7 +77,8 @@ def _no_triplet(search: Search, first: int, second: int) -> LossCause:
 
 
 def _lost_path(search: Search, seeds: list[int], own: list[int]) -> LossCause:
-    nominating, choosing = search.step("nominate_paths"), search.step("choose_paths")
+    nominating = search.step("nominate_paths")
+    choosing = search.step("choose_paths")
     inquiry = search.inquiry(nominating)
     seed = max(seeds, key=lambda seed: inquiry.ask(candidates.path_score, seed))
     score = inquiry.ask(candidates.path_score, seed)

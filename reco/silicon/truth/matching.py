@@ -14,7 +14,8 @@ from reco.silicon.event import SiliconEvent, Truth
 
 FEWEST_HITS = 3
 MAX_ETA = 4.0
-STIFF_PT, SOFT_PT = 0.9, 0.2  # GeV
+STIFF_PT = 0.9  # GeV
+SOFT_PT = 0.2  # GeV
 FINDABLE = f"abs(eta) < {MAX_ETA} and hits >= {FEWEST_HITS}"
 LONG_TRACK = "pt > 1 and abs(eta) < 2.5 and hits >= 7"
 

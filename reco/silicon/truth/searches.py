@@ -19,7 +19,10 @@ class Search:
     """One pass, up to the end of its association. `run` shows the tables as they were then."""
 
     def __init__(self, whole: Run, name: str, steps: list[Step]) -> None:
-        self.whole, self.name, self.steps, self.run = whole, name, steps, whole.as_of(steps[-1].index + 1)
+        self.whole = whole
+        self.name = name
+        self.steps = steps
+        self.run = whole.as_of(steps[-1].index + 1)
         self.columns = functools.cache(self.run.columns)
         self.inquiry = functools.cache(lambda step: Inquiry(whole, step))
 
@@ -45,7 +48,8 @@ class Search:
 def searches(run: Run) -> list[Search]:
     if not run.keeps_history:
         raise RecoError(NO_HISTORY)
-    found, begin = [], 0
+    found = []
+    begin = 0
     for processor in run.chain.processors:
         if any(Standings in kernel.tables(Access.OUT) for kernel in processor.kernels):
             end = run.chain.find(processor.name)[-1].index + 1

@@ -16,10 +16,12 @@ from reco.tracking.first_comer import Arrivals
 
 def contest_of(search: Search, candidate: int) -> tuple[str, int, Cut | None]:
     """The step that settled a candidate's fate, how many hits it had lost by then, and the rule that made it give up."""
-    candidates, listed = search.columns("candidates"), search.columns("candidate_hits")
+    candidates = search.columns("candidates")
+    listed = search.columns("candidate_hits")
     step = next(s for s in search.writing(Standings) if search.written(s, Standings)["status"][candidate] != BIDDING)
     rows = candidates["first_hit"][candidate] + np.arange(candidates["n_hits"][candidate])
-    inquiry, hits = search.inquiry(step), listed["hit"][rows]
+    inquiry = search.inquiry(step)
+    hits = listed["hit"][rows]
     if claims := search.read(step, Claims):
         kept = claims["best_bid"][hits] == search.written(step, Standings)["bid"][candidate]
     else:
@@ -38,7 +40,8 @@ def track_of(search: Search, candidate: int) -> int:
 
 
 def silicon_contest(run: Run, cluster: int) -> Contest:
-    tracks, passes = run.columns("assignments")["track"], searches(run)
+    tracks = run.columns("assignments")["track"]
+    passes = searches(run)
     bids = [_bids(search, cluster) for search in passes]
     all_bids = pd.concat([some for some in bids if len(some)] or bids[:1])
     decision = (
@@ -55,7 +58,8 @@ def silicon_contest(run: Run, cluster: int) -> Contest:
 
 
 def _bids(search: Search, cluster: int) -> pd.DataFrame:
-    candidates, owner = search.columns("candidates"), search.columns(Owners)["candidate"][cluster]
+    candidates = search.columns("candidates")
+    owner = search.columns(Owners)["candidate"][cluster]
     rows = holders(candidates, search.columns("candidate_hits")["hit"] == cluster)
     columns = {"pass": search.name.removesuffix(" pass")} if search.name else {}
     bids = pd.DataFrame(columns | {"hits": candidates["n_hits"][rows]}, pd.Index(rows, name="candidate"))
@@ -68,7 +72,8 @@ def _bids(search: Search, cluster: int) -> pd.DataFrame:
 def _outcome(search: Search, candidate: int, owns: bool) -> str:
     step, lost, cut = contest_of(search, candidate)
     if search.columns(Standings)["status"][candidate] != REJECTED:
-        return f"track {track_of(search, candidate)} since {step}" + ", without this cluster" * (not owns)
+        outcome = f"track {track_of(search, candidate)} since {step}"
+        return outcome if owns else f"{outcome}, without this cluster"
     if cut is None:
         is_unusable = search.columns("qualities")["quality"][candidate] == np.float32(UNUSABLE)
         return "ruled out by its fit" if is_unusable else f"gave up in {step}"
@@ -79,13 +84,14 @@ def _decision(search: Search, cluster: int, rows: np.ndarray, owner: int) -> str
     step = next(step for step in search.writing(Owners) if search.written(step, Owners)["candidate"][cluster] >= 0)
     before = search.read(step, Standings) or search.written(step, Standings)
     rivals = [row for row in rows if row != owner and before["status"][row] == BIDDING]
-    won = f"candidate {owner} (track {track_of(search, owner)}) got it in {step.name}" + f" of the {search.name}" * bool(
-        search.name
-    )
+    won = f"candidate {owner} (track {track_of(search, owner)}) got it in {step.name}"
+    if search.name:
+        won += f" of the {search.name}"
     if not rivals:
-        return f"{won}, as the only bidder" + " left" * (len(rows) > 1)
+        return f"{won}, as the only bidder left" if len(rows) > 1 else f"{won}, as the only bidder"
     rival = max(rivals, key=lambda row: before["bid"][row])
-    own, other = before["quality"][owner], before["quality"][rival]
+    own = before["quality"][owner]
+    other = before["quality"][rival]
     if any(Arrivals in step.kernel.tables(Access.OUT) for step in search.steps):
         length, other_length = before["bid"][[owner, rival]] >> 32
         if length > other_length:

@@ -22,13 +22,16 @@ class SiliconLossAnalysis:
     """Keep one to ask about many particles of the same finished run."""
 
     def __init__(self, run: Run) -> None:
-        self.run, self.matches, self.searches = run, match(run), searches(run)
+        self.run = run
+        self.matches = match(run)
+        self.searches = searches(run)
         self.is_labelled = np.zeros(len(run.columns("assignments")["track"]) + 1, bool)  # the last stands for hit -1
         self.is_labelled[self.matches.hits.cluster[self.matches.hits.cluster >= 0]] = True
 
     def why_lost(self, particle_id: int) -> LossCause:
         """The cause in the pass in which it got furthest; of equals, the later, whose windows are wider."""
-        particles, labelled = self.matches.particles, self.matches.hits
+        particles = self.matches.particles
+        labelled = self.matches.hits
         if particle_id not in particles.index:
             raise RecoError(f"The event has no particle {particle_id}.")
         if (track := particles.track[particle_id]) >= 0:
@@ -47,7 +50,8 @@ class SiliconLossAnalysis:
         return next((left for left, step in enumerate(reversed(search.steps)) if step.name == cause.kernel), -1)
 
     def _in_pass(self, search: Search, clusters: np.ndarray, hits: int) -> LossCause:
-        binned, choosing = search.columns("binned_hits"), search.step("choose_candidates")
+        binned = search.columns("binned_hits")
+        choosing = search.step("choose_candidates")
         rows = sorted(np.flatnonzero(np.isin(binned["hit"], clusters)).tolist(), key=lambda row: binned["r"][row])
         if len(rows) < len(clusters) and 2 * len(rows) <= hits:
             return LossCause(
@@ -57,7 +61,8 @@ class SiliconLossAnalysis:
         matching, common = self._mostly_its(search.columns("candidates"), search.columns("candidate_hits"), clusters)
         if (2 * common > hits).any():
             return self._lost_as_candidate(search, matching[2 * common > hits])
-        before, listed = search.read(choosing, Candidates) or {}, search.read(choosing, CandidateHits) or {}
+        before = search.read(choosing, Candidates) or {}
+        listed = search.read(choosing, CandidateHits) or {}
         if not len(seeds := self._mostly_its(before, listed, clusters)[0]):
             return lost_seed(search, rows)
         if len(followed := np.flatnonzero(np.isin(search.columns("starts")["candidate"], seeds))):
@@ -77,7 +82,8 @@ class SiliconLossAnalysis:
 
     def _lost_as_candidate(self, search: Search, rows: np.ndarray) -> LossCause:
         candidate = int(rows[np.argmax(search.columns("qualities")["quality"][rows])])
-        fits, fitting = search.columns("candidate_fits"), search.step("fit_candidates")
+        fits = search.columns("candidate_fits")
+        fitting = search.step("fit_candidates")
         if fits["chi2"][candidate] < 0:
             return LossCause(fitting.name, f"the hits of its candidate {candidate} define no helix")
         if not search.inquiry(fitting).ask(fit.fits_well, fits["chi2"][candidate], int(fits["ndf"][candidate])):

@@ -38,7 +38,8 @@ def bit_budget(run: Run) -> pd.DataFrame:
     files = {"track model": compress(run), "rounding": compress(run, rounding=True)}
     files["without loopers"] = compress(run, rounding=True, drop_loopers=True)
     clusters = run.columns("clusters")
-    time, n = clusters["time_and_flags"] & TIME_MASK, len(clusters["row"])
+    time = clusters["time_and_flags"] & TIME_MASK
+    n = len(clusters["row"])
     plain = {"time": [time], "pad": [clusters["packed_pad"]], "q_tot": [clusters["q_tot"]], "q_max": [clusters["q_max"]]}
     plain |= {"widths": [clusters["sigma_pad"], clusters["sigma_time"]], "flags": [clusters["time_and_flags"] >> TIME_BITS]}
     bits: dict[str, dict[str, float]] = {"packed": {name: n * packed for name, (packed, _) in FIELDS.items()}}

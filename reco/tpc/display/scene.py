@@ -60,7 +60,8 @@ class TpcDrawing(Drawing):
             self._by_row(name, hits[rows[kind == number]], colour)
 
     def merged_hits(self) -> None:
-        merged, listed = self.run.columns("merged_tracks"), self.run.columns("merged_hits")
+        merged = self.run.columns("merged_tracks")
+        listed = self.run.columns("merged_hits")
         q_over_pt = self.run.columns("segment_fits")["state"][merged["segment"], 4]
         rows = self.among("merged tracks", listed["hit"][merged["start"]], MOST_LINES, q_over_pt)
         for k, colour in enumerate(CYCLE):
@@ -76,7 +77,8 @@ class TpcDrawing(Drawing):
     def tracks(self) -> None:
         if "track_hits" not in self.run:
             return self.merged_hits()
-        tracks, listed = self.run.columns("tracks"), np.append(self.run.columns("track_hits")["hit"], -1)
+        tracks = self.run.columns("tracks")
+        listed = np.append(self.run.columns("track_hits")["hit"], -1)
         rows = self.among("tracks", listed[tracks["first_hit"]], MOST_LINES, 1 / np.maximum(tracks["pt"], 1e-9))
         for name, q, colour in (("positive tracks", 1, ORANGE), ("negative tracks", -1, BLUE)):
             self.marks.append(track_lines(self.run, rows[tracks["q"][rows] == q], name, colour, 1.2, self.t0))

@@ -42,7 +42,9 @@ AROUND = tuple(
     sorted(itertools.product(range(-2, 3), repeat=2), key=lambda cell: cell[0] ** 2 + cell[1] ** 2)
 )  # the nearest first
 LEAST_PURITY = 0.9
-FINDABLE_CLUSTERS, FINDABLE_ETA, FINDABLE_PT = 70, 0.9, 0.2
+FINDABLE_CLUSTERS = 70
+FINDABLE_ETA = 0.9
+FINDABLE_PT = 0.2
 
 
 class DigitLabels(rk.Table):
@@ -130,7 +132,9 @@ def _commonest(owner: np.ndarray, labels: np.ndarray) -> pd.DataFrame:
 
 
 def match_tpc(run: Run) -> TpcMatches:
-    labels, fitted, event = cluster_labels(run), run.columns("tracks"), run.event
+    labels = cluster_labels(run)
+    fitted = run.columns("tracks")
+    event = run.event
     particles = pd.DataFrame(event.truth.particles).rename_axis("particle_id")  # type: ignore[attr-defined]
     shares = np.broadcast_to(1 / np.maximum((labels >= 0).sum(axis=1, keepdims=True), 1), labels.shape)
     particles["clusters"] = np.bincount(labels[labels >= 0], shares[labels >= 0], len(particles))

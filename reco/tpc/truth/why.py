@@ -20,14 +20,16 @@ class TpcLossAnalysis:
     """It looks for the last table that still has the particle."""
 
     def __init__(self, run: Run) -> None:
-        self.run, self.matches = run, match_tpc(run)
+        self.run = run
+        self.matches = match_tpc(run)
 
     def _cut(self, kernel: str, reason: str, name: str, value: float) -> LossCause:
         setting = self.run.chain.settings[name]
         return LossCause(kernel, reason, name, float(value), setting.value, setting.declared.unit)
 
     def why_lost(self, particle: int) -> LossCause:
-        particles, tracks = self.matches.particles, self.matches.tracks
+        particles = self.matches.particles
+        tracks = self.matches.tracks
         if particle not in particles.index:
             raise RecoError(f"The event has no particle {particle}.")
         if (track := particles.track[particle]) >= 0:
@@ -45,8 +47,10 @@ class TpcLossAnalysis:
         return self._lost_as_seed(own, cut, int(common.max(initial=0)))
 
     def _lost_as_tracklet(self, tracklet: int, own: np.ndarray) -> LossCause:
-        tracklets, bid = self.run.columns("tracklets"), self.run.columns("bids")["bid"][tracklet]
-        hits, cut = tracklets["hit"][tracklet], _length_cut(tracklets["q_over_pt"][tracklet])
+        tracklets = self.run.columns("tracklets")
+        bid = self.run.columns("bids")["bid"][tracklet]
+        hits = tracklets["hit"][tracklet]
+        cut = _length_cut(tracklets["q_over_pt"][tracklet])
         if bid == NO_BID:
             return self._cut("claim_hits", f"its best tracklet, {tracklet}, is too short to bid", cut, (hits >= 0).sum())
         if not self.run.columns("pieces")["count"][tracklet]:
@@ -54,7 +58,8 @@ class TpcLossAnalysis:
             longest = max(map(len, "".join("-x"[int(w)] for w in won).split("-")))
             return self._cut("select_hits", f"better tracklets outbid its tracklet {tracklet}, and cut it up", cut, longest)
         holders = self.run.columns("assignments")["track"][own[:-1]]
-        fits, mine = self.run.columns("segment_fits"), self.run.columns("segments")["tracklet"] == tracklet
+        fits = self.run.columns("segment_fits")
+        mine = self.run.columns("segments")["tracklet"] == tracklet
         if not fits["n_hits"][mine].any():
             reason = f"what its tracklet {tracklet} kept might be chance"
             return self._cut("fit_segments", reason, "segments.min_evidence", fits["evidence"][mine].max())
@@ -68,7 +73,8 @@ class TpcLossAnalysis:
         seeds = np.flatnonzero(own[self.run.columns("seeds")["hit"]])
         if (self.run.columns("tracklets")["n_hits"][seeds] >= 0).any():
             return self._cut("follow_seeds", "the tracklets from its seeds strayed, or found nothing", length_cut, most_common)
-        up, hit = self.run.columns("links")["up"], np.flatnonzero(own)
+        up = self.run.columns("links")["up"]
+        hit = np.flatnonzero(own)
         if len(seeds):
             chain = [self.run.columns("seeds")["hit"][seeds[0]]]
             while up[chain[-1]] >= 0:
@@ -77,7 +83,8 @@ class TpcLossAnalysis:
             return self._cut("pick_seeds", "other tracklets had passed through its seed", "following_short.max_visited", visited)
         longest = 0
         while len(hit):
-            longest, hit = longest + 1, up[hit][own[up[hit]]]
+            longest += 1
+            hit = up[hit][own[up[hit]]]
         return self._cut("find_start_hits", "none of its chains of links is long enough", "linking.min_chain", longest)
 
 
@@ -94,20 +101,20 @@ def _first_claims(run: Run) -> np.ndarray:
 
 
 def tpc_contest(run: Run, cluster: int) -> Contest:
-    best, tracklets, track = (
-        _first_claims(run)[cluster],
-        run.columns("tracklets"),
-        int(run.columns("assignments")["track"][cluster]),
-    )
+    best = _first_claims(run)[cluster]
+    tracklets = run.columns("tracklets")
+    track = int(run.columns("assignments")["track"][cluster])
     rows, places = np.nonzero(tracklets["hit"] == cluster)
-    bid, kept = run.columns("bids")["bid"][rows], run.columns("pieces")["piece"][rows, places] > 0
+    bid = run.columns("bids")["bid"][rows]
+    kept = run.columns("pieces")["piece"][rows, places] > 0
     outcomes = [bid == NO_BID, (bid == best) & kept, bid == best, kept]
     outcome = np.select(outcomes, ["too short to bid", "won it", "won it, in too short a piece", "borrowed it"], "outbid")
     columns = {"hits": tracklets["n_hits"][rows], "quality": tracklets["quality"][rows], "outcome": outcome}
     bids = pd.DataFrame(columns, pd.Index(rows, name="tracklet")).sort_values("quality", ascending=False, kind="stable")
     if best == NO_BID:
         return Contest(cluster, track, "no tracklet bid for it", bids)
-    winner, rivals = rows[bid == best][0], rows[(bid != best) & (bid != NO_BID)]
+    winner = rows[bid == best][0]
+    rivals = rows[(bid != best) & (bid != NO_BID)]
     if not len(rivals):
         rule = "as the only bidder"
     elif "arrivals" in run:
