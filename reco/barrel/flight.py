@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from numpy import float32, int8
 
+from reco import kernels as rk
 from reco.barrel.scopes import TpcChamber, TpcHits, TpcInwardFits, TpcMergedHits, TpcMergedTracks, TpcOutwardFits, TpcTracks
 from reco.engine.kernel import kernel
 from reco.engine.primitives import local, sqrt
@@ -15,10 +16,10 @@ from reco.engine.table import InOut, Out, Settings, column, setting
 from reco.parallel.maths import hypot, sin_cos, square, wrap_angle
 from reco.tpc.detector import sector_angle, side_of
 from reco.tpc.outward_fit import SHIFT_ERROR, pivot_at
-from reco.tracking.filtering import half_turn_along, is_sound
-from reco.tracking.kalman import COT, OUTWARDS, PHI, Q_OVER_PT, STATE_SIZE, TRUSTED_Q_OVER_PT, Local
-from reco.tracking.physics import arc_length, curvature
-from reco.tracking.propagation import FieldMap, Point, Tubes, helix_at, travel
+from reco.tracking.filtering import half_turn_along, is_valid
+from reco.tracking.kalman import COT, OUTWARDS, PHI, Q_OVER_PT, STATE_SIZE, TRUSTED_Q_OVER_PT
+from reco.tracking.physics import arc_length, curvature_of
+from reco.tracking.propagation import FieldMap, Medium, Point, Tubes, helix_at, propagate
 from reco.tracking.states import States, load_state, store_state
 
 
@@ -60,23 +61,27 @@ class Flight(NamedTuple):
     slowness: float
 
 
-def load_pivot(i: int, states: PivotStates, state: Local, covariance: Local) -> Point:
+def load_pivot(i: int, states: PivotStates, state: rk.Array[float32], covariance: rk.Array[float32]) -> Point:
     load_state(i, states, state, covariance)
     return Point(states.pivot[i, 0], states.pivot[i, 1], states.pivot[i, 2], states.pivot[i, 3])
 
 
-def store_pivot(pivot: Point, state: Local, covariance: Local, i: int, states: InOut[PivotStates]) -> None:
+def store_pivot(
+    pivot: Point, state: rk.Array[float32], covariance: rk.Array[float32], i: int, states: InOut[PivotStates]
+) -> None:
     store_state(state, covariance, i, states)
     states.pivot[i, 0], states.pivot[i, 1], states.pivot[i, 2], states.pivot[i, 3] = pivot
-    states.ok[i] = is_sound(0.0, state, covariance)
+    states.ok[i] = is_valid(0.0, state, covariance)
 
 
-def load_flight(i: int, states: TimedStates, state: Local, covariance: Local) -> Flight:
+def load_flight(i: int, states: TimedStates, state: rk.Array[float32], covariance: rk.Array[float32]) -> Flight:
     pivot = load_pivot(i, states, state, covariance)
     return Flight(pivot, states.t0[i], states.t0_error[i], states.drift[i], states.mass[i], states.length[i], states.slowness[i])
 
 
-def store_flight(flight: Flight, state: Local, covariance: Local, i: int, states: InOut[TimedStates]) -> None:
+def store_flight(
+    flight: Flight, state: rk.Array[float32], covariance: rk.Array[float32], i: int, states: InOut[TimedStates]
+) -> None:
     store_pivot(flight.pivot, state, covariance, i, states)
     states.t0[i], states.t0_error[i], states.drift[i], states.mass[i] = flight.t0, flight.t0_error, flight.drift, flight.mass
     states.length[i], states.slowness[i] = flight.length, flight.slowness
@@ -93,18 +98,20 @@ def retime(i: int, t0: float, t0_error: float, states: InOut[TimedStates]) -> No
     states.t0[i], states.t0_error[i] = t0, t0_error
 
 
-def fly_to(target: Point, flight: Flight, field: FieldMap, tubes: Tubes, state: Local, covariance: Local) -> Flight:
+def fly_to(
+    target: Point, flight: Flight, field: FieldMap, tubes: Tubes, state: rk.Array[float32], covariance: rk.Array[float32]
+) -> Flight:
     """Move the pivot, and add the step to the path. It may go back a little, to a hit within a layer."""
     start = helix_at(flight.pivot, state)
-    travel(flight.pivot, target, OUTWARDS, field, tubes, state, covariance, flight.mass)
+    propagate(flight.pivot, target, OUTWARDS, Medium(field, tubes), state, covariance, flight.mass)
     end = helix_at(target, state)
     dx, dy, slope = end.x - start.x, end.y - start.y, 1.0 + square(state[COT])
-    path = arc_length(hypot(dx, dy), end.bend) * sqrt(slope) * (1.0 if dx * end.cos + dy * end.sin > 0.0 else -1.0)
+    path = arc_length(hypot(dx, dy), end.curvature) * sqrt(slope) * (1.0 if dx * end.cos + dy * end.sin > 0.0 else -1.0)
     slowness = flight.slowness + path * square(state[Q_OVER_PT]) / slope
     return Flight(target, flight.t0, flight.t0_error, flight.drift, flight.mass, flight.length + path, slowness)
 
 
-def seen_from_outside(hit: int, t0: float, hits: TpcHits, chamber: TpcChamber, state: Local) -> tuple[Point, float]:
+def seen_from_outside(hit: int, t0: float, hits: TpcHits, chamber: TpcChamber, state: rk.Array[float32]) -> tuple[Point, float]:
     """Turn a state from its sector's frame into the barrel's. It gives the pivot, and its drift."""
     pivot = pivot_at(hit, t0 * chamber.drift_velocity[0], hits, chamber)
     sin, cos = sin_cos(sector_angle(pivot.pad_row, chamber))
@@ -114,9 +121,9 @@ def seen_from_outside(hit: int, t0: float, hits: TpcHits, chamber: TpcChamber, s
 
 
 def path_from_beam(pivot: Point, q_over_pt: float, cot: float) -> float:
-    chord, bend = hypot(pivot.x, pivot.y), curvature(q_over_pt, pivot.field)
-    half_turn = half_turn_along(chord, bend)
-    return (arc_length(chord, bend) if abs(half_turn) < 0.1 else 2.0 * half_turn / bend) * sqrt(1.0 + square(cot))
+    chord, curvature = hypot(pivot.x, pivot.y), curvature_of(q_over_pt, pivot.field)
+    half_turn = half_turn_along(chord, curvature)
+    return (arc_length(chord, curvature) if abs(half_turn) < 0.1 else 2.0 * half_turn / curvature) * sqrt(1.0 + square(cot))
 
 
 @kernel(over=TpcTracks)

@@ -17,11 +17,21 @@ from reco.engine.table import InOut, Out, Ranges, Settings, Table, Total, column
 from reco.parallel.buckets import Tickets
 from reco.parallel.maths import PI, TWO_PI, atan2, clamp, square, wrap_angle
 from reco.tracking.beam_tracks import Z_BINS
-from reco.tracking.filtering import FAILED, filter_hits
+from reco.tracking.filtering import FAILED, Tracker, filter_hits
 from reco.tracking.kalman import COT, INWARDS, OUTWARDS, PHI, Q_OVER_PT, STATE_SIZE, D, Z, cross_material, move_pivot
 from reco.tracking.pairing import Choices, Shortlists, consider, paired
 from reco.tracking.physics import inverse_beta_squared
-from reco.tracking.propagation import NEVER, Point, arc_to_radius, helix_at, path_through, point_after, point_of, travel
+from reco.tracking.propagation import (
+    NEVER,
+    Medium,
+    Point,
+    arc_to_radius,
+    helix_at,
+    path_through,
+    point_after,
+    point_of,
+    propagate,
+)
 from reco.tracking.states import weighted_square
 
 SIDE = 64  # bins in azimuth, and as many in cot(theta), for each time slice
@@ -89,7 +99,7 @@ def leave_its(
     """Filter an ITS track outwards, carry it to the cylinder, and count it in its bin."""
     state, covariance = local(STATE_SIZE, float32), local((5, 5), float32)
     first, last = tracks.first_hit[i], tracks.first_hit[i] + tracks.n_hits[i] - 1
-    if filter_hits(hits, listed.hit, first, last, OUTWARDS, field, tubes, state, covariance) == FAILED:
+    if filter_hits(Tracker(hits, Medium(field, tubes)), listed.hit, first, last, OUTWARDS, state, covariance) == FAILED:
         return
     hit = listed.hit[last]
     path = path_through(hits, hit, hits.material[hit] + hits.support[hit], state[PHI], state[COT])
@@ -98,7 +108,7 @@ def leave_its(
     arc = arc_to_radius(cuts.radius, helix)
     if arc < NEVER:
         pivot = point_after(arc, helix, field)
-        travel(point_of(hits, hit), pivot, OUTWARDS, field, tubes, state, covariance)
+        propagate(point_of(hits, hit), pivot, OUTWARDS, Medium(field, tubes), state, covariance)
         store_pivot(pivot, state, covariance, i, its_exits)
         if its_exits.ok[i]:
             tickets.bucket[i] = bin_near(4, slices.time_slice[i], pivot, state[COT])
@@ -121,7 +131,7 @@ def leave_tpc(i: int, entries: Entries, field: ItsField, tubes: InnerTubes, cuts
     arc = arc_to_radius(cuts.radius, helix)
     if entries.ok[i] and arc < NEVER:
         pivot = point_after(arc, helix, field)
-        travel(entry.pivot, pivot, INWARDS, field, tubes, state, covariance, entry.mass)
+        propagate(entry.pivot, pivot, INWARDS, Medium(field, tubes), state, covariance, entry.mass)
         store_pivot(pivot, state, covariance, i, tpc_exits)
 
 

@@ -17,7 +17,7 @@ from reco.barrel.scopes import (
     ItsTracks,
     ItsTrackSlices,
     MatchChoices,
-    MatchSought,
+    MatchPartnerOf,
     TpcTracks,
 )
 from reco.barrel.tracks import TrackRows, Tracks
@@ -28,15 +28,15 @@ from reco.engine.table import InOut, Out
 from reco.parallel.maths import square
 from reco.pixels.hits import UNIFORM_ERROR
 from reco.tpc.outward_fit import SHIFT_ERROR
-from reco.tracking.filtering import is_sound, material_after, predict, travel_to_beam
+from reco.tracking.filtering import Tracker, is_valid, material_after, predict, propagate_to_axis
 from reco.tracking.fit import Helices, write_helix
-from reco.tracking.kalman import COT, INWARDS, PHI, STATE_SIZE, Z, add_hit, cross_material
+from reco.tracking.kalman import COT, INWARDS, PHI, STATE_SIZE, Z, cross_material, update_with_hit
 from reco.tracking.physics import PION_MASS
-from reco.tracking.propagation import path_through, point_of, travel
+from reco.tracking.propagation import Medium, path_through, point_of, propagate
 
 
 @kernel(over=TrackRows)
-def count_global_tracks(i: int, choices: MatchChoices, sought: MatchSought, rows: Out[TrackRows]) -> None:
+def count_global_tracks(i: int, choices: MatchChoices, sought: MatchPartnerOf, rows: Out[TrackRows]) -> None:
     """An ITS track with a partner needs no row of its own."""
     rows.count[i] = i < len(choices) or sought.seeker[i - len(choices)] < 0
 
@@ -99,16 +99,16 @@ def fit_both(
     entry = load_flight(i, entries, state, covariance)
     covariance[Z, Z] += square(SHIFT_ERROR)  # the ITS gave the time, so the TPC's z is no measurement of its own
     first, last = its.first_hit[partner], its.first_hit[partner] + its.n_hits[partner] - 1
-    travel(entry.pivot, point_of(hits, listed.hit[last]), INWARDS, field, tubes, state, covariance, entry.mass)
+    propagate(entry.pivot, point_of(hits, listed.hit[last]), INWARDS, Medium(field, tubes), state, covariance, entry.mass)
     path = path_through(hits, listed.hit[last], material_after(hits, listed.hit, last, last), state[PHI], state[COT])
     cross_material(path, 0.0, INWARDS, state, covariance, entry.mass)
     chi2 = tpc.chi2[i]
     for k in range(last, first - 1, -1):
         if k < last:
-            predict(hits, listed.hit, k, last, INWARDS, field, tubes, state, covariance, entry.mass)
-        chi2 += add_hit(hits, listed.hit[k], state, covariance)
-    travel_to_beam(hits, listed.hit[first], field, tubes, state, covariance, entry.mass)
-    if is_sound(chi2, state, covariance):
+            predict(Tracker(hits, Medium(field, tubes)), listed.hit, k, last, INWARDS, state, covariance, entry.mass)
+        chi2 += update_with_hit(hits, listed.hit[k], state, covariance)
+    propagate_to_axis(Tracker(hits, Medium(field, tubes)), listed.hit[first], state, covariance, entry.mass)
+    if is_valid(chi2, state, covariance):
         write_helix(i, chi2, tpc.ndf[i] + 2 * its.n_hits[partner] - 1, state, covariance, tracks)
 
 

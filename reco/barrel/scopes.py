@@ -34,9 +34,9 @@ TpcInwardFits: Any = TPC.table(fit.InwardFits)
 TpcOutwardFits: Any = TPC.table(outward_fit.OutwardFits)
 TpcTracks: Any = TPC.table(fit.Tracks)
 
-MatchParties: Any = MATCH.table(pairing.Parties)
+MatchRowsToPair: Any = MATCH.table(pairing.RowsToPair)
 MatchChoices: Any = MATCH.table(pairing.Choices)
-MatchSought: Any = MATCH.table(pairing.Sought)
+MatchPartnerOf: Any = MATCH.table(pairing.PartnerOf)
 
 TrdHits: Any = TRD.table(Hits)
 TofHits: Any = TOF.table(Hits)

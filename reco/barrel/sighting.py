@@ -1,5 +1,8 @@
 """How a track that has left the TPC looks for a hit further out. Each hit names a time, and so a z, for the track."""
 
+from numpy import float32
+
+from reco import kernels as rk
 from reco.barrel.detector import Readouts, slice_length
 from reco.barrel.flight import Entries, Flight, Flights, fly_to
 from reco.barrel.tracks import Tracks
@@ -10,7 +13,7 @@ from reco.silicon.binning import BinnedHits, PhiBins
 from reco.silicon.layers import PHI_BINS, Layers
 from reco.silicon.windows import WindowCuts, misfit_of
 from reco.tracking.hits import Hits
-from reco.tracking.kalman import Q_OVER_PT, Local
+from reco.tracking.kalman import Q_OVER_PT
 from reco.tracking.propagation import NEVER, FieldMap, Helix, Tubes, arc_to_radius, helix_at, point_after
 
 
@@ -24,7 +27,13 @@ def is_followed(i: int, flights: Flights, cuts: SightCuts) -> bool:
 
 
 def reach_layer(
-    layer: int, flight: Flight, layers: Layers, field: FieldMap, tubes: Tubes, state: Local, covariance: Local
+    layer: int,
+    flight: Flight,
+    layers: Layers,
+    field: FieldMap,
+    tubes: Tubes,
+    state: rk.Array[float32],
+    covariance: rk.Array[float32],
 ) -> tuple[Flight, bool]:
     """False if the track turns back before."""
     helix = helix_at(flight.pivot, state)
@@ -46,14 +55,21 @@ def first_sheets(flight: Flight, bins: PhiBins, layers: Layers, readouts: Readou
 
 
 def misfit_at(
-    t0: float, row: int, flight: Flight, helix: Helix, covariance: Local, hits: Hits, binned: BinnedHits, cuts: SightCuts
+    t0: float,
+    row: int,
+    flight: Flight,
+    helix: Helix,
+    covariance: rk.Array[float32],
+    hits: Hits,
+    binned: BinnedHits,
+    cuts: SightCuts,
 ) -> float:
     """The chi-square in position and time, of a hit that says the collision was at t0."""
     in_time = square((t0 - flight.t0) / time_error(flight, cuts))
     if not in_time <= cuts.max_hit_chi2:
         return in_time
     z = helix.z + flight.drift * (t0 - flight.t0)
-    moved = Helix(helix.x, helix.y, z, helix.phi, helix.sin, helix.cos, helix.cot, helix.bend)
+    moved = Helix(helix.x, helix.y, z, helix.phi, helix.sin, helix.cos, helix.cot, helix.curvature)
     chi2, determinant = misfit_of(row, moved, covariance, hits, binned)
     return chi2 + in_time if determinant > 0.0 else NEVER
 

@@ -5,7 +5,7 @@ from typing import Any
 from numpy import float32, int8, int16, int32
 
 from reco.barrel.detector import TRD_LAYERS
-from reco.barrel.scopes import DETECTOR_BITS, MatchParties
+from reco.barrel.scopes import DETECTOR_BITS, MatchRowsToPair
 from reco.engine.table import Ranges, Total, column
 from reco.tpc.dedx import Ionisation
 from reco.tracking.fit import Helices
@@ -13,7 +13,7 @@ from reco.tracking.fit import Helices
 SPECIES = (11, 211, 321, 2212)  # the particle codes of the hypotheses: electron, pion, kaon and proton
 
 
-class TrackRows(Ranges, rows=Total(MatchParties)):
+class TrackRows(Ranges, rows=Total(MatchRowsToPair)):
     """Counts 1 for each TPC track, and then for each ITS track without a partner. Its start is the global track's row."""
 
 

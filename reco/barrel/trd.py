@@ -7,6 +7,7 @@ they keep.
 
 from numpy import float32
 
+from reco import kernels as rk
 from reco.barrel.detector import TRD_LAYERS, Readouts
 from reco.barrel.flight import Entries, Flight, Flights, at_time, fly_to, load_flight, store_flight
 from reco.barrel.readings import Tracklets
@@ -23,7 +24,7 @@ from reco.silicon.layers import Layers
 from reco.silicon.windows import offset_of, search_window
 from reco.tracking.association import ACCEPTED, ROUNDS, UNUSABLE, Owners, Qualities, Standings, bidding, rows_of
 from reco.tracking.hits import CandidateHits, CandidateRoom, Candidates, Hits
-from reco.tracking.kalman import COT, OUTWARDS, PHI, Q_OVER_PT, STATE_SIZE, Local, add_measurement, cross_material, hit_covariance
+from reco.tracking.kalman import COT, OUTWARDS, PHI, Q_OVER_PT, STATE_SIZE, cross_material, hit_covariance, update
 from reco.tracking.physics import MOST_GRAZING
 from reco.tracking.propagation import FieldMap, Helix, Tubes, helix_at, point_of
 
@@ -35,9 +36,15 @@ class TrackletCuts(SightCuts):
 
 
 def slope_misfit(
-    row: int, helix: Helix, covariance: Local, hits: Hits, binned: BinnedHits, tracklets: Tracklets, readouts: Readouts
+    row: int,
+    helix: Helix,
+    covariance: rk.Array[float32],
+    hits: Hits,
+    binned: BinnedHits,
+    tracklets: Tracklets,
+    readouts: Readouts,
 ) -> float:
-    hit, turn = binned.hit[row], helix.bend * offset_of(row, helix, covariance, binned)[0]
+    hit, turn = binned.hit[row], helix.curvature * offset_of(row, helix, covariance, binned)[0]
     sin, cos = helix.sin + turn * helix.cos, helix.cos - turn * helix.sin
     slope = (sin * hits.normal[hit, 0] - cos * hits.normal[hit, 1]) / (cos * hits.normal[hit, 0] + sin * hits.normal[hit, 1])
     variance = square(readouts.slope_error[0]) + covariance[PHI, PHI] * square(1.0 + square(slope))
@@ -51,8 +58,8 @@ def trigger_time(hit: int, tracklets: Tracklets, readouts: Readouts) -> float:
 def best_tracklet(
     layer: int,
     flight: Flight,
-    state: Local,
-    covariance: Local,
+    state: rk.Array[float32],
+    covariance: rk.Array[float32],
     hits: Hits,
     binned: BinnedHits,
     bins: PhiBins,
@@ -82,8 +89,8 @@ def cross_layer(
     readouts: Readouts,
     field: FieldMap,
     tubes: Tubes,
-    state: Local,
-    covariance: Local,
+    state: rk.Array[float32],
+    covariance: rk.Array[float32],
 ) -> Flight:
     """Add the tracklet, if there is one. The layer scatters the track either way."""
     if hit != NONE:
@@ -93,7 +100,7 @@ def cross_layer(
     if hit != NONE:
         across, mixed, along_z = hit_covariance(hits, hit, sin, cos, state[COT])
         # A stiff track may lie at the same end of its row of pads in every layer, so all layers together count as one in z.
-        add_measurement((across, mixed, along_z * float(TRD_LAYERS)), state, covariance)
+        update((across, mixed, along_z * float(TRD_LAYERS)), state, covariance)
     incidence = (pivot.x * cos + pivot.y * sin) / (hypot(pivot.x, pivot.y) * sqrt(1.0 + square(state[COT])))
     cross_material(readouts.trd_material[0] / max(incidence, MOST_GRAZING), 0.0, OUTWARDS, state, covariance, flight.mass)
     return flight

@@ -17,7 +17,7 @@ from reco.silicon.triplets import Bend, holes, incidence, measure_bend
 from reco.tracking.association import NO_BID, bidder, rank
 from reco.tracking.beam import Beam
 from reco.tracking.beam_line import LARGEST_OFFSET
-from reco.tracking.physics import circle_curvature, curvature, scattering_strength, scattering_variance
+from reco.tracking.physics import circle_curvature, curvature_of, scattering_strength, scattering_variance
 
 NONE = -1
 THREADS_PER_SAMPLE = 16  # at most; they share out one hit's partners
@@ -108,7 +108,7 @@ def joins_next_pixels(pair: int, search: ProbeSearch) -> bool:
 
 
 def largest_curvature(hit: int, search: ProbeSearch) -> float:
-    return abs(curvature(1.0 / search.cuts.min_pt, search.hits.field[hit]))
+    return abs(curvature_of(1.0 / search.cuts.min_pt, search.hits.field[hit]))
 
 
 def second_hits(first: int, layer: int, search: ProbeSearch) -> tuple[range, range]:

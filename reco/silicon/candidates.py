@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from numpy import float32, int32, int64
 
+from reco import kernels as rk
 from reco.engine.kernel import Scan, kernel
 from reco.engine.primitives import atomic_max, local, sqrt
 from reco.engine.steps import Processor
@@ -20,8 +21,7 @@ from reco.silicon.layers import Layers
 from reco.silicon.triplets import Triplets, chance, incidence
 from reco.tracking.association import NO_BID, bidder, rank
 from reco.tracking.hits import CandidateHits, CandidateNumbers, CandidateRoom, Candidates
-from reco.tracking.kalman import Local
-from reco.tracking.physics import arc_length, curvature, scattering_strength, scattering_variance
+from reco.tracking.physics import arc_length, curvature_of, scattering_strength, scattering_variance
 
 HITS_PER_LAYER = 4  # as many as there are modules where four corners overlap
 WINDOW_MARGIN = 0.2  # mm
@@ -105,7 +105,7 @@ class Heading(NamedTuple):
     cos: float
     sin: float
     cot: float
-    bend: float
+    curvature: float
     variance: float  # of its direction
 
 
@@ -113,13 +113,13 @@ def heading(hit: int, neighbour: int, q_over_pt: float, hits: BinnedHits, layers
     """From the chord to a neighbour on the track, turned by half of the arc between them."""
     outwards = 1.0 if hits.r[neighbour] > hits.r[hit] else -1.0
     dx, dy = outwards * (hits.x[neighbour] - hits.x[hit]), outwards * (hits.y[neighbour] - hits.y[hit])
-    chord, bend = hypot(dx, dy), curvature(q_over_pt, hits.field[hit])
-    sin = clamp(-0.5 * outwards * bend * chord, -1.0, 1.0)
+    chord, curvature = hypot(dx, dy), curvature_of(q_over_pt, hits.field[hit])
+    sin = clamp(-0.5 * outwards * curvature * chord, -1.0, 1.0)
     cos = sqrt(1.0 - sin * sin)
-    cot = outwards * (hits.z[neighbour] - hits.z[hit]) / arc_length(chord, bend)
+    cot = outwards * (hits.z[neighbour] - hits.z[hit]) / arc_length(chord, curvature)
     strength = scattering_strength(hits.material[hit] / incidence(hit, cot, hits, layers))
     variance = 2.0 * scattering_variance(strength, square(q_over_pt) / (1.0 + cot * cot))
-    return Heading((dx * cos - dy * sin) / chord, (dy * cos + dx * sin) / chord, cot, bend, variance)
+    return Heading((dx * cos - dy * sin) / chord, (dy * cos + dx * sin) / chord, cot, curvature, variance)
 
 
 def overlap_window(hit: int, track: Heading, hits: BinnedHits, bins: PhiBins, layers: Layers) -> tuple[range, range]:
@@ -134,7 +134,7 @@ def offset_from(hit: int, other: int, track: Heading, slant: float, hits: Binned
     """How far along the track another hit lies, its chi-square to the track, and the area of that error ellipse."""
     dx, dy, dz = hits.x[other] - hits.x[hit], hits.y[other] - hits.y[hit], hits.z[other] - hits.z[hit]
     ahead, slope = dx * track.cos + dy * track.sin, 1.0 + square(track.cot)
-    left, up = dy * track.cos - dx * track.sin - 0.5 * track.bend * ahead * ahead, dz - track.cot * ahead
+    left, up = dy * track.cos - dx * track.sin - 0.5 * track.curvature * ahead * ahead, dz - track.cot * ahead
     blur, spread = square(hits.error[hit]) + square(hits.error[other]), track.variance * ahead * ahead * slope
     blur_along = square(hits.error_along[hit]) + square(hits.error_along[other])
     left_variance, up_variance = blur + spread, blur_along * slant * slant + spread
@@ -143,7 +143,14 @@ def offset_from(hit: int, other: int, track: Heading, slant: float, hits: Binned
 
 
 def gather_layer(
-    hit: int, track: Heading, hits: BinnedHits, bins: PhiBins, layers: Layers, cuts: CandidateCuts, found: Local, misses: Local
+    hit: int,
+    track: Heading,
+    hits: BinnedHits,
+    bins: PhiBins,
+    layers: Layers,
+    cuts: CandidateCuts,
+    found: rk.Array[int32],
+    misses: rk.Array[float32],
 ) -> int:
     """Fill `found` with the hit and the nearest one on each module that overlaps it. It gives their number."""
     count, slant = 1, incidence(hit, track.cot, hits, layers)
@@ -164,7 +171,7 @@ def gather_layer(
     return count
 
 
-def rival_of(module: int, count: int, hits: BinnedHits, found: Local, misses: Local) -> int:
+def rival_of(module: int, count: int, hits: BinnedHits, found: rk.Array[int32], misses: rk.Array[float32]) -> int:
     """The place that a hit competes for: its module's, else a free one, else that of the worst."""
     worst = count - 1
     for k in range(1, count):

@@ -13,7 +13,7 @@ from reco.parallel.maths import asin, hypot, lowest_bit, square
 from reco.silicon.binning import BinnedHits, PhiBins, phi_window
 from reco.silicon.layers import LayerPairs, Layers
 from reco.tracking.beam import Beam
-from reco.tracking.physics import curvature
+from reco.tracking.physics import curvature_of
 
 AT_ONCE = 48  # partners whose results share one integer
 
@@ -57,7 +57,7 @@ def beam_q_over_pt(inner: int, outer: int, hits: BinnedHits, beam: Beam) -> floa
     x1, y1 = from_beam(inner, hits, beam)
     x2, y2 = from_beam(outer, hits, beam)
     chord = hypot(hits.x[outer] - hits.x[inner], hits.y[outer] - hits.y[inner])
-    return 2.0 * (x1 * y2 - y1 * x2) / (hypot(x1, y1) * hypot(x2, y2) * chord * curvature(1.0, hits.field[inner]))
+    return 2.0 * (x1 * y2 - y1 * x2) / (hypot(x1, y1) * hypot(x2, y2) * chord * curvature_of(1.0, hits.field[inner]))
 
 
 def least_pt(skips: int, cuts: DoubletCuts) -> float:
@@ -82,7 +82,7 @@ def is_doublet(inner: int, outer: int, skips: int, hits: BinnedHits, beam: Beam,
     meets_beam = abs(hits.z[inner] * dr - r1 * dz) <= cuts.max_z0 * dr
     chord2 = square(hits.x[outer] - hits.x[inner]) + square(hits.y[outer] - hits.y[inner])
     cross = x1 * y2 - y1 * x2
-    reach = r1 * r2 * curvature(0.5, hits.field[inner])  # so pT = reach * chord / cross
+    reach = r1 * r2 * curvature_of(0.5, hits.field[inner])  # so pT = reach * chord / cross
     has_enough_pt = square(least_pt(skips, cuts) * cross) <= square(reach) * chord2
     return (dr >= cuts.min_dr) & suits_cluster_lengths(inner, outer, cuts.max_slope_mismatch, hits) & meets_beam & has_enough_pt
 
@@ -117,7 +117,7 @@ def partners(
             r = beam_distance(i, hits, beam)
             steepest = r * (abs(layers.across[layer]) + layers.half_depth[layer] - cuts.max_z0) / lever
             furthest = min(furthest, steepest + (hits.r[i] - r))
-    half_bend = 0.5 * abs(curvature(1.0 / least_pt(pairs.skips[pair], cuts), hits.field[i]))
+    half_bend = 0.5 * abs(curvature_of(1.0 / least_pt(pairs.skips[pair], cuts), hits.field[i]))
     turn = asin(half_bend * furthest) - asin(half_bend * hits.r[i]) if half_bend * furthest < 1.0 else cuts.max_turn
     near_shift = azimuth_shift(i, max(nearest, hits.r[i]), hits, beam)
     far_shift = azimuth_shift(i, max(furthest, hits.r[i]), hits, beam)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from numpy import float32, int32
 
+from reco import kernels as rk
 from reco.engine.kernel import Scan, kernel
 from reco.engine.primitives import atomic_max, local, sqrt
 from reco.engine.steps import Processor
@@ -21,7 +22,7 @@ from reco.silicon.layers import Layers, Route
 from reco.silicon.triplets import EDGE_MARGIN
 from reco.silicon.windows import WindowCuts, misfit_of, offset_of, search_window
 from reco.tracking.association import Claims, rank, rows_of
-from reco.tracking.filtering import FAILED, filter_hits
+from reco.tracking.filtering import FAILED, Tracker, filter_hits
 from reco.tracking.hits import CandidateHits, CandidateNumbers, CandidateRoom, Candidates, Hits
 from reco.tracking.kalman import (
     COT,
@@ -30,22 +31,22 @@ from reco.tracking.kalman import (
     PHI,
     Q_OVER_PT,
     STATE_SIZE,
-    Local,
-    add_hit,
     cross_material,
+    update_with_hit,
 )
 from reco.tracking.physics import MOST_GRAZING
 from reco.tracking.propagation import (
     NEVER,
     FieldMap,
     Helix,
+    Medium,
     Tubes,
     arc_to_radius,
     helix_at,
     path_through,
     point_after,
     point_of,
-    travel,
+    propagate,
 )
 
 NONE = -1
@@ -123,22 +124,24 @@ class Crossing(NamedTuple):
     is_sure: bool  # the track passes well inside the layer, so that no hit is a hole
 
 
-def next_crossing(helix: Helix, way: int, visited: int, blur: float, layers: Layers, route: Route, field: FieldMap) -> Crossing:
+def next_crossing(
+    helix: Helix, direction: int, visited: int, blur: float, layers: Layers, route: Route, field: FieldMap
+) -> Crossing:
     """The nearest layer that the track may touch. `visited` is the one that it is in."""
     r, to_beam = hypot(helix.x, helix.y), helix.x * helix.cos + helix.y * helix.sin
-    best = Crossing(NONE, min(LONGEST_TURN / abs(helix.bend), NEVER if way == OUTWARDS else to_beam), False)
+    best = Crossing(NONE, min(LONGEST_TURN / abs(helix.curvature), NEVER if direction == OUTWARDS else to_beam), False)
     for k in range(len(route)):
         layer = route.layer[k]
         if layers.barrel[layer]:
-            gap = float(way) * (layers.across[layer] - r)
-            arc = float(way) * arc_to_radius(layers.across[layer], helix) if 0.0 < gap < best.arc else NEVER
+            gap = float(direction) * (layers.across[layer] - r)
+            arc = float(direction) * arc_to_radius(layers.across[layer], helix) if 0.0 < gap < best.arc else NEVER
         else:
-            arc = float(way) * (layers.across[layer] - helix.z) / helix.cot
+            arc = float(direction) * (layers.across[layer] - helix.z) / helix.cot
         if layer == visited or not LEAST_ARC < arc < best.arc:
             continue
-        along, slant = helix.z + float(way) * arc * helix.cot, abs(helix.cot)
+        along, slant = helix.z + float(direction) * arc * helix.cot, abs(helix.cot)
         if not layers.barrel[layer]:
-            point = point_after(float(way) * arc, helix, field)
+            point = point_after(float(direction) * arc, helix, field)
             along, slant = hypot(point.x, point.y), 1.0 / slant
         inside = min(along - layers.low[layer], layers.high[layer] - along)
         margin = EDGE_MARGIN + slant * layers.half_depth[layer] + blur * arc
@@ -147,13 +150,15 @@ def next_crossing(helix: Helix, way: int, visited: int, blur: float, layers: Lay
     return best
 
 
-def is_level(row: int, helix: Helix, covariance: Local, binned: BinnedHits, cuts: FollowingCuts) -> bool:
+def is_level(row: int, helix: Helix, covariance: rk.Array[float32], binned: BinnedHits, cuts: FollowingCuts) -> bool:
     """A quick test in z that spares most hits the score."""
     _, _, up, s_zz = offset_of(row, helix, covariance, binned)
     return square(up) <= cuts.max_hit_chi2 * (s_zz + square(binned.error_along[row]) * (1.0 + square(helix.cot)))
 
 
-def hit_score(row: int, helix: Helix, covariance: Local, hits: Hits, binned: BinnedHits, cuts: FollowingCuts) -> float:
+def hit_score(
+    row: int, helix: Helix, covariance: rk.Array[float32], hits: Hits, binned: BinnedHits, cuts: FollowingCuts
+) -> float:
     """The logarithm of how much likelier the track is to leave a hit just there than chance is."""
     (chi2, determinant), hit = misfit_of(row, helix, covariance, hits, binned), binned.hit[row]
     if not (determinant > 0.0 and chi2 <= cuts.max_hit_chi2):
@@ -163,7 +168,7 @@ def hit_score(row: int, helix: Helix, covariance: Local, hits: Hits, binned: Bin
     return -(0.5 * TAIL + 1.0) * log(1.0 + chi2 / TAIL) - log(area) - binned.log_density[row]
 
 
-def is_on_new_module(row: int, found: Local, count: int, binned: BinnedHits) -> bool:
+def is_on_new_module(row: int, found: rk.Array[int32], count: int, binned: BinnedHits) -> bool:
     for k in range(count):
         if binned.module[found[k]] == binned.module[row]:
             return False
@@ -173,8 +178,8 @@ def is_on_new_module(row: int, found: Local, count: int, binned: BinnedHits) -> 
 def best_hit(
     layer: int,
     helix: Helix,
-    covariance: Local,
-    found: Local,
+    covariance: rk.Array[float32],
+    found: rk.Array[int32],
     count: int,
     hits: Hits,
     binned: BinnedHits,
@@ -198,7 +203,9 @@ def best_hit(
     return best, highest
 
 
-def list_in_order(found: Local, count: int, helix: Helix, first: int, binned: BinnedHits, listed: InOut[CandidateHits]) -> None:
+def list_in_order(
+    found: rk.Array[int32], count: int, helix: Helix, first: int, binned: BinnedHits, listed: InOut[CandidateHits]
+) -> None:
     """Write a layer's hits from `first` on, in the order that the track crosses them."""
     along = local(HITS_PER_LAYER, float32)
     for k in range(count):
@@ -220,7 +227,7 @@ def has_hit_in(layer: int, first: int, last: int, listed: CandidateHits) -> bool
 
 def follow(
     i: int,
-    way: int,
+    direction: int,
     hits: Hits,
     azimuths: Azimuths,
     binned: BinnedHits,
@@ -235,26 +242,26 @@ def follow(
 ) -> None:
     state, covariance, found = local(STATE_SIZE, float32), local((5, 5), float32), local(HITS_PER_LAYER, int32)
     first, last = candidates.first_hit[i], candidates.first_hit[i] + candidates.n_hits[i] - 1
-    if filter_hits(hits, listed.hit, first, last, way, field, tubes, state, covariance) == FAILED:
+    if filter_hits(Tracker(hits, Medium(field, tubes)), listed.hit, first, last, direction, state, covariance) == FAILED:
         return
-    hit = listed.hit[last if way == OUTWARDS else first]
+    hit = listed.hit[last if direction == OUTWARDS else first]
     pivot, layer, is_inside = point_of(hits, hit), hits.layer[hit], True
     new_hits, holes, score, first_sheet = 0, 0, candidates.score[i], max(sheet_of(hit, azimuths) - layer, 0)
     for _ in range(len(layers)):
         if is_inside:  # the last hit's layer stands in for one that left none
             path = path_through(hits, hit, hits.material[hit] + hits.support[hit], state[PHI], state[COT])
-            cross_material(path, 0.0, way, state, covariance)
+            cross_material(path, 0.0, direction, state, covariance)
         helix = helix_at(pivot, state)
-        crossing = next_crossing(helix, way, layer, 2.0 * sqrt(covariance[PHI, PHI]), layers, route, field)
+        crossing = next_crossing(helix, direction, layer, 2.0 * sqrt(covariance[PHI, PHI]), layers, route, field)
         if crossing.layer == NONE or holes == cuts.max_holes or new_hits + HITS_PER_LAYER > cuts.max_new_hits:
             break
         if has_hit_in(crossing.layer, first, last, listed):  # a track that is lost may turn back, and take a hit twice
             break
-        target, layer, count = point_after(float(way) * crossing.arc, helix, field), crossing.layer, 0
+        target, layer, count = point_after(float(direction) * crossing.arc, helix, field), crossing.layer, 0
         for _ in range(HITS_PER_LAYER + 1):  # to the layer, and then from hit to hit
-            travel(pivot, target, way, field, tubes, state, covariance)
+            propagate(pivot, target, direction, Medium(field, tubes), state, covariance)
             if count:
-                add_hit(hits, hit, state, covariance)
+                update_with_hit(hits, hit, state, covariance)
             pivot, helix = target, helix_at(target, state)
             row, earned = best_hit(layer, helix, covariance, found, count, hits, binned, first_sheet, bins, layers, cuts)
             if row == NONE or count == HITS_PER_LAYER:
@@ -262,11 +269,11 @@ def follow(
             score += cuts.overlap_weight * earned if count else earned - cuts.hole_cost * float(holes)
             found[count], count, hit, holes = row, count + 1, binned.hit[row], 0
             target = point_of(hits, hit)
-        list_in_order(found, count, helix, last + 1 if way == OUTWARDS else first - count, binned, listed)
-        first, last = (first, last + count) if way == OUTWARDS else (first - count, last)
+        list_in_order(found, count, helix, last + 1 if direction == OUTWARDS else first - count, binned, listed)
+        first, last = (first, last + count) if direction == OUTWARDS else (first - count, last)
         new_hits, holes, is_inside = new_hits + count, holes + (crossing.is_sure and count == 0), crossing.is_sure or count > 0
     candidates.first_hit[i], candidates.n_hits[i] = first, last - first + 1
-    candidates.score[i] = score - (cuts.hole_cost if holes and way == OUTWARDS else 0.0)  # a particle may be absorbed
+    candidates.score[i] = score - (cuts.hole_cost if holes and direction == OUTWARDS else 0.0)  # a particle may be absorbed
     candidates.q_over_pt[i] = state[Q_OVER_PT] if abs(state[Q_OVER_PT]) < NEVER else 0.0
 
 

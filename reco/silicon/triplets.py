@@ -25,7 +25,7 @@ from reco.tracking.physics import (
     MOST_GRAZING,
     arc_length,
     circle_curvature,
-    curvature,
+    curvature_of,
     log_likelihood,
     scattering_strength,
     scattering_variance,
@@ -114,8 +114,8 @@ def kink_from_errors(inner: float, middle: float, outer: float, s1: float, s2: f
 
 def measure_bend(a: int, b: int, c: int, strength: float, hits: BinnedHits, beam: Beam) -> Bend:
     x1, y1, x2, y2 = hits.x[b] - hits.x[a], hits.y[b] - hits.y[a], hits.x[c] - hits.x[b], hits.y[c] - hits.y[b]
-    bend, per_q = circle_curvature(x1, y1, x2, y2), curvature(1.0, hits.field[b])
-    s1, s2 = arc_length(hypot(x1, y1), bend), arc_length(hypot(x2, y2), bend)
+    curvature, per_q = circle_curvature(x1, y1, x2, y2), curvature_of(1.0, hits.field[b])
+    s1, s2 = arc_length(hypot(x1, y1), curvature), arc_length(hypot(x2, y2), curvature)
     cot1, cot2 = (hits.z[b] - hits.z[a]) / s1, (hits.z[c] - hits.z[b]) / s2
     slope = 1.0 + 0.25 * square(cot1 + cot2)
 
@@ -123,16 +123,16 @@ def measure_bend(a: int, b: int, c: int, strength: float, hits: BinnedHits, beam
     blur = kink_from_errors(hits.error[a], hits.error[b], hits.error[c], s1, s2)
     blur_along = kink_from_errors(hits.error_along[a], hits.error_along[b], hits.error_along[c], s1, s2)
     q_per_kink = 2.0 / ((s1 + s2) * per_q)
-    scattering = scattering_variance(strength, (square(bend / per_q) + blur * square(q_per_kink)) / slope)
+    scattering = scattering_variance(strength, (square(curvature / per_q) + blur * square(q_per_kink)) / slope)
     q_variance = (blur + scattering * slope) * square(q_per_kink)
 
     # A circle that misses the beam by d0 differs from the one through the beam by this much in q/pT.
     r_a = beam_distance(a, hits, beam)
     d0_per_q = 0.5 * per_q * r_a * beam_distance(b, hits, beam)
-    d0 = (bend / per_q - beam_q_over_pt(a, b, hits, beam)) * d0_per_q
+    d0 = (curvature / per_q - beam_q_over_pt(a, b, hits, beam)) * d0_per_q
     d0_variance = q_variance * square(d0_per_q) + (blur + 2.0 * scattering * slope) * square(r_a)
     kink_blur = blur_along * max(1.0, slope - 1.0) / square(slope)  # an error in z in a barrel, in r on a steep track
-    return Bend(bend / per_q, q_variance, (cot2 - cot1) / slope, scattering + kink_blur, d0, d0_variance, s1, s2)
+    return Bend(curvature / per_q, q_variance, (cot2 - cot1) / slope, scattering + kink_blur, d0, d0_variance, s1, s2)
 
 
 def is_triplet(bend: Bend, cuts: TripletCuts) -> bool:
@@ -262,7 +262,7 @@ def chance(hit: int, cot: float, hits: BinnedHits, layers: Layers) -> float:
 
 def start_score(a: int, b: int, cot: float, bend: Bend, hits: BinnedHits, layers: Layers, beam: Beam, cuts: TripletCuts) -> float:
     """For the second hit, given the beam's length and a flat spread of curvature; and for the circle's d0."""
-    per_q, lever = abs(curvature(1.0, hits.field[b])), bend.first_arc
+    per_q, lever = abs(curvature_of(1.0, hits.field[b])), bend.first_arc
     r_a = beam_distance(a, hits, beam)
     r_b = beam_distance(b, hits, beam)
     z0 = hits.z[a] - cot * arc_length(r_a, per_q * bend.q_over_pt)
@@ -279,7 +279,7 @@ def start_score(a: int, b: int, cot: float, bend: Bend, hits: BinnedHits, layers
 def step_score(c: int, cot: float, bend: Bend, hits: BinnedHits, layers: Layers) -> float:
     """For the third hit's distance from the line in r and z, and for the scale that turns q/pT into millimetres there."""
     up_per_kink = bend.second_arc * sqrt(1.0 + cot * cot)
-    sideways_per_q = 0.5 * abs(curvature(1.0, hits.field[c])) * bend.second_arc * (bend.first_arc + bend.second_arc)
+    sideways_per_q = 0.5 * abs(curvature_of(1.0, hits.field[c])) * bend.second_arc * (bend.first_arc + bend.second_arc)
     return log_likelihood(bend.kink, bend.kink_variance) - log(up_per_kink * sideways_per_q) - chance(c, cot, hits, layers)
 
 

@@ -1,12 +1,15 @@
 """Where a track that has reached a layer looks for hits, and how well each fits it."""
 
+from numpy import float32
+
+from reco import kernels as rk
 from reco.engine.primitives import sqrt
 from reco.engine.table import Settings, setting
 from reco.parallel.maths import atan2, hypot, square
 from reco.silicon.binning import BinnedHits, PhiBins, phi_window
 from reco.silicon.layers import Layers
 from reco.tracking.hits import Hits
-from reco.tracking.kalman import COT, PHI, D, Local, Z, hit_covariance
+from reco.tracking.kalman import COT, PHI, D, Z, hit_covariance
 from reco.tracking.propagation import Helix
 
 
@@ -16,7 +19,14 @@ class WindowCuts(Settings):
 
 
 def search_window(
-    first_sheet: int, layer: int, helix: Helix, covariance: Local, margin: float, bins: PhiBins, layers: Layers, cuts: WindowCuts
+    first_sheet: int,
+    layer: int,
+    helix: Helix,
+    covariance: rk.Array[float32],
+    margin: float,
+    bins: PhiBins,
+    layers: Layers,
+    cuts: WindowCuts,
 ) -> tuple[range, range]:
     """The hits within the prediction's error and the hits' own `margin`, while the track crosses the layer's depth."""
     r = hypot(helix.x, helix.y)
@@ -27,15 +37,18 @@ def search_window(
     return phi_window(first_sheet + layer, atan2(helix.y, helix.x), min(reach, cuts.max_window), bins)
 
 
-def offset_of(row: int, helix: Helix, covariance: Local, binned: BinnedHits) -> tuple[float, float, float, float]:
+def offset_of(row: int, helix: Helix, covariance: rk.Array[float32], binned: BinnedHits) -> tuple[float, float, float, float]:
     """How far a hit lies ahead of the track, to its left and above it; and the track's variance in z there."""
     dx, dy = binned.x[row] - helix.x, binned.y[row] - helix.y
     ahead = dx * helix.cos + dy * helix.sin
-    left, up = dy * helix.cos - dx * helix.sin - 0.5 * helix.bend * ahead * ahead, binned.z[row] - helix.z - helix.cot * ahead
+    left, up = (
+        dy * helix.cos - dx * helix.sin - 0.5 * helix.curvature * ahead * ahead,
+        binned.z[row] - helix.z - helix.cot * ahead,
+    )
     return ahead, left, up, covariance[Z, Z] + ahead * (2.0 * covariance[Z, COT] + ahead * covariance[COT, COT])
 
 
-def misfit_of(row: int, helix: Helix, covariance: Local, hits: Hits, binned: BinnedHits) -> tuple[float, float]:
+def misfit_of(row: int, helix: Helix, covariance: rk.Array[float32], hits: Hits, binned: BinnedHits) -> tuple[float, float]:
     """A hit's chi-square, and the determinant of its residuals' covariance."""
     ahead, left, up, s_zz = offset_of(row, helix, covariance, binned)
     v_dd, v_dz, v_zz = hit_covariance(hits, binned.hit[row], helix.sin, helix.cos, helix.cot)

@@ -81,7 +81,7 @@ def guess_helix(
     state[Z] = 0.0
     state[PHI] = rk.atan2(b.y - a.y, b.x - a.x) - half_turn_along(chord, curvature)
     state[COT] = (b.z - a.z) / arc_length(max(chord, SHORTEST_CHORD), curvature)
-    state[Q_OVER_PT] = curvature / physics.curvature(1.0, chamber.field[0])
+    state[Q_OVER_PT] = curvature / physics.curvature_of(1.0, chamber.field[0])
     reset_covariance(state, covariance)
     return a
 

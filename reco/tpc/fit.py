@@ -17,9 +17,9 @@ from reco.tpc.outward_fit import OutwardResults, Predictions, allow_for_electrod
 from reco.tpc.selection import Claims
 from reco.tracking import association, fit
 from reco.tracking.association import NO_BID, bidder, rank
-from reco.tracking.filtering import FAILED, is_sound
-from reco.tracking.kalman import INWARDS, PHI, Q_OVER_PT, STATE_SIZE, TRUSTED_Q_OVER_PT, D, Z, add_measurement
-from reco.tracking.propagation import FieldMap, Point, Tubes, travel
+from reco.tracking.filtering import FAILED, is_valid
+from reco.tracking.kalman import INWARDS, PHI, Q_OVER_PT, STATE_SIZE, TRUSTED_Q_OVER_PT, D, Z, update
+from reco.tracking.propagation import FieldMap, Medium, Point, Tubes, propagate
 from reco.tracking.states import States, load_state, store_state
 
 FEWEST_FITTED = 5  # hits
@@ -110,7 +110,7 @@ def fit_inwards(
         pivot = propagate_in_gas(pivot, target, INWARDS, chamber, state, covariance, ionisation.fit_mass[i])
         errors = errors_of(listed.hit[k], pivot.z, hits, geometry, state)
         if is_compatible(k, errors, outward.predictions, cuts, state, covariance):
-            chi2 += add_measurement(errors, state, covariance)
+            chi2 += update(errors, state, covariance)
             fitted += 1
         else:
             outliers.dropped[k] = 1
@@ -118,7 +118,7 @@ def fit_inwards(
     hits_on_later_legs = tracks.count[i] - tracks.first_leg[i]
     fits.count[i] = fitted + hits_on_later_legs
     fits.fitted[i] = fitted
-    if fitted >= FEWEST_FITTED and is_sound(chi2, state, covariance):
+    if fitted >= FEWEST_FITTED and is_valid(chi2, state, covariance):
         fits.chi2[i] = chi2
         store_state(state, covariance, i, fits)
     else:
@@ -159,7 +159,7 @@ def reach_beam(
     pivot = pivot_at(merged.listed.hit[merged.tracks.start[i]], fitted_shift, merged.hits, chamber)
     start = Point(pivot.x, pivot.y, 0.0, chamber.field[0])  # so the state's Z stays relative to the pivot's z
     beam = Point(0.0, 0.0, 0.0, chamber.field[0])
-    travel(start, beam, INWARDS, field, tubes, state, covariance, ionisation.fit_mass[i])
+    propagate(start, beam, INWARDS, Medium(field, tubes), state, covariance, ionisation.fit_mass[i])
 
     side = side_of(pivot.pad_row, chamber)
     z0 = pivot.z + state[Z]
@@ -168,7 +168,7 @@ def reach_beam(
     state[Z] += pivot.z + side * (shift - fitted_shift)
     state[PHI] += sector_angle(pivot.pad_row, chamber)
 
-    chi2 = fits.chi2[i] if is_sound(fits.chi2[i], state, covariance) else FAILED
+    chi2 = fits.chi2[i] if is_valid(fits.chi2[i], state, covariance) else FAILED
     fit.write_track(i, fits, chi2, state, covariance, tracks)
     if tracks.ok[i]:
         tracks.ndf[i] = 2 * fits.fitted[i] - 5

@@ -67,7 +67,7 @@ def match_legs(
         return
     side = side_of_hit(fits.inner[i], hits, chamber)
     cot = fits.state[i, COT]
-    curvature = physics.curvature(fits.state[i, Q_OVER_PT], chamber.field[0])
+    curvature = physics.curvature_of(fits.state[i, Q_OVER_PT], chamber.field[0])
     pitch = max(side * cot, 0.0) * rk.TWO_PI / abs(curvature)  # the rise in one turn; 0 for a leg on the way in
     phi = rk.wrap_angle(fits.phi[i] + rk.PI)
     best = Choice(-1, NO_MATCH, 0.0)

@@ -8,7 +8,7 @@ from reco.tpc.detector import Chamber, Geometry, PadRows, side_of
 from reco.tpc.filtering import Pivot, chi_square, errors_of, propagate_in_gas, reset_covariance
 from reco.tpc.hits import Hits, side_of_hit
 from reco.tpc.segments import SegmentFits
-from reco.tracking.kalman import COT, OUTWARDS, PHI, STATE_SIZE, D, Z, add_measurement
+from reco.tracking.kalman import COT, OUTWARDS, PHI, STATE_SIZE, D, Z, update
 from reco.tracking.states import States, load_state, store_state
 
 SHIFT_ERROR = 3.0  # mm, by which the halves on either side of the central electrode may miss each other
@@ -80,7 +80,7 @@ def fit_outwards(
             predictions.variance[k, axis] = covariance[axis, axis]
         errors = errors_of(listed.hit[k], pivot.z, hits, geometry, state)
         if chi_square(state[D], state[Z], errors, covariance) <= cuts.max_chi2:
-            add_measurement(errors, state, covariance)
+            update(errors, state, covariance)
             predictions.path[k] = path_in_row(pivot.pad_row, geometry.pad_rows, state)
     store_state(state, covariance, i, outward.fits)
 

@@ -21,8 +21,8 @@ from reco.tpc.filtering import (
 from reco.tpc.hits import Hits, row_of
 from reco.tpc.seeds import Tracklets
 from reco.tpc.selection import Pieces
-from reco.tracking.filtering import is_sound
-from reco.tracking.kalman import INWARDS, PHI, STATE_SIZE, D, Z, add_measurement, move_pivot
+from reco.tracking.filtering import is_valid
+from reco.tracking.kalman import INWARDS, PHI, STATE_SIZE, D, Z, move_pivot, update
 from reco.tracking.states import States, store_state
 
 PHI_BINS = 18
@@ -146,11 +146,11 @@ def fit_segments(
         errors = errors_of(hit, likely_z(pivot, chamber, state), hits, geometry, state)
         hit_chi2 = chi_square(state[D], state[Z], errors, covariance)
         evidence += hit_evidence(hit_chi2, errors, hits.crowding[hit], covariance)
-        chi2 += add_measurement(errors, state, covariance)
+        chi2 += update(errors, state, covariance)
 
     holes = row_of(outer, hits, chamber) - row_of(inner, hits, chamber) + 1 - n
     fits.evidence[i] = evidence - cuts.hole_cost * float(min(holes, n))
-    if is_sound(chi2, state, covariance) and fits.evidence[i] >= cuts.min_evidence:
+    if is_valid(chi2, state, covariance) and fits.evidence[i] >= cuts.min_evidence:
         fits.n_hits[i] = n
         fits.inner[i] = inner
         fits.outer[i] = outer

@@ -21,7 +21,7 @@ from reco.tpc.hits import Errors, hit_errors
 from reco.tpc.links import ROW_STEP, Links, chain_length
 from reco.tpc.seeds import DueSeeds, Followed, SeedChains, Tracklets, open_tracklets, pick_seeds
 from reco.tracking import physics
-from reco.tracking.kalman import COT, INWARDS, OUTWARDS, PHI, Q_OVER_PT, STATE_SIZE, D, Z, add_measurement
+from reco.tracking.kalman import COT, INWARDS, OUTWARDS, PHI, Q_OVER_PT, STATE_SIZE, D, Z, update
 
 SEED_LINKS = 8  # the first guess spans at most so many links of a seed's chain
 COVARIANCE_INFLATION = 16.0  # on turning round, since the same hits are about to count again
@@ -69,7 +69,7 @@ def cross_row(pivot: Pivot, pad_row: int, geometry: Geometry, cuts: FollowingCut
     """Intersect the helix with the line that a pad row lies on."""
     start, rotation = in_frame_of(pad_row, pivot, geometry.chamber)
     sin, cos = rk.sin_cos(state[PHI] - rotation)
-    curvature = physics.curvature(state[Q_OVER_PT], geometry.chamber.field[0])
+    curvature = physics.curvature_of(state[Q_OVER_PT], geometry.chamber.field[0])
     x = geometry.pad_rows.x[pad_row]
     dx = x - (start.x - state[D] * sin)
     new_sin = sin + curvature * dx
@@ -149,7 +149,7 @@ def update_with(match: HitMatch, state: rk.Array[float32], covariance: rk.Array[
     """The Kalman update. It needs the hit on the pivot, so the state is shifted there and back."""
     state[D] -= match.d
     state[Z] -= match.z
-    add_measurement(match.errors, state, covariance)
+    update(match.errors, state, covariance)
     state[D] += match.d
     state[Z] += match.z
 

@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 from numpy import float32
 
+from reco import kernels as rk
 from reco.engine.kernel import kernel
 from reco.engine.primitives import local, sqrt
 from reco.engine.steps import Processor
 from reco.engine.table import Column, Out
 from reco.parallel.maths import hypot, sin_cos, square
 from reco.tracking.association import TrackHits, TrackLists
-from reco.tracking.filtering import FAILED, first_guess, is_sound, material_after, travel_to_beam
+from reco.tracking.filtering import FAILED, Tracker, first_guess, is_valid, material_after, propagate_to_axis
 from reco.tracking.fit import Tracks, write_track
 from reco.tracking.hits import Hits
 from reco.tracking.kalman import (
@@ -27,15 +28,14 @@ from reco.tracking.kalman import (
     Q_OVER_PT,
     STATE_SIZE,
     D,
-    Local,
     Z,
     cross_material,
     hit_covariance,
     inverse_p_squared,
     move_pivot,
 )
-from reco.tracking.physics import curvature, scattering_strength, scattering_variance
-from reco.tracking.propagation import FieldMap, Tubes, bending_between, path_through, point_of
+from reco.tracking.physics import curvature_of, scattering_strength, scattering_variance
+from reco.tracking.propagation import FieldMap, Medium, Tubes, bending_between, path_through, point_of
 
 SIDEWAYS, ALONG_Z = 0, 1
 # An equation's terms: the offsets at three hits from the outside in, the correction to q/pT, and the right-hand side.
@@ -55,7 +55,7 @@ class Node(NamedTuple):
     up_error: float
 
 
-def node_at(hit: int, origin: int, reference: Local, bz: float, hits: Hits) -> Node:
+def node_at(hit: int, origin: int, reference: rk.Array[float32], bz: float, hits: Hits) -> Node:
     state, unused = local(STATE_SIZE, float32), local((5, 5), float32)
     for k in range(25):
         state[k % 5], unused[k // 5, k % 5] = reference[k % 5], 0.0
@@ -66,7 +66,7 @@ def node_at(hit: int, origin: int, reference: Local, bz: float, hits: Hits) -> N
     return Node(arc, state[PHI], -state[D], -state[Z], sqrt(v_dd), sqrt(v_zz))
 
 
-def add_equation(system: Local, plane: int, terms: tuple[float, float, float, float, float], error: float) -> float:
+def add_equation(system: rk.Array[float32], plane: int, terms: tuple[float, float, float, float, float], error: float) -> float:
     """Rotate an equation into the triangular system. What is left of it is its share of the chi-square."""
     equation = local(5, float32)
     for k in range(5):
@@ -81,7 +81,7 @@ def add_equation(system: Local, plane: int, terms: tuple[float, float, float, fl
     return square(equation[RIGHT])
 
 
-def move_inwards(system: Local) -> None:
+def move_inwards(system: rk.Array[float32]) -> None:
     """No further equation holds the outer offset. Its row would only give its value, which nobody needs."""
     for plane in range(2):
         for row in range(CORRECTION):
@@ -94,7 +94,7 @@ def step_between(inner: Node, outer: Node) -> float:
     return outer.arc - inner.arc if abs(outer.arc - inner.arc) > SHORTEST_STEP else SHORTEST_STEP
 
 
-def kink_error(k: int, last: int, phi: float, reference: Local, listed: Column, hits: Hits, tubes: Tubes) -> float:
+def kink_error(k: int, last: int, phi: float, reference: rk.Array[float32], listed: Column, hits: Hits, tubes: Tubes) -> float:
     """Of the scattering after hit k. A tube on the way to the next hit counts as if it lay here."""
     hit, following = listed[k], listed[k + 1]
     path = path_through(hits, hit, material_after(hits, listed, k, last), phi, reference[COT])
@@ -104,14 +104,22 @@ def kink_error(k: int, last: int, phi: float, reference: Local, listed: Column, 
     return max(sqrt(scattering_variance(scattering_strength(path), inverse_p_squared(reference))), LEAST_KINK)
 
 
-def solve(system: Local, plane: int, step: float, per_q: float, bend: float, state: Local, covariance: Local) -> None:
+def solve(
+    system: rk.Array[float32],
+    plane: int,
+    step: float,
+    per_q: float,
+    curvature: float,
+    state: rk.Array[float32],
+    covariance: rk.Array[float32],
+) -> None:
     """For the direction, the offset and q/pT at the first hit. The second hit's offset is written in terms of those."""
     sag, rows = 0.5 * step * step, (PHI, D, Q_OVER_PT) if plane == SIDEWAYS else (COT, Z, Q_OVER_PT)
     second = system[plane, MIDDLE, MIDDLE]
     system[plane, MIDDLE, MIDDLE] = second * step
     system[plane, MIDDLE, INNER] += second
     system[plane, MIDDLE, CORRECTION] += second * sag * per_q
-    system[plane, MIDDLE, RIGHT] -= second * sag * bend
+    system[plane, MIDDLE, RIGHT] -= second * sag * curvature
     inverse, unknowns = local((3, 3), float32), 3 if plane == SIDEWAYS else 2
     for row in range(unknowns - 1, -1, -1):
         for k in range(unknowns):
@@ -127,13 +135,20 @@ def solve(system: Local, plane: int, step: float, per_q: float, bend: float, sta
 
 
 def fit_line(
-    listed: Column, first: int, last: int, hits: Hits, field: FieldMap, tubes: Tubes, state: Local, covariance: Local
+    listed: Column,
+    first: int,
+    last: int,
+    hits: Hits,
+    field: FieldMap,
+    tubes: Tubes,
+    state: rk.Array[float32],
+    covariance: rk.Array[float32],
 ) -> float:
     """`state` comes as the reference, and leaves as the track just after its first hit. It gives the chi-square."""
     system, bz = local((2, 4, 5), float32), hits.field[listed[first]]
     for k in range(40):
         system[k // 20, k // 5 % 4, k % 5] = 0.0
-    reference_bend, slope = curvature(state[Q_OVER_PT], bz), 1.0 + square(state[COT])
+    reference_bend, slope = curvature_of(state[Q_OVER_PT], bz), 1.0 + square(state[COT])
     outer = middle = node_at(listed[last], listed[first], state, bz, hits)
     chi2, per_q, outer_per_q = 0.0, 0.0, 0.0
     for k in range(last, first - 1, -1):
@@ -143,7 +158,7 @@ def fit_line(
         chi2 += add_equation(system, ALONG_Z, (0.0, 0.0, 1.0, 0.0, inner.up), inner.up_error)
         if k < last:
             bending, _ = bending_between(point_of(hits, listed[k]), point_of(hits, listed[k + 1]), field)
-            outer_per_q, per_q = per_q, curvature(1.0, bending)
+            outer_per_q, per_q = per_q, curvature_of(1.0, bending)
         if k < last - 1:
             before, after = step_between(inner, middle), step_between(middle, outer)
             turn_per_q, turn = 0.5 * (per_q * before + outer_per_q * after), 0.5 * reference_bend * (before + after)
@@ -170,8 +185,8 @@ def fit_broken_lines(
         chi2 = fit_line(listed.hit, first, last, hits, field, tubes, state, covariance)
         path = path_through(hits, listed.hit[first], material_after(hits, listed.hit, first, last), state[PHI], state[COT])
         cross_material(path, 0.0, INWARDS, state, covariance)
-        travel_to_beam(hits, listed.hit[first], field, tubes, state, covariance)
-        chi2 = chi2 if is_sound(chi2, state, covariance) else FAILED
+        propagate_to_axis(Tracker(hits, Medium(field, tubes)), listed.hit[first], state, covariance)
+        chi2 = chi2 if is_valid(chi2, state, covariance) else FAILED
     write_track(i, lists, chi2, state, covariance, tracks)
 
 

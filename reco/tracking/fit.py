@@ -4,16 +4,17 @@ from typing import Any
 
 from numpy import float32, int8, int32
 
+from reco import kernels as rk
 from reco.engine.kernel import kernel
 from reco.engine.primitives import local
 from reco.engine.steps import Processor
 from reco.engine.table import ListOf, Out, Ranges, Settings, Table, column, setting
 from reco.parallel.maths import asinh, wrap_angle
 from reco.tracking.association import UNUSABLE, Qualities, TrackHits, TrackLists
-from reco.tracking.filtering import FAILED, fit_helix
+from reco.tracking.filtering import FAILED, Tracker, fit_helix
 from reco.tracking.hits import CandidateHits, Candidates, Hits
-from reco.tracking.kalman import COT, PHI, Q_OVER_PT, STATE_SIZE, D, Local, Z
-from reco.tracking.propagation import FieldMap, Tubes
+from reco.tracking.kalman import COT, PHI, Q_OVER_PT, STATE_SIZE, D, Z
+from reco.tracking.propagation import FieldMap, Medium, Tubes
 
 STRAIGHT_PT = 1e6  # GeV: what a track without any curvature gets, in place of infinity
 
@@ -78,12 +79,16 @@ def fit_candidates(
 ) -> None:
     """Run the Kalman filter over a candidate's hits. A poor fit lowers its quality, or rules it out."""
     state, covariance = local(STATE_SIZE, float32), local((5, 5), float32)
-    chi2 = fit_helix(hits, listed.hit, candidates.first_hit[i], candidates.n_hits[i], field, tubes, state, covariance)
+    chi2 = fit_helix(
+        Tracker(hits, Medium(field, tubes)), listed.hit, candidates.first_hit[i], candidates.n_hits[i], state, covariance
+    )
     fits.chi2[i], fits.ndf[i] = chi2, 2 * candidates.n_hits[i] - 5
     qualities.quality[i] = candidates.score[i] - cuts.chi2_weight * chi2 if fits_well(chi2, fits.ndf[i], cuts) else UNUSABLE
 
 
-def write_helix(i: int, chi2: float, ndf: int, state: Local, covariance: Local, tracks: Out[Helices]) -> None:
+def write_helix(
+    i: int, chi2: float, ndf: int, state: rk.Array[float32], covariance: rk.Array[float32], tracks: Out[Helices]
+) -> None:
     tracks.pt[i] = min(STRAIGHT_PT, 1.0 / abs(state[Q_OVER_PT]))
     tracks.q[i] = -1 if state[Q_OVER_PT] < 0.0 else 1
     tracks.eta[i], tracks.phi[i] = asinh(state[COT]), wrap_angle(state[PHI])
@@ -94,7 +99,9 @@ def write_helix(i: int, chi2: float, ndf: int, state: Local, covariance: Local, 
             tracks.covariance[i, row, other] = covariance[max(row, other), min(row, other)]
 
 
-def write_track(i: int, lists: Ranges, chi2: float, state: Local, covariance: Local, tracks: Out[Tracks]) -> None:
+def write_track(
+    i: int, lists: Ranges, chi2: float, state: rk.Array[float32], covariance: rk.Array[float32], tracks: Out[Tracks]
+) -> None:
     tracks.first_hit[i], tracks.n_hits[i] = lists.start[i], lists.count[i]
     if chi2 != FAILED:
         write_helix(i, chi2, 2 * lists.count[i] - 5, state, covariance, tracks)
@@ -106,7 +113,7 @@ def fit_tracks(
 ) -> None:
     """Run the Kalman filter over the hits that a track kept, and write the result."""
     state, covariance = local(STATE_SIZE, float32), local((5, 5), float32)
-    chi2 = fit_helix(hits, listed.hit, lists.start[i], lists.count[i], field, tubes, state, covariance)
+    chi2 = fit_helix(Tracker(hits, Medium(field, tubes)), listed.hit, lists.start[i], lists.count[i], state, covariance)
     write_track(i, lists, chi2, state, covariance, tracks)
 
 

@@ -5,17 +5,16 @@ measures just the first two parameters: both are zero, within its errors. With t
 track's usual five parameters. No surfaces or frames are needed.
 """
 
-from typing import Any
-
 from numpy import float32
 
+from reco import kernels as rk
 from reco.engine.primitives import local, sqrt
 from reco.parallel.maths import atan2, hypot, sin_cos, square, wrap_angle
 from reco.tracking.hits import XX, XY, XZ, YY, YZ, ZZ, Hits
 from reco.tracking.physics import (
     LOSS_PER_RADIATION_LENGTH,
     PION_MASS,
-    curvature,
+    curvature_of,
     inverse_beta_squared,
     scattering_strength,
     scattering_variance,
@@ -27,10 +26,9 @@ D, Z, PHI, COT, Q_OVER_PT = range(5)
 TRUSTED_Q_OVER_PT, STATE_SIZE = 5, 6
 TRUSTED_ERROR = 0.2  # the share of q/pT to which the filter must know it, before it replaces the first guess
 INWARDS, OUTWARDS = -1, 1
-Local = Any
 
 
-def inverse_p_squared(state: Local) -> float:
+def inverse_p_squared(state: rk.Array[float32]) -> float:
     return square(state[TRUSTED_Q_OVER_PT]) / (1.0 + square(state[COT]))
 
 
@@ -44,43 +42,46 @@ def hit_covariance(hits: Hits, hit: int, sin: float, cos: float, cot: float) -> 
     return across, across_z - cot * across_along, c[hit, ZZ] - 2.0 * cot * along_z + cot * cot * along
 
 
-def move_pivot(dx: float, dy: float, dz: float, field: float, state: Local, covariance: Local) -> float:
+def move_pivot(dx: float, dy: float, dz: float, field: float, state: rk.Array[float32], covariance: rk.Array[float32]) -> float:
     """Describe the same helix from another pivot, and give the arc to there. The formulas hold for a straight track too."""
     sin, cos = sin_cos(state[PHI])
-    bend, cot = curvature(state[Q_OVER_PT], field), state[COT]
+    curvature, cot = curvature_of(state[Q_OVER_PT], field), state[COT]
     ahead, left = dx * cos + dy * sin, dy * cos - dx * sin - state[D]
-    to_centre = hypot(bend * ahead, 1.0 - bend * left)  # in radii
-    sin_turn, cos_turn = bend * ahead / to_centre, (1.0 - bend * left) / to_centre
+    to_centre = hypot(curvature * ahead, 1.0 - curvature * left)  # in radii
+    sin_turn, cos_turn = curvature * ahead / to_centre, (1.0 - curvature * left) / to_centre
     turn = atan2(sin_turn, cos_turn)
     straight = ahead / to_centre  # sin(turn) / bend
     arc = straight * turn / sin_turn if abs(sin_turn) > 1e-4 else straight
-    old_d, new_d = state[D], (bend * (square(ahead) + square(left)) - 2.0 * left) / (1.0 + to_centre)
+    old_d, new_d = state[D], (curvature * (square(ahead) + square(left)) - 2.0 * left) / (1.0 + to_centre)
     state[D], state[Z], state[PHI] = new_d, state[Z] + (cot * arc - dz), wrap_angle(state[PHI] + turn)
 
     sagitta = square(straight) / (1.0 + cos_turn)  # (1 - cos(turn)) / bend²
     lag = turn * square(arc) * (1 / 6 - square(turn) * (1 / 120))  # (turn - sin(turn)) / bend²
-    per_q, per_centre, lever = curvature(1.0, field), 1.0 / to_centre, 1.0 + bend * old_d
-    arc_per_phi, arc_per_bend = (old_d * cos_turn - new_d - bend * sagitta) * per_centre, -lag - new_d * straight * per_centre
+    per_q, per_centre, lever = curvature_of(1.0, field), 1.0 / to_centre, 1.0 + curvature * old_d
+    arc_per_phi, arc_per_bend = (
+        (old_d * cos_turn - new_d - curvature * sagitta) * per_centre,
+        -lag - new_d * straight * per_centre,
+    )
     for _ in range(2):  # the Jacobian from the left, and after transposing from the right
         for k in range(5):
             d, phi, k_bend = covariance[D, k], covariance[PHI, k], per_q * covariance[Q_OVER_PT, k]
             k_arc = arc_per_phi * phi + arc_per_bend * k_bend - sin_turn * per_centre * d
             covariance[D, k] = cos_turn * d + lever * straight * phi + sagitta * k_bend
             covariance[Z, k] += arc * covariance[COT, k] + cot * k_arc
-            covariance[PHI, k] = (lever * cos_turn * phi - bend * sin_turn * d + straight * k_bend) * per_centre
+            covariance[PHI, k] = (lever * cos_turn * phi - curvature * sin_turn * d + straight * k_bend) * per_centre
         for row in range(5):
             for other in range(row):
                 covariance[other, row], covariance[row, other] = covariance[row, other], covariance[other, row]
     return arc
 
 
-def add_hit(hits: Hits, hit: int, state: Local, covariance: Local) -> float:
+def update_with_hit(hits: Hits, hit: int, state: rk.Array[float32], covariance: rk.Array[float32]) -> float:
     """The Kalman update, for a hit on the pivot. It gives the hit's chi-square."""
     sin, cos = sin_cos(state[PHI])
-    return add_measurement(hit_covariance(hits, hit, sin, cos, state[COT]), state, covariance)
+    return update(hit_covariance(hits, hit, sin, cos, state[COT]), state, covariance)
 
 
-def add_measurement(errors: tuple[float, float, float], state: Local, covariance: Local) -> float:
+def update(errors: tuple[float, float, float], state: rk.Array[float32], covariance: rk.Array[float32]) -> float:
     """D and Z are measured to be zero, with errors as from `hit_covariance`. It gives the chi-square."""
     v_dd, v_dz, v_zz = errors
     s_dd, s_dz, s_zz = covariance[D, D] + v_dd, covariance[D, Z] + v_dz, covariance[Z, Z] + v_zz
@@ -107,13 +108,20 @@ def add_measurement(errors: tuple[float, float, float], state: Local, covariance
     return w_dd * square(residual_d) + 2.0 * w_dz * residual_d * residual_z + w_zz * square(residual_z)
 
 
-def cross_material(thickness: float, distance: float, way: int, state: Local, covariance: Local, mass: float = PION_MASS) -> None:
+def cross_material(
+    thickness: float,
+    distance: float,
+    direction: int,
+    state: rk.Array[float32],
+    covariance: rk.Array[float32],
+    mass: float = PION_MASS,
+) -> None:
     """Scatter in material that lies `distance` ahead of the pivot. Energy is lost going out, and given back going in."""
     slope, inverse_p2 = 1.0 + square(state[COT]), inverse_p_squared(state)
     variance = scattering_variance(scattering_strength(thickness), inverse_p2, mass)
     effect = local(5, float32)
-    for direction in range(2):  # sideways, and then up or down
-        phi, cot = (sqrt(slope), 0.0) if direction == 0 else (0.0, slope)
+    for plane in range(2):  # sideways, and then up or down
+        phi, cot = (sqrt(slope), 0.0) if plane == 0 else (0.0, slope)
         effect[D], effect[Z], effect[PHI], effect[COT] = -distance * phi, -distance * cot, phi, cot
         effect[Q_OVER_PT] = state[Q_OVER_PT] * state[COT] * cot / slope  # pT changes, since p does not
         for row in range(5):
@@ -121,4 +129,4 @@ def cross_material(thickness: float, distance: float, way: int, state: Local, co
                 covariance[row, other] += variance * (effect[row] * effect[other])
     slowness = inverse_beta_squared(inverse_p2, mass)
     lost = LOSS_PER_RADIATION_LENGTH * thickness * slowness * sqrt(slowness * inverse_p2)  # as a share of p
-    state[Q_OVER_PT] /= 1.0 - float(way) * min(lost, 0.5)
+    state[Q_OVER_PT] /= 1.0 - float(direction) * min(lost, 0.5)

@@ -26,7 +26,7 @@ class Shortlists(Ranges):
     chi2 = column(float32, "Of that pair.", shape=(SHORTLIST,), initial=3e38)
 
 
-class Parties(Ranges, rows=1):
+class RowsToPair(Ranges, rows=1):
     """Counts all that take part: first the seekers, and then the sought."""
 
 
@@ -37,7 +37,7 @@ class Choices(Table, rows=Shortlists):
     chi2 = column(float32, "Of that pair.")
 
 
-class Sought(Table):
+class PartnerOf(Table):
     """Who got each row of the sought table."""
 
     seeker = column(int32, "A row of the seekers, or -1.", initial=-1)
@@ -52,8 +52,10 @@ def consider(i: int, partner: int, chi2: float, lists: InOut[Shortlists]) -> Non
             chi2, lists.chi2[i, k] = lists.chi2[i, k], chi2
 
 
-@kernel(over=Parties)
-def count_parties(i: int, lists: Shortlists, sought: Out[Sought], parties: Out[Parties], room: Out[CandidateRoom]) -> None:
+@kernel(over=RowsToPair)
+def count_rows_to_pair(
+    i: int, lists: Shortlists, sought: Out[PartnerOf], parties: Out[RowsToPair], room: Out[CandidateRoom]
+) -> None:
     """Size the contest."""
     last = len(lists) - 1
     parties.count[0], room.count[0] = len(lists) + len(sought), 2 * (lists.start[last] + lists.count[last]) if last >= 0 else 0
@@ -71,7 +73,7 @@ def list_pairs(i: int, lists: Shortlists, pairs: Out[Candidates], listed: Out[Ca
 
 
 @kernel(over=Shortlists)
-def pair_up(i: int, lists: Shortlists, standings: Standings, choices: Out[Choices], sought: InOut[Sought]) -> None:
+def pair_up(i: int, lists: Shortlists, standings: Standings, choices: Out[Choices], sought: InOut[PartnerOf]) -> None:
     """Note the pair that won, on both sides."""
     for k in range(lists.count[i]):
         if standings.status[lists.start[i] + k] == ACCEPTED:
@@ -82,8 +84,8 @@ def paired(
     name: str, search: Sequence[Kernel], sought: type[Table], then: Sequence[Kernel], description: str, **defaults: float
 ) -> Processor:
     """A search that writes the shortlists, the contest, and what is `then` done with the choices."""
-    sizing = [Scan(Shortlists), count_parties, Scan(Parties), Scan(CandidateRoom)]
-    rows: dict[type[Table], RowRule] = {Sought: sought, Candidates: Total(Shortlists), CandidateRoom: 1}
-    rows |= {Owners: Total(Parties), Claims: Total(Parties)}
+    sizing = [Scan(Shortlists), count_rows_to_pair, Scan(RowsToPair), Scan(CandidateRoom)]
+    rows: dict[type[Table], RowRule] = {PartnerOf: sought, Candidates: Total(Shortlists), CandidateRoom: 1}
+    rows |= {Owners: Total(RowsToPair), Claims: Total(RowsToPair)}
     kernels = [*search, *sizing, list_pairs, *bidding(ROUNDS), pair_up, *then]
     return Processor(name, kernels, f"{description}\n{__doc__}", BOTH_OR_NOTHING | defaults, rows=rows)

@@ -13,7 +13,7 @@ MOST_GRAZING = 0.02  # the cosine of incidence below which a path through a sens
 ALEPH = (0.0820172, 9.94795, 8.97292e-5, 2.05873, 1.65272)  # the Bethe-Bloch curve's parameters for ALICE's gas
 
 
-def curvature(q_over_pt: float, field: float) -> float:
+def curvature_of(q_over_pt: float, field: float) -> float:
     """In 1/mm, positive if the track turns anticlockwise."""
     return -CURVATURE_PER_TESLA * field * q_over_pt
 
@@ -45,9 +45,9 @@ def bethe_bloch(beta_gamma: float) -> float:
     return ALEPH[0] / beta_power * (ALEPH[1] - beta_power - log(ALEPH[2] + exp(-ALEPH[4] * log(beta_gamma))))
 
 
-def arc_length(chord: float, bend: float) -> float:
+def arc_length(chord: float, curvature: float) -> float:
     """Along a circle of curvature `bend`. The series is good to 0.1% for a turn of up to one radian."""
-    x2 = 0.25 * chord * chord * bend * bend
+    x2 = 0.25 * chord * chord * curvature * curvature
     return chord * (1.0 + x2 * (1 / 6 + x2 * (3 / 40)))
 
 

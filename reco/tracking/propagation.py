@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 from numpy import float32
 
+from reco import kernels as rk
 from reco.engine.primitives import sqrt
 from reco.engine.table import Table, column
 from reco.parallel.maths import atan2, clamp, hypot, sin_cos, square
 from reco.tracking.hits import Hits
-from reco.tracking.kalman import COT, PHI, Q_OVER_PT, D, Local, Z, cross_material, move_pivot
-from reco.tracking.physics import MOST_GRAZING, PION_MASS, curvature
+from reco.tracking.kalman import COT, PHI, Q_OVER_PT, D, Z, cross_material, move_pivot
+from reco.tracking.physics import MOST_GRAZING, PION_MASS, curvature_of
 
 NEVER = 1e30  # mm: the arc to a surface that a track does not reach
 RADIAL_FIELD_ERROR = 0.1  # a map of Bz along z gives the radial component only roughly
@@ -31,6 +32,13 @@ class Tubes(Table):
     material = column(float32, "Its thickness.", "radiation lengths")
 
 
+class Medium(rk.Group):
+    """What a track passes through between its hits."""
+
+    field: FieldMap
+    tubes: Tubes
+
+
 class Point(NamedTuple):
     x: float
     y: float
@@ -48,7 +56,7 @@ def point_of(hits: Hits, hit: int) -> Point:
     return Point(hits.x[hit], hits.y[hit], hits.z[hit], hits.field[hit])
 
 
-def tilt(angle: float, state: Local) -> None:
+def tilt(angle: float, state: rk.Array[float32]) -> None:
     """Turn the track up or down by a small angle. pT changes, since p does not."""
     state[Q_OVER_PT] *= 1.0 + state[COT] * angle
     state[COT] += (1.0 + square(state[COT])) * angle
@@ -70,28 +78,35 @@ def bending_between(start: Point, end: Point, field: FieldMap) -> tuple[float, f
     return 0.5 * (start.field + end.field) - sag * (1 / 6) + 0.5 * lever * rise, 1.5 * rise + 2.0 * lever * sag
 
 
-def travel(
-    start: Point, end: Point, way: int, field: FieldMap, tubes: Tubes, state: Local, covariance: Local, mass: float = PION_MASS
+def propagate(
+    start: Point,
+    end: Point,
+    direction: int,
+    medium: Medium,
+    state: rk.Array[float32],
+    covariance: rk.Array[float32],
+    mass: float = PION_MASS,
 ) -> None:
     """Move the pivot from one point to another, OUTWARDS or INWARDS."""
+    field, tubes = medium
     dx, dy, dz = end.x - start.x, end.y - start.y, end.z - start.z
     chord, bz, change, half_tilt = hypot(dx, dy), start.field, 0.0, 0.0
     if end.field != start.field and abs(dz) > SHORTEST_CHORD:
         (bz, change), (x, y) = bending_between(start, end, field), from_axis(start, end, field)
-        gradient = curvature(state[Q_OVER_PT], (end.field - start.field) / dz)
+        gradient = curvature_of(state[Q_OVER_PT], (end.field - start.field) / dz)
         half_tilt = clamp(-0.25 * gradient * (x * dy - y * dx), -0.1, 0.1)  # the radial field also turns it up or down
-        radial_turn = curvature(state[Q_OVER_PT], bz - 0.5 * (start.field + end.field)) * chord
+        radial_turn = curvature_of(state[Q_OVER_PT], bz - 0.5 * (start.field + end.field)) * chord
         covariance[PHI, PHI] += square(RADIAL_FIELD_ERROR * 0.5 * radial_turn)
         covariance[COT, COT] += square(RADIAL_FIELD_ERROR * half_tilt * (1.0 + square(state[COT])))
     tilt(half_tilt, state)
     move_pivot(dx, dy, dz, bz, state, covariance)
-    state[D] -= curvature(state[Q_OVER_PT], change) * square(chord) * (1 / 12)  # early bending moves a track further than late
+    state[D] -= curvature_of(state[Q_OVER_PT], change) * square(chord) * (1 / 12)  # early bending moves a track further than late
     tilt(half_tilt, state)
     before, after = hypot(start.x, start.y), hypot(end.x, end.y)
     for tube in range(len(tubes)):
         if (before < tubes.radius[tube]) != (after < tubes.radius[tube]):
-            behind = float(way) * chord * (after - tubes.radius[tube]) / (after - before)
-            cross_material(tubes.material[tube] * sqrt(1.0 + square(state[COT])), -behind, way, state, covariance, mass)
+            behind = float(direction) * chord * (after - tubes.radius[tube]) / (after - before)
+            cross_material(tubes.material[tube] * sqrt(1.0 + square(state[COT])), -behind, direction, state, covariance, mass)
 
 
 def path_through(hits: Hits, hit: int, material: float, phi: float, cot: float) -> float:
@@ -111,17 +126,17 @@ class Helix(NamedTuple):
     sin: float
     cos: float
     cot: float
-    bend: float
+    curvature: float
 
 
-def helix_at(pivot: Point, state: Local) -> Helix:
+def helix_at(pivot: Point, state: rk.Array[float32]) -> Helix:
     sin, cos = sin_cos(state[PHI])
     x, y, z = pivot.x - state[D] * sin, pivot.y + state[D] * cos, pivot.z + state[Z]
-    return Helix(x, y, z, state[PHI], sin, cos, state[COT], curvature(state[Q_OVER_PT], pivot.field))
+    return Helix(x, y, z, state[PHI], sin, cos, state[COT], curvature_of(state[Q_OVER_PT], pivot.field))
 
 
 def point_after(arc: float, helix: Helix, field: FieldMap) -> Point:
-    half_turn = 0.5 * helix.bend * arc
+    half_turn = 0.5 * helix.curvature * arc
     sin_turn, cos_turn = sin_cos(half_turn)
     chord, z = arc * sin_turn / half_turn if abs(half_turn) > 1e-4 else arc, helix.z + helix.cot * arc
     x = helix.x + chord * (helix.cos * cos_turn - helix.sin * sin_turn)
@@ -132,8 +147,8 @@ def arc_to_radius(radius: float, helix: Helix) -> float:
     """To where the track passes outwards through a cylinder. With u = 2 tan(turn / 2) / bend, that is a quadratic."""
     gap = square(radius) - square(helix.x) - square(helix.y)
     ahead, left = helix.x * helix.cos + helix.y * helix.sin, helix.y * helix.cos - helix.x * helix.sin
-    discriminant = square(ahead) + gap * (1.0 + helix.bend * left - 0.25 * gap * square(helix.bend))
+    discriminant = square(ahead) + gap * (1.0 + helix.curvature * left - 0.25 * gap * square(helix.curvature))
     if not (discriminant > 0.0 and ahead + sqrt(discriminant) > 0.0):
         return NEVER
     u = gap / (ahead + sqrt(discriminant))
-    return 2.0 * atan2(0.5 * helix.bend * u, 1.0) / helix.bend if abs(helix.bend * u) > 1e-4 else u
+    return 2.0 * atan2(0.5 * helix.curvature * u, 1.0) / helix.curvature if abs(helix.curvature * u) > 1e-4 else u

@@ -6,17 +6,18 @@ and neither has seen that hit, so their weighted mean is the best estimate that 
 
 from numpy import float32
 
+from reco import kernels as rk
 from reco.engine.kernel import kernel
 from reco.engine.primitives import local, sqrt
 from reco.engine.steps import Processor
 from reco.engine.table import InOut, Out, Settings, Table, column, setting
 from reco.parallel.maths import is_finite, sin_cos, square, wrap_angle
 from reco.tracking.association import TrackHits, TrackLists
-from reco.tracking.filtering import first_guess, predict
+from reco.tracking.filtering import Tracker, first_guess, predict
 from reco.tracking.hits import Hits, Taken
-from reco.tracking.kalman import COT, INWARDS, OUTWARDS, PHI, STATE_SIZE, D, Local, Z, add_hit, hit_covariance
+from reco.tracking.kalman import COT, INWARDS, OUTWARDS, PHI, STATE_SIZE, D, Z, hit_covariance, update_with_hit
 from reco.tracking.merging import LISTING
-from reco.tracking.propagation import FieldMap, Tubes
+from reco.tracking.propagation import FieldMap, Medium, Tubes
 
 
 class OutlierCuts(Settings):
@@ -50,15 +51,17 @@ def filter_outwards(
     first, last = lists.start[i], lists.start[i] + lists.count[i] - 1
     if first_guess(hits, listed.hit, first, last, OUTWARDS, state, covariance):
         for k in range(first + 1, last + 1):
-            predict(hits, listed.hit, k, last, OUTWARDS, field, tubes, state, covariance)
+            predict(Tracker(hits, Medium(field, tubes)), listed.hit, k, last, OUTWARDS, state, covariance)
             for row in range(5):
                 kept.state[k, row] = state[row]
                 for other in range(5):
                     kept.covariance[k, row, other] = covariance[row, other]
-            add_hit(hits, listed.hit[k], state, covariance)
+            update_with_hit(hits, listed.hit[k], state, covariance)
 
 
-def combined(k: int, kept: OutwardStates, state: Local, covariance: Local) -> tuple[float, float, float, float, float]:
+def combined(
+    k: int, kept: OutwardStates, state: rk.Array[float32], covariance: rk.Array[float32]
+) -> tuple[float, float, float, float, float]:
     """The weighted mean of both predictions: D, Z and their covariance.
 
     With S = A + B = L Lᵀ, the mean is a + A S⁻¹ (b - a) and its covariance A S⁻¹ B. Each factor is divided by L.
@@ -89,7 +92,9 @@ def combined(k: int, kept: OutwardStates, state: Local, covariance: Local) -> tu
     return d, z, c_dd, c_dz, c_zz
 
 
-def write_residual(hit: int, estimate: tuple[float, ...], state: Local, hits: Hits, residuals: Out[Residuals]) -> None:
+def write_residual(
+    hit: int, estimate: tuple[float, ...], state: rk.Array[float32], hits: Hits, residuals: Out[Residuals]
+) -> None:
     d, z, c_dd, c_dz, c_zz = estimate
     sin, cos = sin_cos(state[PHI])
     v_dd, v_dz, v_zz = hit_covariance(hits, hit, sin, cos, state[COT])
@@ -120,10 +125,10 @@ def smooth_tracks(
     estimate = kept.state[last, D], kept.state[last, Z], c[last, D, D], c[last, D, Z], c[last, Z, Z]
     write_residual(listed.hit[last], estimate, state, hits, residuals)
     for k in range(last - 1, first - 1, -1):
-        predict(hits, listed.hit, k, last, INWARDS, field, tubes, state, covariance)
+        predict(Tracker(hits, Medium(field, tubes)), listed.hit, k, last, INWARDS, state, covariance)
         alone = state[D], state[Z], covariance[D, D], covariance[D, Z], covariance[Z, Z]
         write_residual(listed.hit[k], combined(k, kept, state, covariance) if k > first else alone, state, hits, residuals)
-        add_hit(hits, listed.hit[k], state, covariance)
+        update_with_hit(hits, listed.hit[k], state, covariance)
 
 
 @kernel(over=TrackLists)

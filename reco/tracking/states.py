@@ -2,9 +2,10 @@
 
 from numpy import float32
 
+from reco import kernels as rk
 from reco.engine.table import Table, column
 from reco.parallel.maths import square
-from reco.tracking.kalman import STATE_SIZE, Local
+from reco.tracking.kalman import STATE_SIZE
 
 
 class States(Table):
@@ -12,7 +13,7 @@ class States(Table):
     covariance = column(float32, "Its covariance.", shape=(5, 5))
 
 
-def store_state(state: Local, covariance: Local, i: int, fits: States) -> None:
+def store_state(state: rk.Array[float32], covariance: rk.Array[float32], i: int, fits: States) -> None:
     for row in range(STATE_SIZE):
         fits.state[i, row] = state[row]
     for row in range(5):
@@ -20,7 +21,7 @@ def store_state(state: Local, covariance: Local, i: int, fits: States) -> None:
             fits.covariance[i, row, other] = covariance[row, other]
 
 
-def load_state(i: int, fits: States, state: Local, covariance: Local) -> None:
+def load_state(i: int, fits: States, state: rk.Array[float32], covariance: rk.Array[float32]) -> None:
     for row in range(STATE_SIZE):
         state[row] = fits.state[i, row]
     for row in range(5):
@@ -28,7 +29,7 @@ def load_state(i: int, fits: States, state: Local, covariance: Local) -> None:
             covariance[row, other] = fits.covariance[i, row, other]
 
 
-def weighted_square(gap: Local, covariance: Local, first: int = 5) -> float:
+def weighted_square(gap: rk.Array[float32], covariance: rk.Array[float32], first: int = 5) -> float:
     """The chi-square of the `first` of five differences, by Gauss's elimination. The rest keep what those do not explain."""
     chi2 = 0.0
     for k in range(first):

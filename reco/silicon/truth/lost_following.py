@@ -34,8 +34,8 @@ def lost_in_following(search: Search, candidate: int, own: list[int]) -> LossCau
         return LossCause(
             outwards.name, f"its candidate {candidate} finds all its free hits, but they are too few among the others"
         )
-    for step, way in ((outwards, OUTWARDS), (inwards, INWARDS)):
-        if causes := _misses(search, step, way, candidate, missed):
+    for step, direction in ((outwards, OUTWARDS), (inwards, INWARDS)):
+        if causes := _misses(search, step, direction, candidate, missed):
             return causes[0]
     last = np.flatnonzero(binned["hit"] == held[-1])[0]
     if beyond := [row for row in missed if binned["r"][row] > binned["r"][last]]:
@@ -47,7 +47,7 @@ def lost_in_following(search: Search, candidate: int, own: list[int]) -> LossCau
     )
 
 
-def _misses(search: Search, step: Step, way: int, candidate: int, missed: list[int]) -> list[LossCause]:
+def _misses(search: Search, step: Step, direction: int, candidate: int, missed: list[int]) -> list[LossCause]:
     best_hit = in_python(following.best_hit)
     hit_score = in_python(following.hit_score)
     causes = []
@@ -78,5 +78,5 @@ def _misses(search: Search, step: Step, way: int, candidate: int, missed: list[i
         return best, highest
 
     with np.errstate(all="ignore"):
-        in_python(following.follow, {following.best_hit: watched})(candidate, way, **tables)
+        in_python(following.follow, {following.best_hit: watched})(candidate, direction, **tables)
     return causes
