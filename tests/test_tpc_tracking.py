@@ -109,6 +109,16 @@ def test_every_table_is_the_same_on_a_device(tpc_chain, frame, device):
     assert reco.compare(tpc_chain, frame, "cpu", device).identical
 
 
+def test_the_kernels_that_share_rows_pass_their_own_check(tpc_chain):
+    """Those with a Kalman filter take a minute to check. Their arithmetic is checked in their PTX, their order on `emulated`."""
+    processors = ["charge_map", "ordering", "grid", "association"]
+    kernels = ["claim_digits", "pick_seeds", "bin_segments", "join_segments", "count_merged_hits", "list_kept_hits"]
+    report = reco.check(tpc_chain, muons(pt=[0.5, 2.0], eta=0.2, phi=0.32), processors + kernels, seconds=0.01)
+    assert report.ok, report
+    traced = {name for name, (threads, _) in report.traced.items() if threads > 0}
+    assert traced >= {*kernels, "mark_pads", "sort_clusters", "fill_cells", "claim_hits"}
+
+
 def test_a_hand_over_changes_nothing(tpc_chain, frame, tpc_run, device):
     for first in (0, 1):
         rules = {step.label: ("cpu:1", device)[(step.index + first) % 2] for step in tpc_chain.steps}

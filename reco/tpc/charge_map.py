@@ -78,14 +78,14 @@ class Charges(rk.Table, rows=rk.Total(PadWords)):
 
 
 class Tiling(rk.Group):
-    """It leads from an address to the word of that pad and time fragment."""
+    """The tables that lead from an address to the word of that pad and time fragment."""
 
     rows: RowTiles
     tiles: Tiles
 
 
 class ChargeMap(rk.Group):
-    """It leads from an address to the charge there."""
+    """The tables that lead from an address to the charge there."""
 
     tiling: Tiling
     words: PadWords

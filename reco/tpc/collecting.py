@@ -44,7 +44,7 @@ class Joined(rk.Group):
 
 
 class Merged(rk.Group):
-    """It leads from a merged track to its hits."""
+    """The tables that lead from a merged track to its hits."""
 
     tracks: MergedTracks
     listed: MergedHits

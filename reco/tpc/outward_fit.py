@@ -31,6 +31,8 @@ class Predictions(rk.Table, rows=MergedHits):
 
 
 class OutwardResults(rk.Group):
+    """What the outward fit leaves for dE/dx and the inward fit."""
+
     fits: OutwardFits
     predictions: Predictions
 

@@ -70,7 +70,7 @@ class BinnedSegments(rk.Table, rows=rk.Total(SegmentBins), cleared=False, unorde
 
 
 class SegmentHits(rk.Group):
-    """It leads from a segment to its hits."""
+    """The tables that lead from a segment to its hits."""
 
     segments: Segments
     tracklets: Tracklets
@@ -78,7 +78,7 @@ class SegmentHits(rk.Group):
 
 
 class SegmentGrid(rk.Group):
-    """It leads from a bin to its segments."""
+    """The tables that lead from a bin to its segments."""
 
     bins: SegmentBins
     binned: BinnedSegments

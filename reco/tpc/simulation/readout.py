@@ -74,7 +74,7 @@ class Sources(rk.Group):
 
 
 class PadLayout(rk.Group):
-    """It leads from a reading's number to its pad and time fragment."""
+    """The tables that lead from a reading's number to its pad and time fragment."""
 
     rows: RowFragments
     pads: Pads

@@ -1,6 +1,6 @@
 """Step each particle along its helix, from the edge of one row to the next, while it scatters and slows.
 
-Each particle goes its way twice: once to count its steps, and again, with the same random numbers, to store them.
+Each particle is followed twice: once to count its steps, and again, with the same random numbers, to store them.
 An arc is a length in x and y alone, and a path is the length in space.
 """
 
@@ -34,7 +34,7 @@ LARGEST_TURN = 0.5  # rad
 LARGEST_DEFLECTION = 0.3  # rad: the standard deviation of its scattering
 OVERSHOOT = 0.2  # mm past a row's edge, so that the next step surely begins beyond it
 
-# Where a particle's way ends.
+# Where a particle is no longer followed.
 LONGEST_PATH = 15_000.0  # mm
 MOST_STEPS = 4000
 LEAST_BETA_GAMMA = 0.1
