@@ -20,7 +20,7 @@ from reco.tracking.beam_line import LARGEST_OFFSET
 from reco.tracking.physics import circle_curvature, curvature_of, scattering_strength, scattering_variance
 
 NONE = -1
-THREADS_PER_SAMPLE = 16  # at most; they share out one hit's partners
+THREADS_PER_SAMPLE = 64  # at most; they share out one hit's partners
 MIN_DR = 1.0  # mm from one hit to the next
 MAX_Z0 = 250.0  # mm
 MAX_SLOPE_MISMATCH = 0.15  # of |dz/dr|, against the clusters' lengths
@@ -29,13 +29,14 @@ ANY_Q_OVER_PT = 1e6  # 1/GeV², as a variance
 GRID_REACH = 10  # points to either side of the middle
 GRID_SIDE = 2 * GRID_REACH + 1
 AXIS = GRID_SIDE * GRID_SIDE  # the row after the grid's stands for the z axis
+THREADS_PER_POINT = 16  # they share out the probes
 ZOOM = 8.0  # from the first grid's step to the second's
 COST_PER_MM2 = 0.01  # of the distance from the axis. It only decides along a lone probe, whose votes are all equal.
 
 
 class BeamSearchCuts(rk.Settings):
     max_offset = rk.setting(8.0, "How far from the z axis the beam may lie.", "mm", limits=(0.1, LARGEST_OFFSET))
-    samples = rk.setting(1024, "About how many hits start a probe.", limits=(1, 1e6))
+    samples = rk.setting(512, "About how many hits start a probe.", limits=(1, 1e6))
     min_pt = rk.setting(0.5, "The least pT of a probe.", "GeV", limits=(0.01, 1e4))
     max_d0_error = rk.setting(0.5, "A probe that points less precisely does not vote.", "mm", limits=(0, 100))
     axis_votes = rk.setting(20.0, "The z axis's head start, so that one track cannot move the beam.", limits=(0, 1e9))
@@ -70,6 +71,12 @@ class BeamVotes(rk.Table, rows=AXIS + 1, cleared=False):
     """The grid's points, and last the z axis."""
 
     votes = rk.column(float32, "How much the probes' chi-squares lie below their cut here, in all.")
+
+
+class VoteShares(rk.Table, rows=(AXIS + 1) * THREADS_PER_POINT, cleared=False):
+    """Each point's votes, as its threads have counted them."""
+
+    votes = rk.column(float32, "From one thread's share of the probes.")
 
 
 class BeamWinner(rk.Table, rows=1):
@@ -233,24 +240,34 @@ def grid_point(point: int, beam: Beam, grid: BeamGrid) -> tuple[float, float]:
     return beam.x[0] + float(steps_x) * grid.step[0], beam.y[0] + float(steps_y) * grid.step[0]
 
 
+@rk.kernel(over=VoteShares)
+def vote_for_beam(i: int, probes: Probes, beam: Beam, grid: BeamGrid, shares: rk.Out[VoteShares]) -> None:
+    """Add up the votes that some of the probes give to one point, by how near to it they pass."""
+    x, y = grid_point(i // THREADS_PER_POINT, beam, grid)
+    grid_variance = rk.square(grid.step[0]) * (1 / 6)  # the beam lies between the points
+    votes = 0.0
+    for probe in range(i % THREADS_PER_POINT, len(probes), THREADS_PER_POINT):
+        dx, dy = x - probes.x[probe], y - probes.y[probe]
+        distance = dy * probes.cos[probe] - dx * probes.sin[probe] - 0.5 * probes.curvature[probe] * (dx * dx + dy * dy)
+        votes += max(MAX_CHI2 - rk.square(distance) / (probes.variance[probe] + grid_variance), 0.0)
+    shares.votes[i] = votes
+
+
 @rk.kernel(over=BeamVotes)
-def vote_for_beam(
+def count_votes(
     i: int,
-    probes: Probes,
+    shares: VoteShares,
     beam: Beam,
     grid: BeamGrid,
     cuts: BeamSearchCuts,
     points: rk.Out[BeamVotes],
     winner: rk.Out[BeamWinner],
 ) -> None:
-    """Each point adds up the votes of the probes that pass near it, and bids with them."""
+    """Each point adds up its votes, and bids with them."""
     x, y = grid_point(i, beam, grid)
-    grid_variance = rk.square(grid.step[0]) * (1 / 6)  # the beam lies between the points
     votes = cuts.axis_votes if i == AXIS else -COST_PER_MM2 * (x * x + y * y)
-    for probe in range(len(probes)):
-        dx, dy = x - probes.x[probe], y - probes.y[probe]
-        distance = dy * probes.cos[probe] - dx * probes.sin[probe] - 0.5 * probes.curvature[probe] * (dx * dx + dy * dy)
-        votes += max(MAX_CHI2 - rk.square(distance) / (probes.variance[probe] + grid_variance), 0.0)
+    for thread in range(THREADS_PER_POINT):
+        votes += shares.votes[i * THREADS_PER_POINT + thread]
     points.votes[i] = votes
     rk.atomic_max(winner.best_bid, 0, rank(votes, i))
 
@@ -263,5 +280,7 @@ def move_to_winner(i: int, winner: BeamWinner, beam: rk.InOut[Beam], grid: rk.In
 
 
 BEAM_SEARCH = rk.Processor(
-    "beam", [start_on_axis, find_probes, rk.Scan(ProbeNumbers), list_probes, *[vote_for_beam, move_to_winner] * 2], __doc__
+    "beam",
+    [start_on_axis, find_probes, rk.Scan(ProbeNumbers), list_probes, *[vote_for_beam, count_votes, move_to_winner] * 2],
+    __doc__,
 )

@@ -22,7 +22,10 @@ from reco.tracking.propagation import FieldMap, field_at
 ITERATIONS = 5
 # The fit's parameters. A slope is fitted as the shift over SLOPE_LENGTH, so that all four are of one size.
 X, Y, SLOPE_X, SLOPE_Y, PARAMETERS = range(5)
-WIDTH, SCALE = range(2)  # the parameters of the spread around the line
+WIDTH, SCALE = range(2)  # the parameters of the spread around the line: the squares of the width and of the errors' scale
+LINE_ROW, SPREAD_ROW = 0, PARAMETERS  # where the equations of each begin
+EQUATIONS = (PARAMETERS + 2, PARAMETERS + 1)
+VECTOR = PARAMETERS  # the column of the right-hand sides
 SLOPE_LENGTH = 100.0  # mm
 LARGEST_Z = 1000.0  # mm: no collision lies further out
 LEAST_VARIANCE = 1e-4  # mm², which keeps the sums within an int64
@@ -31,7 +34,8 @@ MEAN_WEIGHTED_CHI2 = 0.771  # of Gaussian residuals with those weights, which cu
 FASTEST_SHRINKING = 4.0  # of the width in one iteration, so that it drops no track while the line still moves
 EXCESS_VARIANCE = 2.0  # of a track's chi-square around its mean
 LEAST_ERROR_SCALE, LARGEST_ERROR_SCALE = 0.5, 3.0
-SUM_ROWS = 16  # threads spread over this many copies of the sums, so that they seldom wait for each other
+TRACKS_PER_THREAD = 8
+SUM_ROWS = 4  # threads spread over this many copies of the sums, so that they seldom wait for each other
 
 
 class GivenBeam(rk.Settings):
@@ -81,10 +85,9 @@ class Impacts(rk.Table, rows=Tracks):
 class BeamSums(rk.Table, rows=SUM_ROWS):
     """The normal equations of one iteration, in fixed point. Their rows are yet to be added up."""
 
-    matrix = rk.column(int64, "Derivative × weight × derivative, below the diagonal and on it.", shape=(PARAMETERS, PARAMETERS))
-    vector = rk.column(int64, "Derivative × weight × residual.", shape=(PARAMETERS,))
-    spread_matrix = rk.column(int64, "As matrix, for the squares of the width and of the errors' scale.", shape=(2, 2))
-    spread_vector = rk.column(int64, "As vector. Here a residual is by how much a chi-square passes its mean.", shape=(2,))
+    equations = rk.column(
+        int64, "For the line, and below it for the spread: a matrix, and in the last column a vector.", shape=EQUATIONS
+    )
     n_tracks = rk.column(int32, "How many tracks took part.")
 
 
@@ -145,49 +148,67 @@ def current_width(beam: Beam, priors: BeamPriors) -> float:
     return beam.width[0] if beam.n_tracks[0] else priors.first_width
 
 
+def add_beam_residual(track: int, impacts: Impacts, beam: Beam, priors: BeamPriors, equations: rk.Array[float32]) -> bool:
+    """Add a track's distance from the present line to the normal equations, with Tukey's weight. False if that is 0."""
+    residual = distance_to_beam(track, impacts, beam)
+    own_variance = rk.square(beam.error_scale[0]) * impacts.var_d[track]
+    variance = max(own_variance + rk.square(current_width(beam, priors)), LEAST_VARIANCE)
+    chi2 = rk.square(residual) / variance
+    if not (has_impact(track, impacts) and chi2 < MAX_CHI2):
+        return False
+    weight = rk.square(1.0 - chi2 / MAX_CHI2) / variance
+
+    lever = (impacts.z[track] - beam.mean_z[0]) / SLOPE_LENGTH
+    derivative = -impacts.sin[track], impacts.cos[track], -impacts.sin[track] * lever, impacts.cos[track] * lever
+    for row in range(PARAMETERS):
+        equations[LINE_ROW + row, VECTOR] += derivative[row] * weight * residual
+        for column in range(row + 1):
+            equations[LINE_ROW + row, column] += derivative[row] * weight * derivative[column]
+
+    # For the spread, the residual is by how much the chi-square passes its mean.
+    excess = chi2 / MEAN_WEIGHTED_CHI2 - 1.0
+    variance_derivative = 1.0, impacts.var_d[track]
+    for row in range(2):
+        equations[SPREAD_ROW + row, VECTOR] += variance_derivative[row] * weight * excess
+        for column in range(row + 1):
+            equations[SPREAD_ROW + row, column] += variance_derivative[row] * weight * variance_derivative[column] / variance
+    return True
+
+
 @rk.kernel(over=Impacts)
 def sum_beam_residuals(i: int, impacts: Impacts, beam: Beam, priors: BeamPriors, sums: rk.Out[BeamSums]) -> None:
-    """Each track adds its distance from the present line to the normal equations, with Tukey's weight."""
-    if not has_impact(i, impacts):
+    """A thread sums the equations of a few tracks before it adds them to the common ones, which spares most atomics."""
+    threads = (len(impacts) + TRACKS_PER_THREAD - 1) // TRACKS_PER_THREAD
+    if i >= threads:
         return
-    residual = distance_to_beam(i, impacts, beam)
-    variance = max(rk.square(beam.error_scale[0]) * impacts.var_d[i] + rk.square(current_width(beam, priors)), LEAST_VARIANCE)
-    chi2 = rk.square(residual) / variance
-    if not chi2 < MAX_CHI2:
-        return
-    weight = rk.square(1.0 - chi2 / MAX_CHI2) / variance
-    lever = (impacts.z[i] - beam.mean_z[0]) / SLOPE_LENGTH
-    derivative = -impacts.sin[i], impacts.cos[i], -impacts.sin[i] * lever, impacts.cos[i] * lever
+    equations = rk.local(EQUATIONS, float32)
+    for row in range(EQUATIONS[0]):
+        for column in range(EQUATIONS[1]):
+            equations[row, column] = 0.0
+    n_tracks = 0
+    for track in range(i, len(impacts), threads):
+        n_tracks += add_beam_residual(track, impacts, beam, priors, equations)
 
     copy = i % SUM_ROWS
-    for row in range(PARAMETERS):
-        rk.atomic_add(sums.vector, (copy, row), rk.to_fixed(derivative[row] * weight * residual))
-        for column in range(row + 1):
-            rk.atomic_add(sums.matrix, (copy, row, column), rk.to_fixed(derivative[row] * weight * derivative[column]))
-
-    excess = chi2 / MEAN_WEIGHTED_CHI2 - 1.0
-    variance_per_unit = 1.0, impacts.var_d[i]  # of the squared width, and of the squared scale
-    for row in range(2):
-        rk.atomic_add(sums.spread_vector, (copy, row), rk.to_fixed(variance_per_unit[row] * weight * excess))
-        for column in range(row + 1):
-            term = variance_per_unit[row] * weight * variance_per_unit[column] / variance
-            rk.atomic_add(sums.spread_matrix, (copy, row, column), rk.to_fixed(term))
-    rk.atomic_add(sums.n_tracks, copy, 1)
+    rk.atomic_add(sums.n_tracks, copy, n_tracks)
+    for row in range(EQUATIONS[0]):
+        for column in range(EQUATIONS[1]):
+            if equations[row, column] != 0.0:
+                rk.atomic_add(sums.equations, (copy, row, column), rk.to_fixed(equations[row, column]))
 
 
-def add_up_equations(
-    matrices: rk.Column, vectors: rk.Column, size: int, matrix: rk.Array[float32], vector: rk.Array[float32]
-) -> None:
+def summed(row: int, column: int, sums: BeamSums) -> float:
+    total = 0
+    for copy in range(SUM_ROWS):
+        total += sums.equations[copy, row, column]
+    return rk.from_fixed(total)
+
+
+def load_equations(first_row: int, size: int, sums: BeamSums, matrix: rk.Array[float32], vector: rk.Array[float32]) -> None:
     for row in range(size):
-        total = 0
-        for copy in range(SUM_ROWS):
-            total += vectors[copy, row]
-        vector[row] = rk.from_fixed(total)
+        vector[row] = summed(first_row + row, VECTOR, sums)
         for column in range(row + 1):
-            total = 0
-            for copy in range(SUM_ROWS):
-                total += matrices[copy, row, column]
-            matrix[row, column] = rk.from_fixed(total)
+            matrix[row, column] = summed(first_row + row, column, sums)
             matrix[column, row] = matrix[row, column]
 
 
@@ -195,7 +216,7 @@ def update_spread(sums: BeamSums, priors: BeamPriors, old: Beam, new: rk.InOut[B
     """Change the squares of the width and of the errors' scale, so that the chi-squares get their expected mean."""
     matrix = rk.local((2, 2), float32)
     vector = rk.local(2, float32)
-    add_up_equations(sums.spread_matrix, sums.spread_vector, 2, matrix, vector)
+    load_equations(SPREAD_ROW, 2, sums, matrix, vector)
     if matrix[WIDTH, WIDTH] <= 0.0:
         return
     width2 = rk.square(current_width(old, priors))
@@ -225,7 +246,7 @@ def update_beam(i: int, sums: BeamSums, priors: BeamPriors, old: Beam, new: rk.O
 
     matrix = rk.local((PARAMETERS, PARAMETERS), float32)
     vector = rk.local(PARAMETERS, float32)
-    add_up_equations(sums.matrix, sums.vector, PARAMETERS, matrix, vector)
+    load_equations(LINE_ROW, PARAMETERS, sums, matrix, vector)
     total_weight = matrix[X, X] + matrix[Y, Y]  # since sin² + cos² = 1
     if total_weight <= 0.0:
         return

@@ -19,7 +19,7 @@ NONE = -1
 TAIL = 15.0  # the degrees of freedom of Student's t, which describes a track's z0 around its vertex
 PEAK = 0.392  # that distribution's density at 0
 SEED_SIZE = 2.0  # tracks: the vertex that a seed is tried with
-SEED_REACH = 4.0  # sigma: a track further off adds nothing to a seed's gain
+LARGEST_FACTOR = 1e18  # so that the product of two is still a float32
 SEED_SPACING = 3.0  # sigma of its own z0, within which a track gives way to a better seed
 MIN_SEED_GAIN = 0.5
 BEST_TRACK_DISCOUNT = 0.25  # a vertex can always move onto one track, so that track is weaker evidence than the others
@@ -60,7 +60,7 @@ class VertexCandidates(rk.Table, rows=rk.Total(VertexSeeds), cleared=False):
 class Densities(rk.Table, rows=BeamTracks, cleared=False):
     """How well each beam track is explained so far."""
 
-    density = rk.column(float32, "The tracks per length that the vertices and the background put at its z0.", "1/mm")
+    seed_ratio = rk.column(float32, "The density that a new vertex just at its z0 would add there, over the density so far.")
 
 
 class SeedGains(rk.Table, rows=BeamTracks, cleared=False):
@@ -140,13 +140,18 @@ def total_density(track: int, mixture: Mixture) -> float:
 @rk.kernel(over=BeamTracks)
 def start_mixture(i: int, tracks: BeamTracks, densities: rk.Out[Densities], seeds: rk.Out[VertexSeeds]) -> None:
     """At first there is no vertex, and only the background explains a track."""
-    densities.density[i] = tracks.background[i]
+    densities.seed_ratio[i] = SEED_SIZE * PEAK * tracks.height[i] / tracks.background[i]
 
 
 @rk.kernel(over=BeamTracks)
 def measure_density(i: int, mixture: Mixture, densities: rk.Out[Densities]) -> None:
     """Add up what the background and the vertices put at each track's z0."""
-    densities.density[i] = total_density(i, mixture)
+    densities.seed_ratio[i] = SEED_SIZE * PEAK * mixture.tracks.height[i] / total_density(i, mixture)
+
+
+def bell(chi2: float) -> float:
+    """Much like exp(-chi2 / 2), but without a division or a series. It ends at four sigma."""
+    return rk.square(rk.square(rk.square(max(1.0 - chi2 * (1 / 16), 0.0))))
 
 
 @rk.kernel(over=BeamTracks)
@@ -154,11 +159,14 @@ def try_seeds(i: int, window: Window, densities: Densities, gains: rk.Out[SeedGa
     """How much likelier would the tracks be with one more small vertex, at this track's z0?"""
     tracks = window.tracks
     gain = -SEED_SIZE  # in an extended likelihood each expected track costs 1
+    product = 1.0  # of the tracks' likelihood ratios. One logarithm then serves many tracks.
     for other in rows_near(tracks.time_slice[i], tracks.z0[i], window.cuts.reach, window.bins):
-        if rk.square(tracks.z0[other] - tracks.z0[i]) * tracks.weight[other] < SEED_REACH * SEED_REACH:
-            added = density_at(other, tracks.z0[i], SEED_SIZE, tracks, window.cuts)
-            gain += rk.log(1.0 + added / densities.density[other])
-    gains.gain[i] = gain
+        chi2 = rk.square(tracks.z0[other] - tracks.z0[i]) * tracks.weight[other]
+        product *= 1.0 + densities.seed_ratio[other] * bell(chi2)
+        if product > LARGEST_FACTOR:
+            gain += rk.log(product)
+            product = 1.0
+    gains.gain[i] = gain + rk.log(product)
 
 
 @rk.kernel(over=BeamTracks)
@@ -287,5 +295,5 @@ def prune_vertices(i: int, mixture: Mixture, evidence: VertexEvidence, kept: rk.
 
 
 _PLACING = [rk.Scan(VertexSeeds), place_vertices]
-_ROUND = [try_seeds, find_peaks, *_PLACING, share_tracks, move_vertices, weigh_vertices, prune_vertices]
-FINDING: list[rk.Kernel] = [start_mixture, *[*_ROUND, *_PLACING, measure_density] * ROUNDS]
+_ROUND = [try_seeds, find_peaks, *_PLACING, share_tracks, move_vertices, weigh_vertices, prune_vertices, *_PLACING]
+FINDING: list[rk.Kernel] = [start_mixture, *_ROUND, *[measure_density, *_ROUND] * (ROUNDS - 1)]

@@ -6,35 +6,45 @@ and a track that misses it counts less. The beam line hardly constrains that fit
 Of equal sums of pT², and of vertices that are equally likely to have made a track, the lower z comes first.
 """
 
-from numpy import float32, int32
+from numpy import float32, int32, int64
 
 from reco import kernels as rk
 from reco.tracking.beam import Beam, Impacts, beam_at
-from reco.tracking.beam_tracks import SORTING_BY_Z, TracksAtBeam, TrackSlices, is_prompt, rows_near, z_variance
+from reco.tracking.beam_tracks import (
+    LEAST_VARIANCE,
+    SORTING_BY_Z,
+    BeamTracks,
+    TracksAtBeam,
+    TrackSlices,
+    is_prompt,
+    z_variance,
+)
 from reco.tracking.fit import Tracks
 from reco.tracking.matrices import invert_symmetric
 from reco.tracking.vertex_finding import (
     FINDING,
     NONE,
     TAIL,
-    Densities,
     Mixture,
     VertexCandidates,
     density_from,
     student_density,
+    total_density,
     vertices_near,
+    vertices_of,
 )
 
 X, Y, Z = range(3)
 ITERATIONS = 2
-LARGEST_AMBIGUITY = 4.0
+LEAST_SHARE = 1e-3  # of a track; a smaller one is not worth its atomics
+LARGEST_MISSING_SHARE = 0.75
 TRUSTED_NDF = 10.0  # the tracks' own errors count as this many degrees of freedom, against the scatter that the fit sees
 
 
 class VertexFitCuts(rk.Settings):
     beam_constraint = rk.setting(1.0, "How far from the beam's edge the fit expects a vertex.", "mm", limits=(1e-3, 100))
     max_track_chi2 = rk.setting(12.0, "How far along the beam a track may lie from its vertex.", limits=(0, 1e6))
-    max_pt = rk.setting(50.0, "A higher pT is uncertain, and counts as this in the sum of pT².", "GeV", limits=(0, 1e6))
+    max_pt = rk.setting(50.0, "A higher pT is uncertain, and counts as this in the sum of pT².", "GeV", limits=(0, 1e4))
 
 
 class VertexColumns(rk.Table):
@@ -63,126 +73,117 @@ class VertexRanks(rk.Table, rows=VertexFits, cleared=False):
     vertex = rk.column(int32, "A row of the vertices.")
 
 
-class VertexInput(rk.Group):
-    mixture: Mixture
-    densities: Densities
-    impacts: Impacts
+class VertexEquations(rk.Table, rows=VertexCandidates):
+    """Each vertex's sums over its shares of the tracks, in fixed point."""
+
+    matrix = rk.column(int64, "Of the normal equations, below the diagonal and on it.", shape=(3, 3))
+    vector = rk.column(int64, "Their right-hand sides.", shape=(3,))
+    chi2 = rk.column(int64, "Of the tracks to the vertex so far, with their weights.")
+    weight = rk.column(int64, "Those weights.")
+    missing = rk.column(int64, "The information on z that is lost because tracks are shared (Louis's formula).")
+    n_tracks = rk.column(int32, "The tracks of which it has more than half.")
+    sum_pt2 = rk.column(int64, "The sum of their pT².")
 
 
-def tracks_of(vertex: int, mixture: Mixture) -> range:
-    time_slice = mixture.tracks.time_slice[mixture.vertices.seed[vertex]]
-    return rows_near(time_slice, mixture.vertices.z[vertex], mixture.cuts.reach, mixture.bins)
-
-
-def share_of(vertex: int, row: int, given: VertexInput) -> float:
-    return density_from(vertex, row, given.mixture) / given.densities.density[row]
+@rk.kernel(over=VertexCandidates)
+def start_vertex_fits(i: int, vertices: VertexCandidates, beam: Beam, fits: rk.Out[VertexFits]) -> None:
+    """Each vertex starts on the beam line."""
+    fits.x[i], fits.y[i] = beam_at(vertices.z[i], beam)
+    fits.z[i] = vertices.z[i]
 
 
 def add_track(
-    track: int, share: float, impacts: Impacts, position: rk.Array[float32], matrix: rk.Array[float32], vector: rk.Array[float32]
-) -> tuple[float, float]:
-    """Add a track to a vertex's normal equations, as a straight line. It gives the track's weight and chi-square."""
+    track: int, vertex: int, share: float, impacts: Impacts, fits: VertexFits, equations: rk.InOut[VertexEquations]
+) -> None:
+    """Add a track to a vertex's normal equations, as a straight line."""
     sin, cos, cot = impacts.sin[track], impacts.cos[track], impacts.cot[track]
-    dx, dy, dz = impacts.x[track] - position[X], impacts.y[track] - position[Y], impacts.z[track] - position[Z]
+    dx, dy, dz = impacts.x[track] - fits.x[vertex], impacts.y[track] - fits.y[vertex], impacts.z[track] - fits.z[vertex]
 
     # The track measures two things: how far it passes to the left of the vertex, and how far above it.
-    left_per_mm = -sin, cos, 0.0
-    up_per_mm = -cot * cos, -cot * sin, 1.0
-    left = left_per_mm[X] * dx + left_per_mm[Y] * dy
-    up = up_per_mm[X] * dx + up_per_mm[Y] * dy + dz
-
     # Taking out of the second what the first predicts makes them independent.
     slope = impacts.cov_dz[track] / impacts.var_d[track]
-    up -= slope * left
-    left_weight = 1.0 / impacts.var_d[track]
-    up_weight = 1.0 / max(impacts.var_z[track] - slope * impacts.cov_dz[track], 0.01 * impacts.var_z[track])
+    left_per_mm = -sin, cos, 0.0
+    up_per_mm = slope * sin - cot * cos, -slope * cos - cot * sin, 1.0
+    left = left_per_mm[X] * dx + left_per_mm[Y] * dy
+    up = up_per_mm[X] * dx + up_per_mm[Y] * dy + dz
+    left_weight = 1.0 / max(impacts.var_d[track], LEAST_VARIANCE)
+    up_weight = 1.0 / max(impacts.var_z[track] - slope * impacts.cov_dz[track], LEAST_VARIANCE)
 
     chi2 = left_weight * rk.square(left) + up_weight * rk.square(up)
     weight = share * (TAIL + 2.0) / (TAIL + chi2)  # Student's t in two dimensions: an outlier counts less
     for row in range(3):
         from_left = weight * left_weight * left_per_mm[row]
-        from_up = weight * up_weight * (up_per_mm[row] - slope * left_per_mm[row])
-        vector[row] += from_left * left + from_up * up
-        for column in range(3):
-            matrix[row, column] += from_left * left_per_mm[column] + from_up * (up_per_mm[column] - slope * left_per_mm[column])
-    return weight, chi2
+        from_up = weight * up_weight * up_per_mm[row]
+        rk.atomic_add(equations.vector, (vertex, row), rk.to_fixed(from_left * left + from_up * up))
+        for column in range(row + 1):
+            term = from_left * left_per_mm[column] + from_up * up_per_mm[column]
+            rk.atomic_add(equations.matrix, (vertex, row, column), rk.to_fixed(term))
+    rk.atomic_add(equations.chi2, vertex, rk.to_fixed(weight * chi2))
+    rk.atomic_add(equations.weight, vertex, rk.to_fixed(weight))
+    rk.atomic_add(equations.missing, vertex, rk.to_fixed(share * (1.0 - share) * rk.square(up * up_weight)))
 
 
-def start_equations(
-    position: rk.Array[float32], beam: Beam, cuts: VertexFitCuts, matrix: rk.Array[float32], vector: rk.Array[float32]
+@rk.kernel(over=BeamTracks)
+def sum_vertex_residuals(
+    i: int,
+    mixture: Mixture,
+    impacts: Impacts,
+    tracks: Tracks,
+    fits: VertexFits,
+    cuts: VertexFitCuts,
+    equations: rk.Out[VertexEquations],
 ) -> None:
-    """With the beam as a loose measurement of x and y, so that even parallel tracks give a position."""
-    for row in range(3):
-        vector[row] = 0.0
-        for column in range(3):
-            matrix[row, column] = 0.0
-    weight = 1.0 / (rk.square(cuts.beam_constraint) + rk.square(beam.width[0]))
-    x, y = beam_at(position[Z], beam)
-    matrix[X, X], matrix[Y, Y] = weight, weight
-    vector[X], vector[Y] = weight * (x - position[X]), weight * (y - position[Y])
+    """Each track adds itself to the equations of the vertices that have a share of it."""
+    track = mixture.tracks.track[i]
+    total = total_density(i, mixture)
+    for vertex in vertices_of(i, mixture):
+        share = density_from(vertex, i, mixture) / total
+        if share > LEAST_SHARE:
+            add_track(track, vertex, share, impacts, fits, equations)
+        if share > 0.5:
+            rk.atomic_add(equations.n_tracks, vertex, 1)
+            rk.atomic_add(equations.sum_pt2, vertex, rk.to_fixed(rk.square(min(tracks.pt[track], cuts.max_pt))))
 
 
-def ambiguity_factor(vertex: int, given: VertexInput) -> float:
-    """By how much the variance of z grows, since it is not certain which tracks are the vertex's own (Louis's formula)."""
-    tracks = given.mixture.tracks
-    information = 0.0
-    missing = 0.0
-    for row in tracks_of(vertex, given.mixture):
-        share = share_of(vertex, row, given)
-        pull_per_mm = (tracks.z0[row] - given.mixture.vertices.z[vertex]) * tracks.weight[row]
-        information += share * tracks.weight[row]
-        missing += share * (1.0 - share) * rk.square(pull_per_mm)
-    return information / max(information - missing, information / LARGEST_AMBIGUITY) if information > 0.0 else 1.0
-
-
-def count_own_tracks(i: int, given: VertexInput, tracks: Tracks, cuts: VertexFitCuts, fits: rk.InOut[VertexFits]) -> None:
-    n_tracks = 0
-    sum_pt2 = 0.0
-    for row in tracks_of(i, given.mixture):
-        if share_of(i, row, given) > 0.5:
-            n_tracks += 1
-            sum_pt2 += rk.square(min(tracks.pt[given.mixture.tracks.track[row]], cuts.max_pt))
-    fits.n_tracks[i] = n_tracks
-    fits.sum_pt2[i] = sum_pt2
-
-
-@rk.kernel(over=VertexCandidates)
-def fit_vertices(i: int, given: VertexInput, tracks: Tracks, beam: Beam, cuts: VertexFitCuts, fits: rk.Out[VertexFits]) -> None:
-    """Least squares in x, y and z, repeated with new weights. One thread sums a vertex's tracks, in the order of their z0."""
-    position = rk.local(3, float32)
-    matrix = rk.local((3, 3), float32)
-    vector = rk.local(3, float32)
-    position[Z] = given.mixture.vertices.z[i]
-    position[X], position[Y] = beam_at(position[Z], beam)
-    chi2 = 0.0
-    total_weight = 0.0
-    for _ in range(ITERATIONS):
-        start_equations(position, beam, cuts, matrix, vector)
-        chi2 = 0.0
-        total_weight = 0.0
-        for row in tracks_of(i, given.mixture):
-            share = share_of(i, row, given)
-            weight, track_chi2 = add_track(given.mixture.tracks.track[row], share, given.impacts, position, matrix, vector)
-            chi2 += weight * track_chi2
-            total_weight += weight
-        invert_symmetric(matrix, 3)
-        for row in range(3):
-            for column in range(3):
-                step = matrix[row, column] * vector[column]
-                position[row] += step
-                chi2 -= step * vector[row]
-
-    fits.x[i], fits.y[i], fits.z[i] = position[X], position[Y], position[Z]
-    fits.chi2[i] = max(chi2, 0.0)
-    fits.ndf[i] = max(2.0 * total_weight - 3.0, 0.0)
+def write_errors(i: int, inverse: rk.Array[float32], equations: VertexEquations, fits: rk.InOut[VertexFits]) -> None:
     # The tracks' errors are only as right as the detector's material, so the scatter that the fit sees corrects them.
     scale = (fits.chi2[i] + TRUSTED_NDF) / (fits.ndf[i] + TRUSTED_NDF)
     for row in range(3):
         for column in range(3):
-            fits.covariance[i, row, column] = scale * matrix[max(row, column), min(row, column)]
-    fits.covariance[i, Z, Z] *= ambiguity_factor(i, given)
+            fits.covariance[i, row, column] = scale * inverse[max(row, column), min(row, column)]
+    missing_share = float(equations.missing[i]) / float(max(equations.matrix[i, Z, Z], 1))
+    fits.covariance[i, Z, Z] /= 1.0 - min(missing_share, LARGEST_MISSING_SHARE)
     fits.z_error[i] = rk.sqrt(fits.covariance[i, Z, Z])
-    count_own_tracks(i, given, tracks, cuts, fits)
+
+
+@rk.kernel(over=VertexFits)
+def fit_vertices(i: int, equations: VertexEquations, beam: Beam, cuts: VertexFitCuts, fits: rk.InOut[VertexFits]) -> None:
+    """Solve the normal equations. The beam is a loose measurement too, so that even parallel tracks give a position."""
+    matrix = rk.local((3, 3), float32)
+    vector = rk.local(3, float32)
+    for row in range(3):
+        vector[row] = rk.from_fixed(equations.vector[i, row])
+        for column in range(3):
+            matrix[row, column] = rk.from_fixed(equations.matrix[i, max(row, column), min(row, column)])
+    beam_weight = 1.0 / (rk.square(cuts.beam_constraint) + rk.square(beam.width[0]))
+    beam_x, beam_y = beam_at(fits.z[i], beam)
+    for row in range(3):
+        matrix[row, row] += beam_weight  # in z it only damps the step
+    vector[X] += beam_weight * (beam_x - fits.x[i])
+    vector[Y] += beam_weight * (beam_y - fits.y[i])
+
+    invert_symmetric(matrix, 3)
+    step = rk.local(3, float32)
+    chi2 = rk.from_fixed(equations.chi2[i])
+    for row in range(3):
+        step[row] = matrix[row, X] * vector[X] + matrix[row, Y] * vector[Y] + matrix[row, Z] * vector[Z]
+        chi2 -= step[row] * vector[row]
+    fits.x[i], fits.y[i], fits.z[i] = fits.x[i] + step[X], fits.y[i] + step[Y], fits.z[i] + step[Z]
+    fits.chi2[i] = max(chi2, 0.0)
+    fits.ndf[i] = max(2.0 * rk.from_fixed(equations.weight[i]) - 3.0, 0.0)
+    fits.n_tracks[i] = equations.n_tracks[i]
+    fits.sum_pt2[i] = rk.from_fixed(equations.sum_pt2[i])
+    write_errors(i, matrix, equations, fits)
 
 
 def copy_vertex(source: VertexColumns, i: int, target: rk.InOut[VertexColumns], row: int) -> None:
@@ -234,4 +235,5 @@ def attach_tracks(
         tracks.vertex[i] = fitted.ranks.vertex[best]
 
 
-VERTICES = rk.Processor("vertices", [*SORTING_BY_Z, *FINDING, fit_vertices, order_vertices, attach_tracks], __doc__)
+_FITTING = [start_vertex_fits, *[sum_vertex_residuals, fit_vertices] * ITERATIONS]
+VERTICES = rk.Processor("vertices", [*SORTING_BY_Z, *FINDING, *_FITTING, order_vertices, attach_tracks], __doc__)
