@@ -217,3 +217,13 @@ def test_a_root_file_with_two_trees_must_be_told_which(points, tmp_path):
     with pytest.raises(reco.RecoError, match="holds 2 trees: a, b"):
         reco.read(path, "silicon")
     assert len(reco.read(f"{path}:b", "silicon").points) == 5
+
+
+@pytest.mark.parametrize("name", ["run", "run_number"])
+def test_events_of_different_runs_stay_apart(name, tmp_path):
+    table = pd.DataFrame({name: [8, 7, 7, 8, 8], "event": [1, 1, 2, 1, 1], "ch0": range(5), "ch1": 0})
+    table.to_csv(tmp_path / "pixels.csv", index=False)
+    table.to_parquet(tmp_path / "pixels.parquet")
+    for source in (table, tmp_path / "pixels.csv", tmp_path / "pixels.parquet"):
+        events = [(event.number, event.cells.ch0.tolist()) for event in reco.read_all(source)]
+        assert events == [(1, [1]), (2, [2]), (1, [0, 3, 4])]

@@ -39,6 +39,7 @@ NAMES = {
     "error_u": (),
     "error_v": (),
 }
+RUN_NAMES = ("run", "run_id", "run_number", "run_nr")
 DIGIT_WORDS = {"row": "ch1", "adc": "charge"}  # what a TPC calls them
 LENGTHS = ("x", "y", "z", "error_u", "error_v")
 ColumnNames = Mapping[str, str | None] | Sequence[str]
@@ -141,14 +142,17 @@ def _require_renamed_columns(table: InputTable, options: ColumnOptions) -> None:
         raise table.lacks(missing)
 
 
-def _event_rows(table: InputTable, options: ColumnOptions, number: int) -> dict[int, np.ndarray]:
+def _event_rows(table: InputTable, options: ColumnOptions, number: int) -> list[tuple[int, np.ndarray]]:
+    """Each event's number and rows. Numbers start again in each run, so two events may have the same."""
     rows = np.arange(len(next(iter(table.columns.values()))))
     if isinstance(table, Entry):
         singles = with_our_names(table.singles, options).take({"event_id": int}, ["event_id"])
         number = int(singles["event_id"][0]) if singles.columns else table.number
     if "event_id" not in table.columns or not len(rows):
-        return {number: rows}
-    return {int(key): found for key, found in sorted(pd.Series(rows).groupby(table["event_id"]).indices.items())}
+        return [(number, rows)]
+    runs = [table.take({name: int})[name] for name in RUN_NAMES if table.has(name)]
+    by_event = pd.Series(rows).groupby(numbered(*runs, table["event_id"])).indices
+    return [(int(table["event_id"][found[0]]), found) for _, found in sorted(by_event.items())]
 
 
 def _refuse(error: RecoError) -> None:
@@ -172,7 +176,7 @@ def table_events(
                 raise
             yield PendingEvent(_entry_number(table, options), functools.partial(_refuse, error))
             continue
-        for key, rows in events.items():
+        for key, rows in events:
             yield PendingEvent(key, functools.partial(make, rows, number=key, **labels))
 
 
