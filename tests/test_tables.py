@@ -219,9 +219,9 @@ def test_a_root_file_with_two_trees_must_be_told_which(points, tmp_path):
     assert len(reco.read(f"{path}:b", "silicon").points) == 5
 
 
-@pytest.mark.parametrize("name", ["run", "run_number"])
-def test_events_of_different_runs_stay_apart(name, tmp_path):
-    table = pd.DataFrame({name: [8, 7, 7, 8, 8], "event": [1, 1, 2, 1, 1], "ch0": range(5), "ch1": 0})
+@pytest.mark.parametrize(("name", "runs"), [("run", list("baabb")), ("run_number", [8, 7, 7, 8, 8])])
+def test_events_of_different_runs_stay_apart(name, runs, tmp_path):
+    table = pd.DataFrame({name: runs, "event": [1, 1, 2, 1, 1], "ch0": range(5), "ch1": 0})
     table.to_csv(tmp_path / "pixels.csv", index=False)
     table.to_parquet(tmp_path / "pixels.parquet")
     for source in (table, tmp_path / "pixels.csv", tmp_path / "pixels.parquet"):

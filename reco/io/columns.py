@@ -22,6 +22,7 @@ from reco.tracking.keys import FARTHEST
 # Our names for the columns of pixels, digits and points, and others that mean the same.
 NAMES = {
     "event_id": ("event", "event_number", "event_nr"),
+    "run": ("run_id", "run_number", "run_nr"),
     "hit_id": ("measurement_id",),
     "volume_id": ("volume",),
     "layer_id": ("layer",),
@@ -39,7 +40,6 @@ NAMES = {
     "error_u": (),
     "error_v": (),
 }
-RUN_NAMES = ("run", "run_id", "run_number", "run_nr")
 DIGIT_WORDS = {"row": "ch1", "adc": "charge"}  # what a TPC calls them
 LENGTHS = ("x", "y", "z", "error_u", "error_v")
 ColumnNames = Mapping[str, str | None] | Sequence[str]
@@ -150,7 +150,7 @@ def _event_rows(table: InputTable, options: ColumnOptions, number: int) -> list[
         number = int(singles["event_id"][0]) if singles.columns else table.number
     if "event_id" not in table.columns or not len(rows):
         return [(number, rows)]
-    runs = [table.take({name: int})[name] for name in RUN_NAMES if table.has(name)]
+    runs = [table.codes("run")] if table.has("run") else []
     by_event = pd.Series(rows).groupby(numbered(*runs, table["event_id"])).indices
     return [(int(table["event_id"][found[0]]), found) for _, found in sorted(by_event.items())]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+import typing
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Self
 
@@ -90,6 +91,10 @@ class InputTable:
                     with np.errstate(over="ignore"):
                         self.columns[name] = self.columns[name] * self._scale(name, position, kind)
         return self
+
+    def codes(self, name: str) -> np.ndarray:
+        """For a column of numbers or of text: in each row, the rank of its value among the column's distinct ones."""
+        return pd.factorize(self._values[typing.cast(int, self.position(name))], sort=True)[0]
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.columns[name]
