@@ -4,79 +4,101 @@ Along each axis the position comes from the cluster's two ends (head and tail). 
 full, so their charges carry only fluctuations.
 """
 
-from reco.engine.kernel import kernel
-from reco.engine.steps import Processor
-from reco.engine.table import InOut, Out, Settings, setting
-from reco.parallel.maths import square
+from reco import kernels as rk
 from reco.pixels.clustering import Clusters
 from reco.pixels.modules import Modules, U, V, W
 from reco.tracking.hits import Hits, Taken
 from reco.tracking.propagation import FieldMap, field_at
 
 LONG_CELL = 3.0  # in sensor thicknesses: a track seldom runs from one such cell into the next
-UNIFORM_ERROR = 12**-0.5  # of a position that is equally likely anywhere in a stretch of length 1
+UNIFORM_ERROR = 12**-0.5  # of a position that is equally likely anywhere in an interval of length 1
 BENT_SLOPE = 0.5  # what bending, and a collision away from the origin, may add to a track's slope
 
 
-class HitErrors(Settings):
-    single_error = setting(0.24, "The error along an axis where the cluster is one cell wide.", "pitches", limits=(1e-3, 1e3))
-    shared_error = setting(0.17, "The error where it is wider.", "pitches", limits=(1e-3, 1e3))
+class HitErrors(rk.Settings):
+    single_error = rk.setting(0.24, "The error along an axis where the cluster is one cell wide.", "pitches", limits=(1e-3, 1e3))
+    shared_error = rk.setting(0.17, "The error where it is wider.", "pitches", limits=(1e-3, 1e3))
+
+
+class Surroundings(rk.Group):
+    """What a track meets at a hit."""
+
+    modules: Modules
+    field: FieldMap
 
 
 def head_tail_shift(i: int, axis: int, clusters: Clusters) -> float:
-    """From the cluster's middle, in cells. An end with more charge was crossed further, and pulls the position its way."""
-    low, high = clusters.low_charge[i, axis], clusters.high_charge[i, axis]
-    between = clusters.high[i, axis] - clusters.low[i, axis] - 1
-    full = max((clusters.charge[i] - low - high) / float(between), low, high) if between > 0 else low + high
-    return 0.5 * (high - low) / full if full > 0.0 else 0.0
+    """How far the hit lies from the cluster's middle, in cells. It moves towards the end with more charge."""
+    head = clusters.low_charge[i, axis]
+    tail = clusters.high_charge[i, axis]
+    cells_between = clusters.high[i, axis] - clusters.low[i, axis] - 1
+    if cells_between > 0:
+        mean_between = (clusters.charge[i] - head - tail) / float(cells_between)
+        full_charge = max(mean_between, head, tail)  # of a cell that is crossed in full
+    else:
+        full_charge = head + tail
+    return 0.5 * (tail - head) / full_charge if full_charge > 0.0 else 0.0
 
 
-def path_along(m: int, axis: int, modules: Modules) -> float:
+def path_along(module: int, axis: int, modules: Modules) -> float:
     """How far a track from the origin moves along an axis while it is inside the sensor."""
-    along, across = 0.0, 0.0
+    along, across = 0.0, 0.0  # the track's direction in the module's frame
     for k in range(3):
-        along, across = (
-            along + modules.centre[m, k] * modules.axes[m, axis, k],
-            across + modules.centre[m, k] * modules.axes[m, W, k],
-        )
-    return modules.thickness[m] * (abs(along / across) + BENT_SLOPE)
+        along += modules.centre[module, k] * modules.axes[module, axis, k]
+        across += modules.centre[module, k] * modules.axes[module, W, k]
+    return modules.thickness[module] * (abs(along / across) + BENT_SLOPE)
 
 
 def measure_along(i: int, axis: int, clusters: Clusters, modules: Modules, errors: HitErrors) -> tuple[float, float]:
     """The position from the module's middle, and its variance."""
-    m, cells = clusters.module[i], clusters.high[i, axis] - clusters.low[i, axis] + 1
-    pitch = modules.pitch[m, axis]
-    scale, error = pitch, errors.single_error if cells == 1 else errors.shared_error
-    if pitch > LONG_CELL * modules.thickness[m] and cells <= 2:  # two such cells fire only near their border
-        scale, error = pitch if cells == 1 else min(pitch, path_along(m, axis, modules)), UNIFORM_ERROR
-    middle = 0.5 * float(clusters.low[i, axis] + clusters.high[i, axis] + 1) * pitch - modules.half_size[m, axis]
-    return middle + scale * head_tail_shift(i, axis, clusters), square(error * scale)
+    module = clusters.module[i]
+    pitch = modules.pitch[module, axis]
+    width = clusters.high[i, axis] - clusters.low[i, axis] + 1  # in cells
+    scale = pitch  # the length in which the shift and the error are counted
+    error = errors.single_error if width == 1 else errors.shared_error
+    if pitch > LONG_CELL * modules.thickness[module] and width <= 2:
+        error = UNIFORM_ERROR
+        if width != 1:  # two long cells fire only if the track passes near their border
+            scale = min(pitch, path_along(module, axis, modules))
+    middle = 0.5 * float(clusters.low[i, axis] + clusters.high[i, axis] + 1) * pitch - modules.half_size[module, axis]
+    return middle + scale * head_tail_shift(i, axis, clusters), rk.square(error * scale)
 
 
-def describe_hit(i: int, m: int, var_u: float, var_v: float, modules: Modules, field: FieldMap, hits: InOut[Hits]) -> None:
+def describe_hit(i: int, module: int, var_u: float, var_v: float, around: Surroundings, hits: rk.InOut[Hits]) -> None:
     """Turn a hit's errors on its module into global coordinates, and note what a track meets there."""
-    axes, entry = modules.axes, 0
+    modules = around.modules
+    entry = 0  # of the covariance's upper triangle
     for row in range(3):
-        hits.normal[i, row] = axes[m, W, row]
-        for other in range(row, 3):
-            hits.covariance[i, entry] = var_u * axes[m, U, row] * axes[m, U, other] + var_v * axes[m, V, row] * axes[m, V, other]
+        hits.normal[i, row] = modules.axes[module, W, row]
+        for column in range(row, 3):
+            from_u = var_u * modules.axes[module, U, row] * modules.axes[module, U, column]
+            from_v = var_v * modules.axes[module, V, row] * modules.axes[module, V, column]
+            hits.covariance[i, entry] = from_u + from_v
             entry += 1
-    hits.material[i], hits.support[i], hits.layer[i] = modules.material[m], modules.support[m], modules.layer[m]
-    hits.field[i] = field_at(hits.z[i], field)
+    hits.material[i] = modules.material[module]
+    hits.support[i] = modules.support[module]
+    hits.layer[i] = modules.layer[module]
+    hits.field[i] = field_at(hits.z[i], around.field)
 
 
-@kernel(over=Clusters)
+def global_coordinate(k: int, module: int, u: float, v: float, modules: Modules) -> float:
+    """The x, y or z of a point on a module, for k = 0, 1 or 2."""
+    return modules.centre[module, k] + (u * modules.axes[module, U, k] + v * modules.axes[module, V, k])
+
+
+@rk.kernel(over=Clusters)
 def locate_hits(
-    i: int, clusters: Clusters, modules: Modules, field: FieldMap, errors: HitErrors, hits: Out[Hits], taken: Out[Taken]
+    i: int, clusters: Clusters, around: Surroundings, errors: HitErrors, hits: rk.Out[Hits], taken: rk.Out[Taken]
 ) -> None:
     """Find a cluster's position on its module, and turn it and its errors into global coordinates. Every hit starts free."""
-    m, axes = clusters.module[i], modules.axes
+    modules = around.modules
+    module = clusters.module[i]
     u, var_u = measure_along(i, U, clusters, modules, errors)
     v, var_v = measure_along(i, V, clusters, modules, errors)
-    hits.x[i] = modules.centre[m, 0] + (u * axes[m, U, 0] + v * axes[m, V, 0])
-    hits.y[i] = modules.centre[m, 1] + (u * axes[m, U, 1] + v * axes[m, V, 1])
-    hits.z[i] = modules.centre[m, 2] + (u * axes[m, U, 2] + v * axes[m, V, 2])
-    describe_hit(i, m, var_u, var_v, modules, field, hits)
+    hits.x[i] = global_coordinate(0, module, u, v, modules)
+    hits.y[i] = global_coordinate(1, module, u, v, modules)
+    hits.z[i] = global_coordinate(2, module, u, v, modules)
+    describe_hit(i, module, var_u, var_v, around, hits)
 
 
-HITS = Processor("hits", [locate_hits], __doc__)
+HITS = rk.Processor("hits", [locate_hits], __doc__)
