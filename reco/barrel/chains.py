@@ -20,7 +20,7 @@ from reco.engine.table import Table
 from reco.pixels.points import POINTS, Points
 from reco.silicon.binning import BINNING
 from reco.silicon.layers import PhiGrid
-from reco.silicon.slices import HitSlices, Sheets, grids, sliced
+from reco.silicon.slices import HitSlices, LayerSlices, grids, sliced
 from reco.tpc.chains import memory_need
 from reco.tpc.fit import Assignments
 
@@ -52,7 +52,7 @@ def barrel_chain(detector: Barrel, its: Chain, tpc: Chain, **options: Any) -> Ch
         IDENTIFICATION,
         COLLISIONS,
     ]
-    binned: list[type[Table]] = [Points, HitSlices, Sheets, PhiGrid]
+    binned: list[type[Table]] = [Points, HitSlices, LayerSlices, PhiGrid]
     inputs = [*map(ITS.table, [*its.inputs, *grids(0, 0)]), *map(TPC.table, tpc.inputs)]
     return Chain(
         processors,

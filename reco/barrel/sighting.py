@@ -11,7 +11,7 @@ from reco.engine.table import InOut, setting
 from reco.parallel.maths import square
 from reco.silicon.binning import BinnedHits, PhiBins
 from reco.silicon.layers import PHI_BINS, Layers
-from reco.silicon.windows import WindowCuts, misfit_of
+from reco.silicon.windows import WindowCuts, hit_chi2
 from reco.tracking.hits import Hits
 from reco.tracking.kalman import Q_OVER_PT
 from reco.tracking.propagation import NEVER, FieldMap, Helix, Tubes, arc_to_radius, helix_at, point_after
@@ -70,7 +70,7 @@ def misfit_at(
         return in_time
     z = helix.z + flight.drift * (t0 - flight.t0)
     moved = Helix(helix.x, helix.y, z, helix.phi, helix.sin, helix.cos, helix.cot, helix.curvature)
-    chi2, determinant = misfit_of(row, moved, covariance, hits, binned)
+    chi2, determinant = hit_chi2(row, moved, covariance, hits, binned)
     return chi2 + in_time if determinant > 0.0 else NEVER
 
 

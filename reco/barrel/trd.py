@@ -21,7 +21,7 @@ from reco.engine.table import InOut, Out, setting
 from reco.parallel.maths import hypot, sin_cos, square
 from reco.silicon.binning import BinnedHits, PhiBins
 from reco.silicon.layers import Layers
-from reco.silicon.windows import offset_of, search_window
+from reco.silicon.windows import residual_of, search_window
 from reco.tracking.association import ACCEPTED, ROUNDS, UNUSABLE, Owners, Qualities, Standings, bidding, rows_of
 from reco.tracking.hits import CandidateHits, CandidateRoom, Candidates, Hits
 from reco.tracking.kalman import COT, OUTWARDS, PHI, Q_OVER_PT, STATE_SIZE, cross_material, hit_covariance, update
@@ -44,7 +44,7 @@ def slope_misfit(
     tracklets: Tracklets,
     readouts: Readouts,
 ) -> float:
-    hit, turn = binned.hit[row], helix.curvature * offset_of(row, helix, covariance, binned)[0]
+    hit, turn = binned.hit[row], helix.curvature * residual_of(row, helix, covariance, binned)[0]
     sin, cos = helix.sin + turn * helix.cos, helix.cos - turn * helix.sin
     slope = (sin * hits.normal[hit, 0] - cos * hits.normal[hit, 1]) / (cos * hits.normal[hit, 0] + sin * hits.normal[hit, 1])
     variance = square(readouts.slope_error[0]) + covariance[PHI, PHI] * square(1.0 + square(slope))

@@ -20,7 +20,7 @@ from reco.silicon.candidates import HITS_PER_LAYER
 from reco.silicon.doublets import AT_ONCE
 from reco.silicon.layers import Layers, Route
 from reco.silicon.triplets import EDGE_MARGIN
-from reco.silicon.windows import WindowCuts, misfit_of, offset_of, search_window
+from reco.silicon.windows import WindowCuts, hit_chi2, residual_of, search_window
 from reco.tracking.association import Claims, rank, rows_of
 from reco.tracking.filtering import FAILED, Tracker, filter_hits
 from reco.tracking.hits import CandidateHits, CandidateNumbers, CandidateRoom, Candidates, Hits
@@ -152,7 +152,7 @@ def next_crossing(
 
 def is_level(row: int, helix: Helix, covariance: rk.Array[float32], binned: BinnedHits, cuts: FollowingCuts) -> bool:
     """A quick test in z that spares most hits the score."""
-    _, _, up, s_zz = offset_of(row, helix, covariance, binned)
+    _, _, up, s_zz = residual_of(row, helix, covariance, binned)
     return square(up) <= cuts.max_hit_chi2 * (s_zz + square(binned.error_along[row]) * (1.0 + square(helix.cot)))
 
 
@@ -160,7 +160,7 @@ def hit_score(
     row: int, helix: Helix, covariance: rk.Array[float32], hits: Hits, binned: BinnedHits, cuts: FollowingCuts
 ) -> float:
     """The logarithm of how much likelier the track is to leave a hit just there than chance is."""
-    (chi2, determinant), hit = misfit_of(row, helix, covariance, hits, binned), binned.hit[row]
+    (chi2, determinant), hit = hit_chi2(row, helix, covariance, hits, binned), binned.hit[row]
     if not (determinant > 0.0 and chi2 <= cuts.max_hit_chi2):
         return -NEVER
     facing = abs(hits.normal[hit, 0] * helix.cos + hits.normal[hit, 1] * helix.sin + hits.normal[hit, 2] * helix.cot)

@@ -23,7 +23,7 @@ from reco.tracking.hits import Hits, Taken
 MOST_SLICES = 4096
 
 
-class Sheets(Table):
+class LayerSlices(Table):
     """One row for each layer in each time slice."""
 
     layer = column(int32, "The sheet's layer.")
@@ -45,7 +45,7 @@ def grids(layers: int, slices: int) -> dict[type[Table], Columns]:
     """They grow with the frame, so they come with the event and not with the detector."""
     sheets = np.tile(np.arange(layers, dtype=int32), slices)
     rows = {"unused": np.zeros(slices * Z_BINS, int8)}
-    return {Sheets: {"layer": sheets}, PhiGrid: {"layer": np.repeat(sheets, PHI_BINS)}, SliceGrid: rows}
+    return {LayerSlices: {"layer": sheets}, PhiGrid: {"layer": np.repeat(sheets, PHI_BINS)}, SliceGrid: rows}
 
 
 @kernel(over=ClusterSpans)
@@ -88,4 +88,4 @@ def sliced(processor: Processor) -> Processor:
         SORTING_BY_Z[0]: [count_sliced_tracks],
     }
     kernels = [new for old in processor.kernels for new in swaps.get(old, [old])]
-    return replace(processor, kernels=kernels, rows={**processor.rows, Occupancy: Sheets, ZBins: SliceGrid})
+    return replace(processor, kernels=kernels, rows={**processor.rows, Occupancy: LayerSlices, ZBins: SliceGrid})

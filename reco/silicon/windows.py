@@ -37,7 +37,7 @@ def search_window(
     return phi_window(first_sheet + layer, atan2(helix.y, helix.x), min(reach, cuts.max_window), bins)
 
 
-def offset_of(row: int, helix: Helix, covariance: rk.Array[float32], binned: BinnedHits) -> tuple[float, float, float, float]:
+def residual_of(row: int, helix: Helix, covariance: rk.Array[float32], binned: BinnedHits) -> tuple[float, float, float, float]:
     """How far a hit lies ahead of the track, to its left and above it; and the track's variance in z there."""
     dx, dy = binned.x[row] - helix.x, binned.y[row] - helix.y
     ahead = dx * helix.cos + dy * helix.sin
@@ -48,9 +48,9 @@ def offset_of(row: int, helix: Helix, covariance: rk.Array[float32], binned: Bin
     return ahead, left, up, covariance[Z, Z] + ahead * (2.0 * covariance[Z, COT] + ahead * covariance[COT, COT])
 
 
-def misfit_of(row: int, helix: Helix, covariance: rk.Array[float32], hits: Hits, binned: BinnedHits) -> tuple[float, float]:
+def hit_chi2(row: int, helix: Helix, covariance: rk.Array[float32], hits: Hits, binned: BinnedHits) -> tuple[float, float]:
     """A hit's chi-square, and the determinant of its residuals' covariance."""
-    ahead, left, up, s_zz = offset_of(row, helix, covariance, binned)
+    ahead, left, up, s_zz = residual_of(row, helix, covariance, binned)
     v_dd, v_dz, v_zz = hit_covariance(hits, binned.hit[row], helix.sin, helix.cos, helix.cot)
     s_dd = v_dd + covariance[D, D] + ahead * (2.0 * covariance[D, PHI] + ahead * covariance[PHI, PHI])
     s_dz, s_zz = v_dz + covariance[D, Z], v_zz + s_zz

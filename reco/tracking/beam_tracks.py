@@ -34,7 +34,7 @@ class ZBins(rk.Ranges, rows=Z_BINS):
     """Bins along the beam, and the precise tracks in each."""
 
 
-class ZTickets(rk.Tickets, cleared=False, unordered=True):
+class TrackTickets(rk.Tickets, cleared=False, unordered=True):
     """Each track's bin, and its place in the order of arrival there."""
 
 
@@ -136,7 +136,7 @@ def sorting_by_z(bin_of: Callable[..., int], counting: str) -> list[rk.Kernel]:
         bin_of,
         over=Tracks,
         buckets=ZBins,
-        via=ZTickets,
+        via=TrackTickets,
         into=ArrivedTracks,
         order=[z_of_track],
         sorted_into=write_beam_track,
