@@ -34,6 +34,9 @@ def test_points_start_at_tracking_in_any_order_and_unit(points, tpc_run, tmp_pat
         reco.read(points / 10, detector="tpc")
     reco.write(run, tmp_path / "tracks.csv")
     assert pd.read_csv(tmp_path / "tracks.csv").track_id.max() == len(run["tracks"])
+    reco.write(run, tmp_path / "tracks.parquet")
+    written = ak.from_parquet(tmp_path / "tracks.parquet")[0].tracks
+    assert written.hit_ids[0].tolist() == event.hit_ids[run["tracks"].hits[0].to_numpy()].tolist()
     run.save(tmp_path / "points.reco")
     assert reco.load(tmp_path / "points.reco").digest() == run.digest()
 

@@ -72,21 +72,26 @@ def object_tables(source: Any, known: Collection[str], labels: Sequence[str] | N
         if isinstance(source, pd.DataFrame):
             named = [level for level in source.index.names if level is not None and level not in source.columns]
             frame = source.reset_index(named) if named and not labels else source
-            given, columns = list(frame.columns), [values for _, values in frame.items()]
+            given = list(frame.columns)
+            columns = [values for _, values in frame.items()]
         elif isinstance(source, Mapping):
-            given, columns = list(source), list(map(_on_host, source.values()))
+            given = list(source)
+            columns = list(map(_on_host, source.values()))
         elif isinstance(source, np.ndarray) and source.dtype.names:
-            given, columns = list(source.dtype.names), [source[field] for field in source.dtype.names]
+            given = list(source.dtype.names)
+            columns = [source[field] for field in source.dtype.names]
         elif isinstance(source, np.ndarray):
             if source.ndim != 2 or not labels:
                 raise RecoError("An array needs a row for each pixel or point, and names, such as columns=['x', 'y', 'z'].")
-            given, columns = list(range(source.shape[1])), list(source.T)
+            given = list(range(source.shape[1]))
+            columns = list(source.T)
         else:
             array = ak.from_arrow(source) if hasattr(source, "schema") else source
             array = ak.Array({field: array[field] for field in array.fields}) if isinstance(array, ak.Record) else array
             if not (isinstance(array, ak.Array) and array.fields):
                 raise RecoError(f"An event comes from a path or a table with named columns, not a {type(source).__name__}.")
-            given, columns = array.fields, list(ak.unzip(array))
+            given = array.fields
+            columns = list(ak.unzip(array))
         labels = _relabelled(name, given, labels)
         yield from _tables(name, labels, [{k: columns[k] for k in _needed(labels, known)}])
 
@@ -102,7 +107,8 @@ def parquet_tables(path: Path, known: Collection[str], labels: Sequence[str] | N
 
     with reading(path), path.open("rb") as handle:
         file = parquet.ParquetFile(handle)
-        given, about = file.schema_arrow.names, file.metadata
+        given = file.schema_arrow.names
+        about = file.metadata
         labels = _relabelled(path, given, labels)
         needed = {k: given[k] for k in _needed(labels, known)}
         names = list(dict.fromkeys(needed.values()))
@@ -125,18 +131,19 @@ def root_tables(path: Path, tree_name: str, known: Collection[str], labels: Sequ
         if tree_name and tree_name not in trees:
             raise RecoError(f"{path}: {unknown('tree', tree_name, trees)}")
         if not tree_name and len(trees) != 1:
-            raise RecoError(
-                f"{path} holds {len(trees)} trees" + f": {', '.join(trees)}. Name one, as in {path}:TREE" * bool(trees) + "."
-            )
+            advice = f": {', '.join(trees)}. Name one, as in {path}:TREE" if trees else ""
+            raise RecoError(f"{path} holds {len(trees)} trees{advice}.")
         tree = file[tree_name or trees[0]]
-        name, given = f"{path}:{tree_name or trees[0]}", tree.keys(full_paths=False)
+        name = f"{path}:{tree_name or trees[0]}"
+        given = tree.keys(full_paths=False)
         labels = _relabelled(name, given, labels)
         needed = {k: tree[given[k]] for k in _needed(labels, known)}
 
         def batch(start: int, stop: int) -> dict[int, Any]:
             return {k: branch.array(entry_start=start, entry_stop=stop) for k, branch in needed.items()}
 
-        entries, first = tree.num_entries, batch(0, min(tree.num_entries, 1))
+        entries = tree.num_entries
+        first = batch(0, min(tree.num_entries, 1))
         longest = max((ak.count(values) for values in first.values() if values.ndim > 1), default=None)
         check_size(name, entries, len(needed))
         step = max(entries, 1) if longest is None else min(max(ROWS_AT_ONCE // max(longest, 1), 1), 100)

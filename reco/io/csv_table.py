@@ -83,7 +83,8 @@ class CsvTable(InputTable):
         if np.abs(numbers).max(initial=0) >= 1e5:
             text = self._frame(usecols=[position], dtype="string")[position][self._values.index]
             parts = text.str.extract(r"\d[.,]?(\d*)[eE]\+?(\d{1,3})\s*$")
-            decimals, power = parts[0].str.len().fillna(0), parts[1].fillna("0").astype(int)
+            decimals = parts[0].str.len().fillna(0)
+            power = parts[1].fillna("0").astype(int)
             lost |= ((decimals < power) & ((decimals >= 4) | (power >= 9))).to_numpy(bool)
         return lost
 
@@ -96,13 +97,16 @@ def _candidates(lines: Sequence[str]) -> Iterator[tuple[int, str, list[str]]]:
 
 def _header(lines: Sequence[str], known: Collection[str]) -> tuple[int, str, list[str]]:
     """How many lines come before the rows, the separator, and the labels. Of equally good lines the last counts."""
-    spellings, most, best = set(map(spelling, known)), (0, False), (0, ",", list[str]())
+    spellings = set(map(spelling, known))
+    most = (0, False)
+    best = (0, ",", list[str]())
     for number, separator, labels in _candidates(lines):
         if most[0] > 1 and STARTS_WITH_A_NUMBER.match(lines[number - 1]):
             break
         merit = sum(is_among(label, spellings) for label in labels), not lines[number - 1].lstrip().startswith("#")
         if merit[0] and merit >= most:
-            most, best = merit, (number, separator, labels)
+            most = merit
+            best = (number, separator, labels)
     return best
 
 

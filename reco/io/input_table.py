@@ -44,7 +44,9 @@ class InputTable:
     """`values` has a pandas series for each of `labels` that may be asked for. `take` puts NumPy arrays in `columns`."""
 
     def __init__(self, name: object, labels: Sequence[object], values: Any) -> None:
-        self.name, self.labels, self._values = str(name), [str(label).strip() for label in labels], values
+        self.name = str(name)
+        self.labels = [str(label).strip() for label in labels]
+        self._values = values
         self.columns: dict[str, np.ndarray] = {}
         self.units: dict[str, str] = {}  # those that were stated, for the columns taken
         self._renamed: dict[str, str | None] = {}
@@ -73,9 +75,9 @@ class InputTable:
 
     def lacks(self, names: Sequence[str], advice: str = "") -> RecoError:
         missing = ", ".join(self._renamed.get(name) or name for name in names)
-        has = ", ".join(self.labels[:40]) + ", ..." * (len(self.labels) > 40)
+        has = ", ".join([*self.labels[:40], "..."] if len(self.labels) > 40 else self.labels)
         has = f"It has: {has}" if self.labels else "It has no header line that names any of them"
-        return RecoError(f"{self.name} lacks the column{'s' * (len(names) > 1)} {missing}. {has}. {advice}".rstrip())
+        return RecoError(f"{self.name} lacks the column{'s' if len(names) > 1 else ''} {missing}. {has}. {advice}".rstrip())
 
     def take(self, wanted: Mapping[str, Kind], optional: Collection[str] = ()) -> Self:
         positions = {name: self.position(name) for name in wanted}
@@ -104,7 +106,7 @@ class InputTable:
 
     def error(self, column: str, row: int, fault: str) -> RecoError:
         label = column if (position := self.position(column)) is None else self.labels[position]
-        return RecoError(f"{self.name}, column {label}, {self.where(row)}: {fault}{'.' * (not fault.endswith('?'))}")
+        return RecoError(f"{self.name}, column {label}, {self.where(row)}: {fault}{'' if fault.endswith('?') else '.'}")
 
     def require(self, column: str, sound: np.ndarray, fault: str) -> None:
         """Raise for the first row that is not sound. `fault` may hold {} for that row's value."""
@@ -123,7 +125,8 @@ class InputTable:
             raise RecoError(f"{self.name}, column {label}: it must count channels, frames or time bins, and it holds {unit}.")
 
     def _scale(self, name: str, position: int, units: Mapping[str, float]) -> float:
-        label, given = self.labels[position], self._given_units
+        label = self.labels[position]
+        given = self._given_units
         argument = (given if units is LENGTH else "") if isinstance(given, str) else given.get(name, "")
         in_label = name_and_unit(label)[1]
         if in_label not in units and self._renamed.get(name) and spelling(self._renamed[name]) == spelling(label):
@@ -175,7 +178,5 @@ class Entry(InputTable):
             raise RecoError(f"{name}: its lists differ in length: {lengths}.")
         check_size(name, rows := max(lengths.values()), len(lists) + len(singles))
         super().__init__(name, labels, {**lists, **{k: value.repeat(rows) for k, value in singles.items()}})
-        self.number, self.singles = (
-            number,
-            InputTable(name, [label if k in singles else "" for k, label in enumerate(labels)], singles),
-        )
+        self.number = number
+        self.singles = InputTable(name, [label if k in singles else "" for k, label in enumerate(labels)], singles)

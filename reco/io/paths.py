@@ -47,9 +47,11 @@ def _among(files: Iterable[Path]) -> list[Path]:
 
 def _inputs(source: PathLike) -> list[Path]:
     """Prefixes of events, and files that stand alone."""
-    path, tree = as_path(source), ""
+    path = as_path(source)
+    tree = ""
     if not os.path.exists(path) and (named := WITH_TREE.fullmatch(str(path))):
-        path, tree = Path(named[1]), f":{named[2]}"
+        path = Path(named[1])
+        tree = f":{named[2]}"
     if path.is_dir():
         files = _among(path.iterdir())
     elif path.exists() or find_event_files(path).keys() - {"detectors"}:

@@ -14,7 +14,8 @@ from reco.engine.memory import HOST
 MOST_BYTES = 400_000_000
 MOST_ROWS = 20_000_000
 MOST_VALUES = 200_000_000
-MEMORY_PER_BYTE, MEMORY_PER_VALUE = 6, 40  # what reading takes, in bytes
+MEMORY_PER_BYTE = 6  # the bytes that reading takes, for each byte of the input
+MEMORY_PER_VALUE = 40  # and for each value
 
 
 @contextlib.contextmanager
