@@ -2,14 +2,13 @@ import os
 from pathlib import Path
 
 import pytest
+from hardware import GPU
 from hypothesis import settings
 
 import reco
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
-
-GPU = pytest.param("gpu", marks=pytest.mark.skipif(reco.device() != "gpu", reason="this machine has no GPU"))
 
 
 @pytest.fixture(scope="session", params=["cpu", "emulated", GPU])

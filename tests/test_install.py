@@ -3,12 +3,11 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
+
+from folders import HELPERS, ROOT
 
 import reco
 from reco import cli
-
-ROOT = Path(__file__).parents[1]
 
 
 def contents(folder):
@@ -41,7 +40,7 @@ def test_the_lab_never_overwrites_a_notebook(tmp_path, monkeypatch):
 
 
 def test_two_processes_fill_one_cache_at_once(tmp_path):
-    environment = os.environ | {"RECO_CACHE": str(tmp_path), "PYTHONPATH": str(ROOT / "tests")}
+    environment = os.environ | {"RECO_CACHE": str(tmp_path), "PYTHONPATH": str(HELPERS)}
     script = "from toy import *; print(chain_of(scale, add_one).run(numbers([1, 2]), 'cpu')['results'].y.tolist())"
     both = [
         subprocess.Popen([sys.executable, "-c", script], env=environment, stdout=subprocess.PIPE, text=True) for _ in range(2)

@@ -6,13 +6,13 @@ import io
 import json
 import shutil
 import zipfile
-from pathlib import Path
 
 import awkward as ak
 import numpy as np
 import pandas as pd
 import pytest
 import uproot
+from folders import STORED
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -23,7 +23,6 @@ from reco.silicon.event import RawEvent
 from reco.silicon.reading.simulated import write_event
 
 pytestmark = [pytest.mark.filterwarnings("ignore::UserWarning"), pytest.mark.filterwarnings("error::RuntimeWarning")]
-STORED = Path(__file__).with_name("stored")
 DESCRIPTION = (
     "version = 1\nfield = 2\n[beam_pipe]\nradius = 20\nmaterial = 0.002\n"
     "[sensors.chip]\nwidth = 40\nlength = 200\npitch_u = 0.1\npitch_v = 0.1\nthickness = 0.2\nmaterial = 0.003\n"

@@ -1,15 +1,15 @@
 """ACTS's own CSV output, from make_acts_sample.py: 20 pions of 1 to 5 GeV in 2 T."""
 
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from folders import STORED
 
 import reco
 
-SAMPLE = Path(__file__).with_name("stored") / "acts"
+SAMPLE = STORED / "acts"
 
 
 @pytest.fixture

@@ -1,18 +1,17 @@
 """A barrel's frames to and from files, and what is refused."""
 
 import shutil
-from pathlib import Path
 
 import awkward as ak
 import numpy as np
 import pandas as pd
 import pytest
 import uproot
+from folders import ROOT
 
 import reco
 from reco import cli
 
-ROOT = Path(__file__).parents[1]
 DESCRIPTION = (ROOT / "data" / "barrel.toml").read_text(encoding="utf-8")
 
 

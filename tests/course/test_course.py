@@ -2,17 +2,16 @@
 
 import importlib.util
 import re
-from pathlib import Path
 
 import nbformat
 import pandas as pd
 import pytest
+from folders import ROOT
 from nbclient import NotebookClient
 
 import reco
 from reco import cli, course
 
-ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 # For each exercise: a part of its solution, a slip that a student might make there, and what the checker then says.
 SLIPS = {

@@ -1,4 +1,4 @@
-"""Make tests/stored/acts with ACTS's own CSV writers: python tests/make_acts_sample.py. It needs pyacts 48.
+"""Make tests/stored/acts with ACTS's own CSV writers: python tests/silicon/make_acts_sample.py. It needs pyacts 48.
 
 To keep the sample small, the geometry keeps only its other surfaces and the modules that were hit.
 """
@@ -56,6 +56,6 @@ if __name__ == "__main__":
         lines = (folder / "detectors.csv").read_text().splitlines(keepends=True)
         kept = [line for line in lines[1:] if line.split(",")[0] in hit or line.split(",")[4] == "0"]
         (folder / "detectors.csv").write_text("".join(lines[:1] + kept))
-        (stored := Path(__file__).with_name("stored") / "acts").mkdir(parents=True, exist_ok=True)
+        (stored := Path(__file__).parents[1] / "stored" / "acts").mkdir(parents=True, exist_ok=True)
         for path in [*folder.glob("event*.csv"), folder / "detectors.csv"]:
             (stored / f"{path.name}.gz").write_bytes(gzip.compress(path.read_bytes(), mtime=0))

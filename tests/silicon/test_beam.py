@@ -1,16 +1,16 @@
 """The whole silicon chain with a beam off the z axis, against the simulation's truth."""
 
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
+from folders import ROOT
 
 import reco
 from reco.cli import main
 
 BEAM = (-3.0, 4.0, 0.001, -0.0005)
-DESCRIPTION = (Path(__file__).parent.parent / "data/silicon.toml").read_text()
+DESCRIPTION = (ROOT / "data/silicon.toml").read_text()
 
 
 @pytest.fixture(scope="module")

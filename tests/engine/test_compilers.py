@@ -6,6 +6,7 @@ import textwrap
 
 import pytest
 import toy
+from folders import HELPERS
 from toy import Numbers, Results, chain_of, numbers
 
 import reco
@@ -99,7 +100,7 @@ def python(code, **environment):
 def test_the_disk_cache_is_used_never_stale_and_survives_damage(tmp_path):
     program = f"""
         import sys
-        sys.path[:0] = [{str(tmp_path)!r}, {os.path.dirname(__file__)!r}]
+        sys.path[:0] = [{str(tmp_path)!r}, {str(HELPERS)!r}]
         import helper
         from toy import *
         @rk.kernel(over=Numbers)

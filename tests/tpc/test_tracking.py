@@ -5,7 +5,7 @@ import functools
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import GPU
+from hardware import GPU
 
 import reco
 from reco import kernels as rk

@@ -10,8 +10,8 @@ import numpy as np
 import psutil
 import pytest
 import toy
-from conftest import GPU
 from graph_stand_in import StandIn
+from hardware import GPU
 from toy import Copies, Numbers, Picked, Repeats, Results, chain_of, numbers
 
 import reco

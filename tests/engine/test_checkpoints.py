@@ -7,12 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from folders import STORED
 
 import reco
 from reco import kernels as rk
 from reco import tables
-
-STORED = Path(__file__).with_name("stored")
 
 
 @rk.kernel(over=tables.SortedCells)

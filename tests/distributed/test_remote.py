@@ -11,6 +11,7 @@ import numpy as np
 import psutil
 import pytest
 import toy
+from folders import HELPERS
 
 import reco
 from reco import kernels as rk
@@ -157,7 +158,7 @@ run.step()
     monkeypatch.setenv("DASK_DISTRIBUTED__COMM__TLS__CA_FILE", str(credential))
     monkeypatch.setenv("DASK_DISTRIBUTED__COMM__TLS__CLIENT__CERT", str(credential))
     before = sessions(cluster)
-    with subprocess.Popen([sys.executable, "-c", script], cwd=os.path.dirname(__file__), stdout=subprocess.PIPE) as client:
+    with subprocess.Popen([sys.executable, "-c", script], cwd=HELPERS, stdout=subprocess.PIPE) as client:
         client.stdout.readline()
         (session,) = sessions(cluster) - before
         assert eventually(lambda: session.cpu_percent(0.2) > 20)

@@ -4,11 +4,11 @@ import hashlib
 import json
 import struct
 import zlib
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from folders import STORED
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -20,7 +20,7 @@ from reco.tpc import Assignments, Clusters, TrackHits, Tracks
 from reco.tpc.compression import entropy
 from reco.tpc.event import ClusterFrame
 
-STORED = Path(__file__).with_name("stored") / "version-1.tpcz"
+VERSION_1 = STORED / "version-1.tpcz"
 COUNT, CRC = 1210, 2012280011  # of the clusters that went into it
 
 
@@ -122,13 +122,13 @@ def test_the_entropy_coder_comes_near_the_entropy():
 
 def test_a_file_of_version_1_gives_its_clusters():
     """Simulated muons: a stiff one, one that crosses the central electrode, and a looper; with some strays."""
-    frame = reco.tpc.decompress(STORED.read_bytes(), "cpu")
+    frame = reco.tpc.decompress(VERSION_1.read_bytes(), "cpu")
     assert (len(frame.clusters), zlib.crc32(clusters_of(frame).to_csv(lineterminator="\n").encode())) == (COUNT, CRC)
 
 
 @given(st.data())
 def test_a_cut_or_a_flipped_bit_is_refused(drawn):
-    content = bytearray(STORED.read_bytes())
+    content = bytearray(VERSION_1.read_bytes())
     place = drawn.draw(st.integers(0, 20) | st.integers(0, len(content) - 1))
     with pytest.raises(reco.RecoError):
         reco.tpc.decompress(content[:place], "cpu")
@@ -139,7 +139,7 @@ def test_a_cut_or_a_flipped_bit_is_refused(drawn):
 
 def resealed(change=lambda header: None, flip=None):
     """The stored file, altered by someone who also mends its checksum."""
-    content = STORED.read_bytes()[:-32]
+    content = VERSION_1.read_bytes()[:-32]
     end = 16 + struct.unpack_from("<I", content, 12)[0]
     header, rest = json.loads(content[16:end]), bytearray(content[end:])
     change(header)
@@ -177,7 +177,7 @@ def test_resealed_damage_never_crashes_or_moves_a_cluster(flip):
 
 def test_a_newer_version_and_other_files_are_refused_by_name(tpc_run, finished):
     with pytest.raises(reco.RecoError, match="format version 2"):
-        reco.tpc.decompress(STORED.read_bytes().replace(b"\n\x01", b"\n\x02", 1))
+        reco.tpc.decompress(VERSION_1.read_bytes().replace(b"\n\x01", b"\n\x02", 1))
     with pytest.raises(reco.RecoError, match="not a compressed frame"):
         reco.tpc.decompress(b"x,y,z\n")
     for run in (finished, tpc_run.as_of(5)):

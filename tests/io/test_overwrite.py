@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import uproot
+from folders import STORED
 
 import reco
 from reco.barrel.frame_file import is_barrel_with_digits, is_compressed_frame
 from reco.cli import main
 from reco.tpc.files import TpcCompression
 
-STORED = Path(__file__).parent / "stored"
 HITS = pd.DataFrame({"event_id": [1], "hit_id": [1], "x": [30.0], "y": [0.0], "z": [0.0]})
 
 
