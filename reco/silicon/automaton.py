@@ -1,56 +1,55 @@
 """A cellular automaton finds, for every triplet, the best path outwards.
 
 In each generation a triplet looks at the triplets that continue it, as they stood in the generation before, and takes
-the best. Knowledge travels one layer inwards each time. Of two equal continuations, the one in the lower row is taken.
+the best. So paths grow by one layer each time. Of two equal continuations, the one in the lower row is taken.
 """
 
 from numpy import float32, int32
 
-from reco.engine.kernel import kernel
-from reco.engine.primitives import sqrt
-from reco.engine.steps import Processor
-from reco.engine.table import Out, Settings, Table, column, setting
+from reco import kernels as rk
 from reco.silicon.triplets import DoubletTriplets, Triplets
 from reco.tracking.physics import log_likelihood
 
 END = -1
 
 
-class LinkCuts(Settings):
-    max_curvature_change = setting(6.0, "The largest change of q/pT from one triplet to the next.", "sigma", limits=(0, 1e3))
+class LinkCuts(rk.Settings):
+    max_curvature_change = rk.setting(6.0, "The largest change of q/pT from one triplet to the next.", "sigma", limits=(0, 1e3))
 
 
-class Paths(Table, rows=Triplets, cleared=False):
+class Paths(rk.Table, rows=Triplets, cleared=False):
     """The best path outwards from each triplet that is known so far."""
 
-    score = column(float32, "What a track earns beyond this triplet.")
-    next = column(int32, "The next triplet, or -1.")
+    score = rk.column(float32, "What a track earns beyond this triplet.")
+    next = rk.column(int32, "The next triplet, or -1.")
 
 
-@kernel(over=Triplets)
-def start_paths(i: int, triplets: Triplets, paths: Out[Paths]) -> None:
+@rk.kernel(over=Triplets)
+def start_paths(i: int, triplets: Triplets, paths: rk.Out[Paths]) -> None:
     """At first every path ends where it starts."""
-    paths.score[i], paths.next[i] = triplets.end_score[i], END
+    paths.score[i] = triplets.end_score[i]
+    paths.next[i] = END
 
 
-def may_follow(i: int, j: int, triplets: Triplets, cuts: LinkCuts) -> bool:
-    change = triplets.q_over_pt[j] - triplets.q_over_pt[i]
-    return abs(change) / sqrt(triplets.variance[i] + triplets.variance[j]) <= cuts.max_curvature_change
-
-
-@kernel(over=Triplets)
-def evolve(i: int, triplets: Triplets, ranges: DoubletTriplets, cuts: LinkCuts, old: Paths, new: Out[Paths]) -> None:
+@rk.kernel(over=Triplets)
+def evolve(i: int, triplets: Triplets, ranges: DoubletTriplets, cuts: LinkCuts, old: Paths, new: rk.Out[Paths]) -> None:
     """One generation. It reads the old states and writes new ones, so no thread sees another's half-done work."""
-    best, following = triplets.end_score[i], END
-    first = ranges.start[triplets.second[i]]
-    for j in range(first, first + ranges.count[triplets.second[i]]):
-        if may_follow(i, j, triplets, cuts):
-            change = triplets.q_over_pt[j] - triplets.q_over_pt[i]
-            score = log_likelihood(change, triplets.variance[i] + triplets.variance[j]) + triplets.step_score[j] + old.score[j]
-            if score > best:
-                best, following = score, j
-    new.score[i], new.next[i] = best, following
+    best_score = triplets.end_score[i]
+    best_next = END
+    shared = triplets.second[i]  # the triplets that continue this one start with its outer doublet
+    for j in range(ranges.start[shared], ranges.start[shared] + ranges.count[shared]):
+        change = triplets.q_over_pt[j] - triplets.q_over_pt[i]
+        variance = triplets.variance[i] + triplets.variance[j]
+        if abs(change) / rk.sqrt(variance) <= cuts.max_curvature_change:
+            score = log_likelihood(change, variance) + triplets.step_score[j] + old.score[j]
+            if score > best_score:
+                best_score = score
+                best_next = j
+    new.score[i] = best_score
+    new.next[i] = best_next
 
 
-def automaton_for(most_layers: int) -> Processor:
-    return Processor("automaton", [start_paths, *[evolve] * max(most_layers - 3, 1)], __doc__)
+def automaton_for(most_layers: int) -> rk.Processor:
+    """A triplet spans three layers, and each generation adds one."""
+    generations = max(most_layers - 3, 1)
+    return rk.Processor("automaton", [start_paths, *[evolve] * generations], __doc__)

@@ -1,6 +1,6 @@
 """Find the beam to about 0.1 mm before any track is known, since the seeds of tracks must point to it.
 
-A sample of hits each start a short, stiff track, which may miss the z axis by far. These probes vote for the points of a
+A sample of hits each start a short track of high pT, which may miss the z axis by far. These probes vote for the points of a
 grid in x and y that they pass through. Chance combinations spread their votes, and true tracks all cross at the beam. A
 finer grid around the winner follows. Of equal votes the point nearest the axis wins, and then the lower row.
 """
@@ -10,14 +10,15 @@ from typing import NamedTuple
 from numpy import float32, int32, int64
 
 from reco import kernels as rk
-from reco.silicon.binning import BinnedHits, PhiBins, phi_window
+from reco.silicon.binning import BinnedHits, PhiBins, layer_slice_beside, phi_window
 from reco.silicon.doublets import pairs_from, suits_cluster_lengths
 from reco.silicon.layers import LayerPairs, Layers
-from reco.silicon.triplets import Bend, holes, incidence, measure_bend
+from reco.silicon.triplet_fit import EQUAL_STEPS, TripletFit, fit_triplet, scattering_strength_at
+from reco.silicon.triplets import count_holes
 from reco.tracking.association import NO_BID, bidder, rank
 from reco.tracking.beam import Beam
 from reco.tracking.beam_line import LARGEST_OFFSET
-from reco.tracking.physics import circle_curvature, curvature_of, scattering_strength, scattering_variance
+from reco.tracking.physics import circle_curvature, curvature_of, scattering_variance
 
 NONE = -1
 THREADS_PER_SAMPLE = 64  # at most; they share out one hit's partners
@@ -94,6 +95,17 @@ class ProbeSearch(rk.Group):
     cuts: BeamSearchCuts
 
 
+class Line(NamedTuple):
+    """The straight line through two hits, as it leaves the second."""
+
+    chord: float  # their distance in x and y
+    cos: float
+    sin: float
+    cot: float
+    cot_variance: float  # for the softest probe
+    scattering_strength: float
+
+
 class Extension(NamedTuple):
     """The hit that best continues two others, or NONE; and what the three say."""
 
@@ -120,117 +132,141 @@ def largest_curvature(hit: int, search: ProbeSearch) -> float:
 
 def second_hits(first: int, layer: int, search: ProbeSearch) -> tuple[range, range]:
     """The window in a layer for tracks that bend, and that miss the axis."""
-    hits, layers = search.hits, search.layers
-    inner = max(hits.r[first], MIN_DR)
-    outer = max(layers.across[layer] + layers.half_depth[layer] if layers.barrel[layer] else layers.high[layer], inner)
-    reach = 0.5 * largest_curvature(first, search) * (outer - inner) + search.cuts.max_offset * (1.0 / inner - 1.0 / outer)
-    return phi_window(hits.first_sheet[first] + layer, hits.phi[first], reach, search.bins)
+    hits = search.hits
+    layers = search.layers
+    furthest = layers.across[layer] + layers.half_depth[layer] if layers.barrel[layer] else layers.high[layer]
+    r_inner = max(hits.r[first], MIN_DR)
+    r_outer = max(furthest, r_inner)
+    from_bending = 0.5 * largest_curvature(first, search) * (r_outer - r_inner)
+    from_offset = search.cuts.max_offset * (1.0 / r_inner - 1.0 / r_outer)
+    return phi_window(layer_slice_beside(first, layer, hits), hits.phi[first], from_bending + from_offset, search.bins)
 
 
 def points_to_collisions(first: int, second: int, hits: BinnedHits) -> bool:
-    dr = hits.r[second] - hits.r[first]
-    dz = hits.z[second] - hits.z[first]
+    dr, dz = hits.r[second] - hits.r[first], hits.z[second] - hits.z[first]
     meets_beam = abs(hits.z[first] * dr - hits.r[first] * dz) <= MAX_Z0 * dr
     return (dr >= MIN_DR) & meets_beam & suits_cluster_lengths(first, second, MAX_SLOPE_MISMATCH, hits)
 
 
-def extension_chi2(bend: Bend, q_over_pt: float, variance: float) -> float:
-    change = rk.square(bend.q_over_pt - q_over_pt) / (bend.q_over_pt_variance + variance)
-    return rk.square(bend.kink) / bend.kink_variance + change
+def line_through(first: int, second: int, search: ProbeSearch) -> Line:
+    hits = search.hits
+    dx, dy, dz = hits.x[second] - hits.x[first], hits.y[second] - hits.y[first], hits.z[second] - hits.z[first]
+    chord = rk.hypot(dx, dy)
+    cos, sin, cot = dx / chord, dy / chord, dz / chord
+    inverse_sin2 = 1.0 + cot * cot  # 1 / sin² θ
+    strength = scattering_strength_at(second, cot, hits, search.layers)
+    inverse_p2 = 1.0 / (rk.square(search.cuts.min_pt) * inverse_sin2)
+    var_scattering = scattering_variance(strength, inverse_p2) * rk.square(inverse_sin2)
+    var_errors = EQUAL_STEPS * rk.square(hits.error_along[second] / chord)
+    if not search.layers.barrel[hits.layer[second]]:
+        var_errors *= inverse_sin2
+    return Line(chord, cos, sin, cot, var_scattering + var_errors, strength)
+
+
+def third_hits(first: int, second: int, line: Line, pair: int, search: ProbeSearch) -> tuple[range, range]:
+    """The window around the point where the line meets the pair's outer layer. It is empty if the line misses that."""
+    hits = search.hits
+    layers = search.layers
+    layer = search.pairs.outer[pair]
+    if layers.barrel[layer]:
+        arc = (layers.across[layer] - hits.r[second]) * line.chord / (hits.r[second] - hits.r[first])
+    else:
+        arc = (layers.across[layer] - hits.z[second]) / line.cot
+    x, y, z = hits.x[second] + arc * line.cos, hits.y[second] + arc * line.sin, hits.z[second] + arc * line.cot
+    r = rk.hypot(x, y)
+    along = z if layers.barrel[layer] else r
+    if not (joins_next_pixels(pair, search) and arc >= MIN_DR and layers.low[layer] < along < layers.high[layer]):
+        return range(second, second), range(second, second)
+    reach = 0.5 * largest_curvature(second, search) * arc * (line.chord + arc) / r
+    return phi_window(layer_slice_beside(second, layer, hits), rk.atan2(y, x), reach, search.bins)
+
+
+def is_off_line(second: int, third: int, line: Line, hits: BinnedHits) -> bool:
+    """A quick test in z that spares most hits the fit."""
+    ahead = (hits.x[third] - hits.x[second]) * line.cos + (hits.y[third] - hits.y[second]) * line.sin
+    up = hits.z[third] - hits.z[second] - line.cot * ahead
+    return rk.square(up) > MAX_CHI2 * line.cot_variance * rk.square(ahead) or hits.r[third] < hits.r[second] + MIN_DR
+
+
+def extension_chi2(fit: TripletFit, q_over_pt: float, variance: float) -> float:
+    from_kink = rk.square(fit.kink) / fit.kink_variance
+    from_q_over_pt = rk.square(fit.q_over_pt - q_over_pt) / (fit.q_over_pt_variance + variance)
+    return from_kink + from_q_over_pt
 
 
 def extend(first: int, second: int, q_over_pt: float, variance: float, search: ProbeSearch) -> Extension:
     """Follow the line through two hits to the next layers. A hit there must line up, and keep q/pT within its variance."""
-    hits, layers = search.hits, search.layers
-    dx, dy, dz = hits.x[second] - hits.x[first], hits.y[second] - hits.y[first], hits.z[second] - hits.z[first]
-    chord = rk.hypot(dx, dy)
-    cos, sin, cot = dx / chord, dy / chord, dz / chord
-    slope = 1.0 + cot * cot
-    strength = scattering_strength(hits.material[second] / incidence(second, cot, hits, layers))
-    cot_variance = scattering_variance(strength, 1.0 / (rk.square(search.cuts.min_pt) * slope)) * rk.square(slope)
-    cot_variance += 6.0 * rk.square(hits.error_along[second] / chord) * (1.0 if layers.barrel[hits.layer[second]] else slope)
-
+    line = line_through(first, second, search)
     best = Extension(NONE, MAX_CHI2, 0.0, 0.0, 0.0)
-    for pair in pairs_from(hits.layer[second], layers):
-        layer = search.pairs.outer[pair]
-        if layers.barrel[layer]:
-            arc = (layers.across[layer] - hits.r[second]) * chord / (hits.r[second] - hits.r[first])
-        else:
-            arc = (layers.across[layer] - hits.z[second]) / cot
-        x, y, z = hits.x[second] + arc * cos, hits.y[second] + arc * sin, hits.z[second] + arc * cot
-        along = z if layers.barrel[layer] else rk.hypot(x, y)
-        if not (joins_next_pixels(pair, search) and arc >= MIN_DR and layers.low[layer] < along < layers.high[layer]):
-            continue
-        reach = 0.5 * largest_curvature(second, search) * arc * (chord + arc) / rk.hypot(x, y)
-        for stretch in phi_window(hits.first_sheet[second] + layer, rk.atan2(y, x), reach, search.bins):
-            for third in stretch:
-                ahead = (hits.x[third] - hits.x[second]) * cos + (hits.y[third] - hits.y[second]) * sin
-                up = hits.z[third] - hits.z[second] - cot * ahead
-                if rk.square(up) > MAX_CHI2 * cot_variance * rk.square(ahead) or hits.r[third] < hits.r[second] + MIN_DR:
+    for pair in pairs_from(search.hits.layer[second], search.layers):
+        for rows in third_hits(first, second, line, pair, search):
+            for third in rows:
+                if is_off_line(second, third, line, search.hits):
                     continue
-                bend = measure_bend(first, second, third, strength, hits, search.beam)
-                chi2 = extension_chi2(bend, q_over_pt, variance)
-                if chi2 < best.chi2 and abs(bend.q_over_pt) * search.cuts.min_pt <= 1.0:
-                    best = Extension(third, chi2, bend.q_over_pt, bend.q_over_pt_variance, bend.d0_variance)
+                fit = fit_triplet(first, second, third, line.scattering_strength, search.hits, search.beam)
+                chi2 = extension_chi2(fit, q_over_pt, variance)
+                if chi2 < best.chi2 and abs(fit.q_over_pt) * search.cuts.min_pt <= 1.0:
+                    best = Extension(third, chi2, fit.q_over_pt, fit.q_over_pt_variance, fit.d0_variance)
     return best
 
 
 def is_confirmed(second: int, probe: Extension, search: ProbeSearch) -> bool:
     """Three hits often line up by chance, and four seldom. So a probe needs a fourth, if it crosses a further layer."""
-    _, _, layers_after = holes(second, probe.hit, search.hits, search.layers)
+    _, _, layers_after = count_holes(second, probe.hit, search.hits, search.layers)
     return layers_after == 0 or extend(second, probe.hit, probe.q_over_pt, probe.q_over_pt_variance, search).hit != NONE
 
 
 def sample_spacing(hits: BinnedHits, cuts: BeamSearchCuts) -> int:
-    """Every so manyth hit is a sample. The threads of the hits that follow it help it."""
+    """Every n-th hit is a sample, and this is n. The threads of the hits that follow a sample share its work."""
     return max(len(hits) // cuts.samples, 1)
 
 
-@rk.kernel(over=BinnedHits)
-def find_probes(i: int, search: ProbeSearch, numbers: rk.Out[ProbeNumbers]) -> None:
-    """Try some of a sampled hit's partners, and keep the probe whose hits line up best."""
+def find_probe(i: int, search: ProbeSearch, numbers: rk.Out[ProbeNumbers]) -> bool:
+    """Try some of a sampled hit's partners, and note the probe whose hits line up best. It says whether there is one."""
     spacing = sample_spacing(search.hits, search.cuts)
     threads = min(spacing, THREADS_PER_SAMPLE)
     thread = i % spacing
     first = i - thread
     if thread >= threads:
-        return
+        return False
     least_chi2 = MAX_CHI2
     for pair in pairs_from(search.hits.layer[first], search.layers):
         if not joins_next_pixels(pair, search):
             continue
-        for stretch in second_hits(first, search.pairs.outer[pair], search):
-            for second in range(stretch.start + thread, stretch.stop, threads):
+        for rows in second_hits(first, search.pairs.outer[pair], search):
+            for second in range(rows.start + thread, rows.stop, threads):
                 if not points_to_collisions(first, second, search.hits):
                     continue
                 probe = extend(first, second, 0.0, ANY_Q_OVER_PT, search)
                 is_precise = probe.d0_variance <= rk.square(search.cuts.max_d0_error)
                 if probe.chi2 < least_chi2 and is_precise and is_confirmed(second, probe, search):
                     least_chi2 = probe.chi2
-                    numbers.count[i] = 1
                     numbers.middle[i] = second
                     numbers.outer[i] = probe.hit
                     numbers.variance[i] = probe.d0_variance
+    return least_chi2 < MAX_CHI2
 
 
-@rk.kernel(over=BinnedHits)
-def list_probes(i: int, numbers: ProbeNumbers, hits: BinnedHits, cuts: BeamSearchCuts, probes: rk.Out[Probes]) -> None:
-    """Write each probe as a circle."""
-    if not numbers.count[i]:
-        return
-    first, second, third = i - i % sample_spacing(hits, cuts), numbers.middle[i], numbers.outer[i]
+def write_probe(i: int, row: int, numbers: ProbeNumbers, hits: BinnedHits, cuts: BeamSearchCuts, probes: rk.Out[Probes]) -> None:
+    """Write the probe that thread i found, as a circle."""
+    first = i - i % sample_spacing(hits, cuts)
+    second = numbers.middle[i]
+    third = numbers.outer[i]
     dx, dy = hits.x[second] - hits.x[first], hits.y[second] - hits.y[first]
     chord = rk.hypot(dx, dy)
-    circle = circle_curvature(dx, dy, hits.x[third] - hits.x[second], hits.y[third] - hits.y[second])
+    curvature = circle_curvature(dx, dy, hits.x[third] - hits.x[second], hits.y[third] - hits.y[second])
 
     # At its first hit the circle points along the chord, turned back by half of the arc.
-    sin_turn = rk.clamp(-0.5 * circle * chord, -1.0, 1.0)
+    sin_turn = rk.clamp(-0.5 * curvature * chord, -1.0, 1.0)
     cos_turn = rk.sqrt(1.0 - rk.square(sin_turn))
-    row = numbers.start[i]
     probes.x[row], probes.y[row] = hits.x[first], hits.y[first]
-    probes.cos[row], probes.sin[row] = (dx * cos_turn - dy * sin_turn) / chord, (dy * cos_turn + dx * sin_turn) / chord
-    probes.curvature[row] = circle
+    probes.cos[row] = (dx * cos_turn - dy * sin_turn) / chord
+    probes.sin[row] = (dy * cos_turn + dx * sin_turn) / chord
+    probes.curvature[row] = curvature
     probes.variance[row] = numbers.variance[i]
+
+
+PROBING = rk.select(find_probe, over=BinnedHits, via=ProbeNumbers, into=write_probe, names=["find_probes", "list_probes"])
 
 
 def grid_point(point: int, beam: Beam, grid: BeamGrid) -> tuple[float, float]:
@@ -281,6 +317,6 @@ def move_to_winner(i: int, winner: BeamWinner, beam: rk.InOut[Beam], grid: rk.In
 
 BEAM_SEARCH = rk.Processor(
     "beam",
-    [start_on_axis, find_probes, rk.Scan(ProbeNumbers), list_probes, *[vote_for_beam, count_votes, move_to_winner] * 2],
+    [start_on_axis, *PROBING, *[vote_for_beam, count_votes, move_to_winner] * 2],
     __doc__,
 )

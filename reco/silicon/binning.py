@@ -1,19 +1,16 @@
 """Sort the hits that are still free by layer and azimuth, so that the hits near a direction are neighbours in memory.
 
-Hits of equal azimuth keep the order of their clusters. Each also gets what the search asks of it: the slopes that its
-cluster's length allows, and how crowded its surroundings are.
+It is a bucket sort. Of two hits with equal azimuth, the one in the lower row comes first. Each hit also gets what the
+search asks of it: the slopes that its cluster's length allows, and the density of the hits around it.
 
-A sheet is one layer in one time slice, and has bins of its own. Without time slices, the sheets are the layers.
+A layer slice is one layer in one time slice, and has bins of its own. Without time slices, it is just a layer.
 """
+
+from collections.abc import Callable
 
 from numpy import float32, int32
 
-from reco.engine.kernel import Scan, kernel
-from reco.engine.primitives import atomic_add, sqrt
-from reco.engine.steps import Processor
-from reco.engine.table import InOut, Out, Ranges, Settings, Table, Total, column, setting
-from reco.parallel.buckets import Cursors
-from reco.parallel.maths import PI, TWO_PI, atan2, clamp, hypot, log, wrap_angle
+from reco import kernels as rk
 from reco.pixels.clustering import Clusters
 from reco.pixels.modules import Modules, U, V
 from reco.pixels.sorting import Sensors
@@ -22,182 +19,228 @@ from reco.tracking.hits import XX, YY, ZZ, Hits, Taken
 from reco.tracking.kalman import hit_covariance
 
 ANY_SLOPE = 1e6
+ALONG_BEAM = 0.99  # the least z component of a module's axis that counts as parallel to the beam
+WIDEST_REACH = 3.0  # rad; below pi, so that a window's two ends never meet
 TYPICAL_TURN = 0.2  # rad, between a track and the radius
 LEAST_DENSITY = 1e-3  # hits per mm². An empty detector is no reason to believe three hits that fit badly.
 
 
-class HitModel(Settings):
-    length_tolerance = setting(0.08, "The share by which a cluster's length may differ from its track's.", limits=(0, 1e3))
-    merged_width = setting(
+class HitModel(rk.Settings):
+    length_tolerance = rk.setting(0.08, "The share by which a cluster's length may differ from its track's.", limits=(0, 1e3))
+    merged_width = rk.setting(
         4, "A cluster this wide may hold several particles, so it may be too long.", "cells", limits=(0, 65536)
     )
-    free_share = setting(0.3, "The share of hits that no better track explains, and that chance can use.", limits=(1e-6, 1))
-    same_length_share = setting(0.25, "The share of a barrel's hits whose length suits a given track.", limits=(1e-6, 1))
+    free_share = rk.setting(0.3, "The share of hits that no better track explains: the background.", limits=(1e-6, 1))
+    same_length_share = rk.setting(0.25, "The share of a barrel's hits whose length suits a given track.", limits=(1e-6, 1))
 
 
-class Azimuths(Table, cleared=False):
+class Azimuths(rk.Table, cleared=False):
     """Each hit's azimuth and bin."""
 
-    phi = column(float32, "The azimuth.", "rad")
-    bin = column(int32, "A row of the azimuth bins, or -1 for a hit that is taken.")
+    phi = rk.column(float32, "The azimuth.", "rad")
+    bin = rk.column(int32, "A row of the azimuth bins, or -1 for a hit that is taken.")
 
 
-class PhiBins(Ranges, rows=PhiGrid):
-    """Each sheet's equal bins in azimuth, and the binned hits in each."""
+class PhiBins(rk.Ranges, rows=PhiGrid):
+    """Each layer slice's equal bins in azimuth, and the binned hits in each."""
 
     most_pairs = 1e8
 
 
-class Occupancy(Table, rows=Layers):
-    """How the hits spread along each sheet."""
+class Occupancy(rk.Table, rows=Layers):
+    """How the hits spread along each layer slice."""
 
-    hits = column(int32, "How many lie in each of its equal zones.", shape=(ZONES,))
-
-
-class BinCursors(Cursors, rows=PhiBins):
-    """How far each bin is filled."""
+    hits = rk.column(int32, "How many lie in each of its equal zones.", shape=(ZONES,))
 
 
-class ArrivedHits(Table, rows=Total(PhiBins), cleared=False, unordered=True):
+class HitTickets(rk.Tickets, cleared=False, unordered=True):
+    """Each hit's bin, and its place in the order of arrival there."""
+
+
+class ArrivedHits(rk.Table, rows=rk.Total(PhiBins), cleared=False, unordered=True):
     """The hits, bin by bin. Within a bin they are in order of arrival."""
 
-    hit = column(int32, "A row of the hits.")
+    hit = rk.column(int32, "A row of the hits.")
 
 
-class BinnedHits(Table, rows=Total(PhiBins), cleared=False):
-    """The free hits, by sheet and then azimuth. Doublets and triplets refer to these rows."""
+class BinnedHits(rk.Table, rows=rk.Total(PhiBins), cleared=False):
+    """The free hits, by layer slice and then azimuth. Doublets and triplets refer to these rows."""
 
-    hit = column(int32, "A row of the hits.")
-    layer = column(int32, "Its layer.")
-    first_sheet = column(int32, "Where its time slice's sheets begin; 0 without time slices.")
-    module = column(int32, "Its module.")
-    x = column(float32, "The position.", "mm")
-    y = column(float32, "The position.", "mm")
-    z = column(float32, "The position along the beam.", "mm")
-    r = column(float32, "The distance from the z axis.", "mm")
-    phi = column(float32, "The azimuth.", "rad")
-    error = column(float32, "The error around the beam.", "mm")
-    error_along = column(float32, "The error along the layer.", "mm")
-    material = column(float32, "What a track crosses in this layer at right angles.", "radiation lengths")
-    field = column(float32, "The field along z that bends a track here.", "T")
-    min_slope = column(float32, "The least |dz/dr| of a track that leaves a cluster this long.")
-    max_slope = column(float32, "The greatest.")
-    log_density = column(float32, "The logarithm of the hits per mm² around it that chance can use.")
+    hit = rk.column(int32, "A row of the hits.")
+    layer = rk.column(int32, "Its layer.")
+    first_sheet = rk.column(int32, "The first layer slice of its time slice; 0 without time slices.")
+    module = rk.column(int32, "Its module.")
+    x = rk.column(float32, "The position.", "mm")
+    y = rk.column(float32, "The position.", "mm")
+    z = rk.column(float32, "The position along the beam.", "mm")
+    r = rk.column(float32, "The distance from the z axis.", "mm")
+    phi = rk.column(float32, "The azimuth.", "rad")
+    error = rk.column(float32, "The error around the beam.", "mm")
+    error_along = rk.column(float32, "The error along the layer.", "mm")
+    material = rk.column(float32, "What a track crosses in this layer at right angles.", "radiation lengths")
+    field = rk.column(float32, "The field along z that bends a track here.", "T")
+    min_slope = rk.column(float32, "The least |dz/dr| of a track that leaves a cluster this long.")
+    max_slope = rk.column(float32, "The greatest.")
+    log_density = rk.column(float32, "The logarithm of the background hits per mm² around it.")
+
+
+class HitNotes(rk.Group):
+    """What is noted of the hits while they are counted."""
+
+    azimuths: Azimuths
+    occupancy: Occupancy
+
+
+class ClusterShapes(rk.Group):
+    clusters: Clusters
+    modules: Modules
+    sensors: Sensors
 
 
 def phi_bin(phi: float) -> int:
-    return min(max(int((phi + PI) * (float(PHI_BINS) / TWO_PI)), 0), PHI_BINS - 1)
+    return min(max(int((phi + rk.PI) * (float(PHI_BINS) / rk.TWO_PI)), 0), PHI_BINS - 1)
 
 
 def zone_of(hit: int, hits: Hits, layers: Layers) -> int:
+    """Each layer is cut into equal zones: a barrel along z, and a disk along r."""
     layer = hits.layer[hit]
-    along = hits.z[hit] if layers.barrel[layer] else hypot(hits.x[hit], hits.y[hit])
-    return int(clamp((along - layers.low[layer]) / (layers.high[layer] - layers.low[layer]), 0.0, 0.999) * float(ZONES))
+    along = hits.z[hit] if layers.barrel[layer] else rk.hypot(hits.x[hit], hits.y[hit])
+    share = (along - layers.low[layer]) / (layers.high[layer] - layers.low[layer])
+    return int(rk.clamp(share, 0.0, 0.999) * float(ZONES))
 
 
-def count_hit(
-    i: int,
-    time_slice: int,
-    hits: Hits,
-    taken: Taken,
-    layers: Layers,
-    azimuths: InOut[Azimuths],
-    bins: InOut[PhiBins],
-    occupancy: InOut[Occupancy],
-) -> None:
-    phi, sheet = atan2(hits.y[i], hits.x[i]), time_slice * len(layers) + hits.layer[i]
-    azimuths.phi[i], azimuths.bin[i] = phi, -1
+def bin_in_time_slice(i: int, time_slice: int, hits: Hits, taken: Taken, layers: Layers, noted: rk.InOut[HitNotes]) -> int:
+    """A free hit's bin, or -1. On the way, note its azimuth and count it in its zone."""
+    phi = rk.atan2(hits.y[i], hits.x[i])
+    noted.azimuths.phi[i] = phi
+    noted.azimuths.bin[i] = -1
     if hits.layer[i] >= 0 and taken.first[i] < 0:
-        azimuths.bin[i] = sheet * PHI_BINS + phi_bin(phi)
-        atomic_add(bins.count, azimuths.bin[i], 1)
-        atomic_add(occupancy.hits, (sheet, zone_of(i, hits, layers)), 1)
+        layer_slice = time_slice * len(layers) + hits.layer[i]
+        noted.azimuths.bin[i] = layer_slice * PHI_BINS + phi_bin(phi)
+        rk.atomic_add(noted.occupancy.hits, (layer_slice, zone_of(i, hits, layers)), 1)
+    return noted.azimuths.bin[i]
 
 
-@kernel(over=Hits)
-def count_bins(
-    i: int, hits: Hits, taken: Taken, layers: Layers, azimuths: Out[Azimuths], bins: Out[PhiBins], occupancy: Out[Occupancy]
-) -> None:
-    """Find each hit's azimuth, and count the free hits in each bin."""
-    count_hit(i, 0, hits, taken, layers, azimuths, bins, occupancy)
+def bin_of_hit(i: int, hits: Hits, taken: Taken, layers: Layers, noted: rk.Out[HitNotes]) -> int:
+    return bin_in_time_slice(i, 0, hits, taken, layers, noted)
 
 
-@kernel(over=Hits)
-def fill_bins(i: int, azimuths: Azimuths, bins: PhiBins, cursors: Out[BinCursors], arrived: Out[ArrivedHits]) -> None:
-    """Each hit takes the next free place in its bin. Which place that is depends on thread order."""
-    if azimuths.bin[i] >= 0:
-        arrived.hit[bins.start[azimuths.bin[i]] + atomic_add(cursors.filled, azimuths.bin[i], 1)] = i
+def azimuth_of(hit: int, azimuths: Azimuths) -> float:
+    return azimuths.phi[hit]
 
 
-def sheet_of(hit: int, azimuths: Azimuths) -> int:
+def layer_slice_of(hit: int, azimuths: Azimuths) -> int:
     return azimuths.bin[hit] // PHI_BINS
 
 
-def slope_range(hit: int, clusters: Clusters, modules: Modules, sensors: Sensors, model: HitModel) -> tuple[float, float]:
+def slope_range(hit: int, shapes: ClusterShapes, model: HitModel) -> tuple[float, float]:
     """In a barrel, a track of slope dz/dr runs for slope × thickness inside the sensor. That is the cluster's length."""
-    m = clusters.module[hit]
-    along, across = (V, U) if abs(modules.axes[m, V, 2]) > abs(modules.axes[m, U, 2]) else (U, V)
-    if abs(modules.axes[m, along, 2]) < 0.99:
+    clusters, modules, sensors = shapes
+    module = clusters.module[hit]
+    along = V if abs(modules.axes[module, V, 2]) > abs(modules.axes[module, U, 2]) else U
+    across = U if along == V else V
+    if abs(modules.axes[module, along, 2]) < ALONG_BEAM:
         return 0.0, ANY_SLOPE
-    low, high = clusters.low[hit, along], clusters.high[hit, along]
-    per_cell = modules.pitch[m, along] / modules.thickness[m]
-    merged = clusters.high[hit, across] - clusters.low[hit, across] + 1 >= model.merged_width
-    cut_off = low == 0 or high + 1 == (sensors.channels1[m] if along == V else sensors.channels0[m])
-    least = 0.0 if merged else float(high - low - 1) * per_cell / (1.0 + model.length_tolerance)
-    return least, ANY_SLOPE if cut_off else float(high - low + 1) * per_cell * (1.0 + model.length_tolerance)
+
+    # The track may have crossed all of the two end cells, or hardly any of them.
+    low = clusters.low[hit, along]
+    high = clusters.high[hit, along]
+    slope_per_cell = modules.pitch[module, along] / modules.thickness[module]
+    least = float(high - low - 1) * slope_per_cell / (1.0 + model.length_tolerance)
+    greatest = float(high - low + 1) * slope_per_cell * (1.0 + model.length_tolerance)
+
+    width = clusters.high[hit, across] - clusters.low[hit, across] + 1
+    if width >= model.merged_width:  # several particles may have made it this long
+        least = 0.0
+    n_channels = sensors.channels1[module] if along == V else sensors.channels0[module]
+    if low == 0 or high + 1 == n_channels:  # the module's edge may have cut it short
+        greatest = ANY_SLOPE
+    return least, greatest
 
 
 def errors_in_layer(hit: int, r: float, hits: Hits, layers: Layers) -> tuple[float, float]:
-    """Around the beam and along the layer. On a disk a track crosses strips at an angle, which mixes the two."""
-    c, sin, cos = hits.covariance, hits.y[hit] / max(r, 1e-3), hits.x[hit] / max(r, 1e-3)
-    around = max(hit_covariance(hits, hit, sin, cos, 0.0)[0], 0.0)
-    along = max(c[hit, XX] + c[hit, YY] + c[hit, ZZ] - around, 0.0)
-    return sqrt(around + (0.0 if layers.barrel[hits.layer[hit]] else TYPICAL_TURN * TYPICAL_TURN * along)), sqrt(along)
+    """A hit's errors around the beam and along the layer."""
+    cos, sin = hits.x[hit] / max(r, 1e-3), hits.y[hit] / max(r, 1e-3)
+    var_around = max(hit_covariance(hits, hit, sin, cos, 0.0)[0], 0.0)
+    var_total = hits.covariance[hit, XX] + hits.covariance[hit, YY] + hits.covariance[hit, ZZ]
+    var_along = max(var_total - var_around, 0.0)
+    if not layers.barrel[hits.layer[hit]]:  # on a disk a track crosses the strips at an angle, which mixes the two
+        var_around += TYPICAL_TURN * TYPICAL_TURN * var_along
+    return rk.sqrt(var_around), rk.sqrt(var_along)
 
 
-@kernel(over=ArrivedHits)
-def sort_bins(
-    i: int,
-    arrived: ArrivedHits,
-    azimuths: Azimuths,
-    bins: PhiBins,
+def background_density(hit: int, r: float, hits: Hits, layers: Layers, noted: HitNotes, model: HitModel) -> float:
+    """The hits per mm² around this one that a track could pick up by chance."""
+    layer = hits.layer[hit]
+    n_in_zone = noted.occupancy.hits[layer_slice_of(hit, noted.azimuths), zone_of(hit, hits, layers)]
+    zone_area = rk.TWO_PI * max(r, 1.0) * (layers.high[layer] - layers.low[layer]) / float(ZONES)
+    density = max(float(n_in_zone) / zone_area, LEAST_DENSITY) * model.free_share
+    if layers.barrel[layer] and not layers.strips[layer]:  # here the clusters' lengths rule out most hits
+        density *= model.same_length_share
+    return density
+
+
+def write_binned_hit(
+    hit: int,
+    row: int,
     hits: Hits,
-    clusters: Clusters,
-    modules: Modules,
-    sensors: Sensors,
     layers: Layers,
-    occupancy: Occupancy,
+    shapes: ClusterShapes,
+    noted: HitNotes,
     model: HitModel,
-    binned: Out[BinnedHits],
+    binned: rk.Out[BinnedHits],
 ) -> None:
-    """Each hit counts those in its bin that come before it, and so knows its row. Arrival no longer matters."""
-    hit = arrived.hit[i]
-    phi, layer, r = azimuths.phi[hit], hits.layer[hit], hypot(hits.x[hit], hits.y[hit])
-    sheet = sheet_of(hit, azimuths)
-    row = first = bins.start[azimuths.bin[hit]]
-    for j in range(first, first + bins.count[azimuths.bin[hit]]):
-        other = arrived.hit[j]
-        row += azimuths.phi[other] < phi or (azimuths.phi[other] == phi and other < hit)
-    binned.hit[row], binned.layer[row], binned.module[row] = hit, layer, clusters.module[hit]
+    module = shapes.clusters.module[hit]
+    r = rk.hypot(hits.x[hit], hits.y[hit])
+    binned.hit[row] = hit
+    binned.layer[row] = hits.layer[hit]
+    binned.first_sheet[row] = layer_slice_of(hit, noted.azimuths) - hits.layer[hit]
+    binned.module[row] = module
     binned.x[row], binned.y[row], binned.z[row] = hits.x[hit], hits.y[hit], hits.z[hit]
-    binned.r[row], binned.phi[row], binned.first_sheet[row] = r, phi, sheet - layer
+    binned.r[row] = r
+    binned.phi[row] = noted.azimuths.phi[hit]
     binned.error[row], binned.error_along[row] = errors_in_layer(hit, r, hits, layers)
-    binned.material[row], binned.field[row] = hits.material[hit] + hits.support[hit], modules.bending[clusters.module[hit]]
-    binned.min_slope[row], binned.max_slope[row] = slope_range(hit, clusters, modules, sensors, model)
-    zone_area = TWO_PI * max(r, 1.0) * (layers.high[layer] - layers.low[layer]) / float(ZONES)
-    density = max(float(occupancy.hits[sheet, zone_of(hit, hits, layers)]) / zone_area, LEAST_DENSITY)
-    length_tells = layers.barrel[layer] and not layers.strips[layer]
-    binned.log_density[row] = log(density * model.free_share * (model.same_length_share if length_tells else 1.0))
+    binned.material[row] = hits.material[hit] + hits.support[hit]
+    binned.field[row] = shapes.modules.bending[module]
+    binned.min_slope[row], binned.max_slope[row] = slope_range(hit, shapes, model)
+    binned.log_density[row] = rk.log(background_density(hit, r, hits, layers, noted, model))
 
 
-def phi_window(sheet: int, phi: float, reach: float, bins: PhiBins) -> tuple[range, range]:
-    """The binned hits of a sheet that may lie within `reach` of `phi`: two stretches, since a window can pass ±pi."""
-    reach = clamp(reach, 0.0, 3.0)
-    first, last = sheet * PHI_BINS, (sheet + 1) * PHI_BINS - 1
-    low, high = first + phi_bin(wrap_angle(phi - reach)), first + phi_bin(wrap_angle(phi + reach))
-    end = bins.start[high] + bins.count[high]
-    if low <= high:
-        return range(bins.start[low], end), range(end, end)
-    return range(bins.start[low], bins.start[last] + bins.count[last]), range(bins.start[first], end)
+def sorting_by_azimuth(bin_of: Callable[..., int], counting: str) -> list[rk.Kernel]:
+    """The kernels that fill the binned hits. `counting` names the first, which is the only one to call `bin_of`."""
+    return rk.group_by(
+        bin_of,
+        over=Hits,
+        buckets=PhiBins,
+        via=HitTickets,
+        into=ArrivedHits,
+        order=[azimuth_of],
+        sorted_into=write_binned_hit,
+        names=[counting, "fill_bins", "sort_bins"],
+    )
 
 
-BINNING = Processor("binning", [count_bins, Scan(PhiBins), fill_bins, sort_bins], __doc__)
+def layer_slice_beside(row: int, layer: int, binned: BinnedHits) -> int:
+    """The layer slice of any layer, in the same time slice as a binned hit."""
+    return binned.first_sheet[row] + layer
+
+
+def phi_window(layer_slice: int, phi: float, reach: float, bins: PhiBins) -> tuple[range, range]:
+    """The rows of the binned hits that may lie within `reach` of `phi`.
+
+    A window that passes ±pi falls into two ranges of rows. Otherwise the second range is empty.
+    """
+    reach = rk.clamp(reach, 0.0, WIDEST_REACH)
+    first_bin = layer_slice * PHI_BINS
+    last_bin = first_bin + PHI_BINS - 1
+    low_bin = first_bin + phi_bin(rk.wrap_angle(phi - reach))
+    high_bin = first_bin + phi_bin(rk.wrap_angle(phi + reach))
+    begin = bins.start[low_bin]
+    end = bins.start[high_bin] + bins.count[high_bin]
+    if low_bin <= high_bin:
+        return range(begin, end), range(end, end)
+    return range(begin, bins.start[last_bin] + bins.count[last_bin]), range(bins.start[first_bin], end)
+
+
+SORTING_BY_AZIMUTH = sorting_by_azimuth(bin_of_hit, "count_bins")
+BINNING = rk.Processor("binning", SORTING_BY_AZIMUTH, __doc__)

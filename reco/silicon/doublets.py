@@ -1,45 +1,51 @@
 """Pair each hit with those in the next layers that a track from the beam could reach.
 
-One kernel counts, a scan turns counts into places, and a second kernel repeats the search and writes. That is twice the
+One kernel counts, a scan turns the counts into rows, and a second kernel repeats the search and writes. That is twice the
 work of appending, but every doublet's row is the same on any machine.
 """
 
 from numpy import float32, int32
 
-from reco.engine.kernel import Scan, kernel
-from reco.engine.steps import Processor
-from reco.engine.table import Out, Ranges, Settings, Table, Total, column, setting
-from reco.parallel.maths import asin, hypot, lowest_bit, square
-from reco.silicon.binning import BinnedHits, PhiBins, phi_window
+from reco import kernels as rk
+from reco.silicon.binning import BinnedHits, PhiBins, layer_slice_beside, phi_window
 from reco.silicon.layers import LayerPairs, Layers
 from reco.tracking.beam import Beam
 from reco.tracking.physics import curvature_of
 
-AT_ONCE = 48  # partners whose results share one integer
+MASK_BITS = 48  # how many tests' results are gathered in one integer, a bit each
 
 
-class DoubletCuts(Settings):
-    min_pt = setting(0.16, "The least pT of a circle through the beam and both hits.", "GeV", limits=(0.01, 1e4))
-    min_skipping_pt = setting(0.5, "The same for a doublet that skips a layer.", "GeV", limits=(0.01, 1e4))
-    use_strips = setting(0, "1 if doublets may lie in the short strips too, 2 for the long ones as well.", limits=(0, 2))
-    max_turn = setting(0.6, "The widest window in azimuth, whatever the pT.", "rad", limits=(0, 3))
-    max_z0 = setting(250.0, "How far from the middle the line through both hits may meet the beam.", "mm", limits=(0, 1e4))
-    min_dr = setting(1.0, "How much further from the beam the outer hit must be.", "mm", limits=(0.01, 1e4))
-    max_slope_mismatch = setting(0.15, "How far |dz/dr| may lie outside what the clusters' lengths allow.", limits=(0, 1e6))
+class DoubletCuts(rk.Settings):
+    min_pt = rk.setting(0.16, "The least pT of a circle through the beam and both hits.", "GeV", limits=(0.01, 1e4))
+    min_skipping_pt = rk.setting(0.5, "The same for a doublet that skips a layer.", "GeV", limits=(0.01, 1e4))
+    use_strips = rk.setting(0, "1 if doublets may lie in the short strips too, 2 for the long ones as well.", limits=(0, 2))
+    max_turn = rk.setting(0.6, "The widest window in azimuth, whatever the pT.", "rad", limits=(0, 3))
+    max_z0 = rk.setting(250.0, "How far from the middle the line through both hits may meet the beam.", "mm", limits=(0, 1e4))
+    min_dr = rk.setting(1.0, "How much further from the beam the outer hit must be.", "mm", limits=(0.01, 1e4))
+    max_slope_mismatch = rk.setting(0.15, "How far |dz/dr| may lie outside what the clusters' lengths allow.", limits=(0, 1e6))
 
 
-class HitDoublets(Ranges):
+class HitDoublets(rk.Ranges):
     """The doublets that start at each binned hit."""
 
     most_pairs = 1e11
 
 
-class Doublets(Table, rows=Total(HitDoublets), cleared=False):
+class Doublets(rk.Table, rows=rk.Total(HitDoublets), cleared=False):
     """Pairs of hits: the cells of the automaton."""
 
-    inner = column(int32, "A row of the binned hits.")
-    outer = column(int32, "A row of the binned hits.")
-    cot = column(float32, "The rise in z over the distance in x and y.")
+    inner = rk.column(int32, "A row of the binned hits.")
+    outer = rk.column(int32, "A row of the binned hits.")
+    cot = rk.column(float32, "The rise in z over the distance in x and y.")
+
+
+class DoubletSearch(rk.Group):
+    hits: BinnedHits
+    bins: PhiBins
+    layers: Layers
+    pairs: LayerPairs
+    beam: Beam
+    cuts: DoubletCuts
 
 
 def from_beam(hit: int, hits: BinnedHits, beam: Beam) -> tuple[float, float]:
@@ -49,15 +55,21 @@ def from_beam(hit: int, hits: BinnedHits, beam: Beam) -> tuple[float, float]:
 
 def beam_distance(hit: int, hits: BinnedHits, beam: Beam) -> float:
     x, y = from_beam(hit, hits, beam)
-    return hypot(x, y)
+    return rk.hypot(x, y)
+
+
+def chord_between(inner: int, outer: int, hits: BinnedHits) -> float:
+    """The distance of two hits in x and y."""
+    return rk.hypot(hits.x[outer] - hits.x[inner], hits.y[outer] - hits.y[inner])
 
 
 def beam_q_over_pt(inner: int, outer: int, hits: BinnedHits, beam: Beam) -> float:
-    """Of the circle through the beam and both hits."""
+    """The q/pT of the circle through the beam and both hits."""
     x1, y1 = from_beam(inner, hits, beam)
     x2, y2 = from_beam(outer, hits, beam)
-    chord = hypot(hits.x[outer] - hits.x[inner], hits.y[outer] - hits.y[inner])
-    return 2.0 * (x1 * y2 - y1 * x2) / (hypot(x1, y1) * hypot(x2, y2) * chord * curvature_of(1.0, hits.field[inner]))
+    cross = x1 * y2 - y1 * x2
+    sides = rk.hypot(x1, y1) * rk.hypot(x2, y2) * chord_between(inner, outer, hits)  # the curvature is 2 cross / sides
+    return 2.0 * cross / (sides * curvature_of(1.0, hits.field[inner]))
 
 
 def least_pt(skips: int, cuts: DoubletCuts) -> float:
@@ -65,7 +77,7 @@ def least_pt(skips: int, cuts: DoubletCuts) -> float:
 
 
 def suits_cluster_lengths(inner: int, outer: int, max_mismatch: float, hits: BinnedHits) -> bool:
-    """Whether a track through both hits would leave clusters as long as theirs."""
+    """Whether a track through both hits would leave clusters as long as theirs. Slopes are multiplied by dr."""
     dr, dz = hits.r[outer] - hits.r[inner], hits.z[outer] - hits.z[inner]
     too_flat = max(hits.min_slope[inner], hits.min_slope[outer]) * dr - abs(dz)
     too_steep = abs(dz) - min(hits.max_slope[inner], hits.max_slope[outer]) * dr
@@ -73,111 +85,138 @@ def suits_cluster_lengths(inner: int, outer: int, max_mismatch: float, hits: Bin
 
 
 def is_doublet(inner: int, outer: int, skips: int, hits: BinnedHits, beam: Beam, cuts: DoubletCuts) -> bool:
-    """The chain's busiest test. For the outer hit it has no division, root or branch, so a CPU can vectorise it."""
-    dr, dz = hits.r[outer] - hits.r[inner], hits.z[outer] - hits.z[inner]
+    """Whether a track from the beam could join two hits.
+
+    This is the chain's busiest test. For the outer hit it has no division, root or branch, so a CPU can vectorise it.
+    That is why the cuts are multiplied out, and joined by & in place of `and`.
+    """
     x1, y1 = from_beam(inner, hits, beam)
     x2, y2 = from_beam(outer, hits, beam)
-    r1 = hypot(x1, y1)
+    r1 = rk.hypot(x1, y1)
     r2 = hits.r[outer] + (r1 - hits.r[inner])  # at nearly one azimuth, the beam's offset changes both radii alike
+    dr, dz = hits.r[outer] - hits.r[inner], hits.z[outer] - hits.z[inner]
+    goes_outwards = dr >= cuts.min_dr
+    suits_clusters = suits_cluster_lengths(inner, outer, cuts.max_slope_mismatch, hits)
+
+    # The line through both hits meets the beam at z0 = z1 - r1 dz / dr.
     meets_beam = abs(hits.z[inner] * dr - r1 * dz) <= cuts.max_z0 * dr
-    chord2 = square(hits.x[outer] - hits.x[inner]) + square(hits.y[outer] - hits.y[inner])
+
+    # The circle through the beam and both hits has pT = scale * chord / cross.
+    scale = r1 * r2 * curvature_of(0.5, hits.field[inner])
+    chord_squared = rk.square(hits.x[outer] - hits.x[inner]) + rk.square(hits.y[outer] - hits.y[inner])
     cross = x1 * y2 - y1 * x2
-    reach = r1 * r2 * curvature_of(0.5, hits.field[inner])  # so pT = reach * chord / cross
-    has_enough_pt = square(least_pt(skips, cuts) * cross) <= square(reach) * chord2
-    return (dr >= cuts.min_dr) & suits_cluster_lengths(inner, outer, cuts.max_slope_mismatch, hits) & meets_beam & has_enough_pt
+    has_enough_pt = rk.square(least_pt(skips, cuts) * cross) <= rk.square(scale) * chord_squared
+
+    return goes_outwards & suits_clusters & meets_beam & has_enough_pt
 
 
 def azimuth_shift(i: int, radius: float, hits: BinnedHits, beam: Beam) -> float:
     """How much the azimuth changes along the straight line from the beam through a hit, from there to a radius.
 
-    A line that passes the z axis at a distance p has the azimuth asin(p / r) at radius r, counted from its direction.
+    A line that passes the z axis at a distance p has the azimuth rk.asin(p / r) at radius r, counted from its direction.
+    Two terms of the series for asin are enough.
     """
     x, y = from_beam(i, hits, beam)
-    p = (beam.y[0] * x - beam.x[0] * y) / hypot(x, y)
-    here, there = p / hits.r[i], p / radius
+    p = (beam.y[0] * x - beam.x[0] * y) / rk.hypot(x, y)
+    here = p / hits.r[i]
+    there = p / radius
     return (there - here) + (there * there * there - here * here * here) * (1 / 6)
 
 
-def partners(
-    i: int, pair: int, hits: BinnedHits, bins: PhiBins, layers: Layers, pairs: LayerPairs, beam: Beam, cuts: DoubletCuts
-) -> tuple[range, range]:
-    """The hits of the pair's outer layer that lie within the turn of the softest track."""
-    layer = pairs.outer[pair]
-    if layers.strips[layer] > cuts.use_strips:
+def can_reach(i: int, layer: int, search: DoubletSearch) -> bool:
+    """A hit that lies beyond all collisions in z has no partners in the disks on the other side."""
+    layers = search.layers
+    z = search.hits.z[i]
+    if layers.strips[layer] > search.cuts.use_strips:
+        return False
+    is_opposite_disk = not layers.barrel[layer] and layers.across[layer] * z < 0.0
+    return not (is_opposite_disk and abs(z) - search.cuts.max_z0 > 0.0)
+
+
+def partner_radii(i: int, layer: int, search: DoubletSearch) -> tuple[float, float]:
+    """The least and the greatest radius at which a hit's partners in a layer can lie."""
+    hits = search.hits
+    layers = search.layers
+    if layers.barrel[layer]:
+        return layers.across[layer] - layers.half_depth[layer], layers.across[layer] + layers.half_depth[layer]
+    furthest = layers.high[layer]
+    hit_dz = abs(hits.z[i]) - search.cuts.max_z0  # from the nearest collision
+    if hit_dz > 0.0:  # the line from that collision through the hit meets the disk furthest out
+        disk_dz = abs(layers.across[layer]) + layers.half_depth[layer] - search.cuts.max_z0
+        r = beam_distance(i, hits, search.beam)
+        furthest = min(furthest, r * disk_dz / hit_dz + (hits.r[i] - r))
+    return layers.low[layer], furthest
+
+
+def partners(i: int, pair: int, search: DoubletSearch) -> tuple[range, range]:
+    """The window in the pair's outer layer: the hits that lie within the turn of the softest track."""
+    hits = search.hits
+    cuts = search.cuts
+    layer = search.pairs.outer[pair]
+    if not can_reach(i, layer, search):
         return range(i, i), range(i, i)
-    nearest = layers.across[layer] - layers.half_depth[layer]
-    furthest = layers.across[layer] + layers.half_depth[layer]
-    if not layers.barrel[layer]:
-        nearest = layers.low[layer]
-        furthest = layers.high[layer]
-        lever = abs(hits.z[i]) - cuts.max_z0
-        if layers.across[layer] * hits.z[i] < 0.0 and lever > 0.0:
-            return range(i, i), range(i, i)
-        if lever > 0.0:  # the steepest line from the beam through this hit
-            r = beam_distance(i, hits, beam)
-            steepest = r * (abs(layers.across[layer]) + layers.half_depth[layer] - cuts.max_z0) / lever
-            furthest = min(furthest, steepest + (hits.r[i] - r))
-    half_bend = 0.5 * abs(curvature_of(1.0 / least_pt(pairs.skips[pair], cuts), hits.field[i]))
-    turn = asin(half_bend * furthest) - asin(half_bend * hits.r[i]) if half_bend * furthest < 1.0 else cuts.max_turn
-    near_shift = azimuth_shift(i, max(nearest, hits.r[i]), hits, beam)
-    far_shift = azimuth_shift(i, max(furthest, hits.r[i]), hits, beam)
+    nearest, furthest = partner_radii(i, layer, search)
+
+    # A circle from the origin has turned by rk.asin(r × curvature / 2) in azimuth when it reaches radius r.
+    half_curvature = 0.5 * abs(curvature_of(1.0 / least_pt(search.pairs.skips[pair], cuts), hits.field[i]))
+    turn = cuts.max_turn
+    if half_curvature * furthest < 1.0:
+        turn = min(rk.asin(half_curvature * furthest) - rk.asin(half_curvature * hits.r[i]), cuts.max_turn)
+
+    # A beam that is off the z axis shifts the window, and widens it a little.
+    near_shift = azimuth_shift(i, max(nearest, hits.r[i]), hits, search.beam)
+    far_shift = azimuth_shift(i, max(furthest, hits.r[i]), hits, search.beam)
     middle = hits.phi[i] + 0.5 * (near_shift + far_shift)
-    return phi_window(hits.first_sheet[i] + layer, middle, min(turn, cuts.max_turn) + 0.5 * abs(far_shift - near_shift), bins)
+    reach = turn + 0.5 * abs(far_shift - near_shift)
+    return phi_window(layer_slice_beside(i, layer, hits), middle, reach, search.bins)
 
 
 def pairs_from(layer: int, layers: Layers) -> range:
+    """The rows of the layer pairs whose inner layer this is."""
     return range(layers.first_pair[layer], layers.first_pair[layer] + layers.pairs[layer])
 
 
-@kernel(over=BinnedHits)
-def count_doublets(
-    i: int,
-    hits: BinnedHits,
-    bins: PhiBins,
-    layers: Layers,
-    pairs: LayerPairs,
-    beam: Beam,
-    cuts: DoubletCuts,
-    ranges: Out[HitDoublets],
-) -> None:
+@rk.kernel(over=BinnedHits)
+def count_doublets(i: int, search: DoubletSearch, ranges: rk.Out[HitDoublets]) -> None:
     """Count the doublets that start at each hit."""
     count = 0
-    for pair in pairs_from(hits.layer[i], layers):
-        for stretch in partners(i, pair, hits, bins, layers, pairs, beam, cuts):
-            for j in stretch:
-                count += is_doublet(i, j, pairs.skips[pair], hits, beam, cuts)
+    for pair in pairs_from(search.hits.layer[i], search.layers):
+        skips = search.pairs.skips[pair]
+        for rows in partners(i, pair, search):
+            for j in rows:
+                count += is_doublet(i, j, skips, search.hits, search.beam, search.cuts)
     ranges.count[i] = count
 
 
-@kernel(over=BinnedHits)
-def find_doublets(
-    i: int,
-    hits: BinnedHits,
-    bins: PhiBins,
-    layers: Layers,
-    pairs: LayerPairs,
-    beam: Beam,
-    cuts: DoubletCuts,
-    ranges: HitDoublets,
-    doublets: Out[Doublets],
-) -> None:
-    """Search again, and write each doublet into the place that the scan set aside."""
-    row, end = ranges.start[i], ranges.start[i] + ranges.count[i]
-    for pair in pairs_from(hits.layer[i], layers):
+def doublet_mask(i: int, first: int, count: int, skips: int, search: DoubletSearch) -> int:
+    """Bit k is set if the hits i and first + k make a doublet. Setting bits needs no branch, as writing rows would."""
+    mask = 0
+    for k in range(count):
+        mask |= int(is_doublet(i, first + k, skips, search.hits, search.beam, search.cuts)) << k
+    return mask
+
+
+@rk.kernel(over=BinnedHits)
+def find_doublets(i: int, search: DoubletSearch, ranges: HitDoublets, doublets: rk.Out[Doublets]) -> None:
+    """Search again, and write each doublet into the row that the scan set aside."""
+    hits = search.hits
+    row = ranges.start[i]
+    end = row + ranges.count[i]
+    for pair in pairs_from(hits.layer[i], search.layers):
         if row == end:
             break
-        for stretch in partners(i, pair, hits, bins, layers, pairs, beam, cuts):
-            for first in range(stretch.start, stretch.stop, AT_ONCE):
-                found = 0  # a bit for each partner, so that the search itself need not branch
-                for k in range(min(AT_ONCE, stretch.stop - first)):
-                    found |= int(is_doublet(i, first + k, pairs.skips[pair], hits, beam, cuts)) << k
-                while found and row < end:
-                    doublets.outer[row] = first + lowest_bit(found)
-                    row, found = row + 1, found & (found - 1)
-    for written in range(ranges.start[i], row):
-        j = doublets.outer[written]
-        doublets.inner[written] = i
-        doublets.cot[written] = (hits.z[j] - hits.z[i]) / hypot(hits.x[j] - hits.x[i], hits.y[j] - hits.y[i])
+        for rows in partners(i, pair, search):
+            for first in range(rows.start, rows.stop, MASK_BITS):
+                mask = doublet_mask(i, first, min(MASK_BITS, rows.stop - first), search.pairs.skips[pair], search)
+                while mask and row < end:
+                    doublets.outer[row] = first + rk.lowest_bit(mask)
+                    mask &= mask - 1  # clears the lowest bit
+                    row += 1
+
+    for doublet in range(ranges.start[i], row):
+        outer = doublets.outer[doublet]
+        doublets.inner[doublet] = i
+        doublets.cot[doublet] = (hits.z[outer] - hits.z[i]) / chord_between(i, outer, hits)
 
 
-DOUBLETS = Processor("doublets", [count_doublets, Scan(HitDoublets), find_doublets], __doc__)
+DOUBLETS = rk.Processor("doublets", [count_doublets, rk.Scan(HitDoublets), find_doublets], __doc__)

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
-from reco.engine.steps import Processor
+from reco import kernels as rk
 
 
 class Pass(NamedTuple):
@@ -63,16 +63,15 @@ DISPLACED = Pass(
 PASSES = (STIFF, SOFT, DISPLACED)
 
 
-def in_pass(which: Pass, processors: Iterable[Processor]) -> list[Processor]:
+def _settings_for(processor: rk.Processor, which: Pass) -> dict[str, float]:
+    prefix = f"{processor.name}."
+    return {key.removeprefix(prefix): value for key, value in which.settings.items() if key.startswith(prefix)}
+
+
+def in_pass(which: Pass, processors: Iterable[rk.Processor]) -> list[rk.Processor]:
     """The first pass keeps the plain names. The others have names such as soft_doublets."""
     prefix = "" if which is PASSES[0] else f"{which.name}_"
-    settings = [(key.split("."), value) for key, value in which.settings.items()]
     return [
-        replace(
-            processor,
-            name=prefix + processor.name,
-            defaults={name: value for (owner, name), value in settings if owner == processor.name},
-            stage=f"{which.name} pass",
-        )
+        replace(processor, name=prefix + processor.name, defaults=_settings_for(processor, which), stage=f"{which.name} pass")
         for processor in processors
     ]

@@ -10,11 +10,11 @@ import numpy as np
 from reco.debug.cuts import Cut, Inquiry, Threshold
 from reco.engine.places.python import in_python
 from reco.engine.steps import Step
+from reco.engine.table import Access
 from reco.qa.explanations import LossCause
-from reco.silicon import following
+from reco.silicon.following import extension, hit_search
 from reco.silicon.truth.lost_seed import named
 from reco.silicon.truth.searches import Search
-from reco.tracking.hits import CandidateHits, Candidates
 from reco.tracking.kalman import INWARDS, OUTWARDS
 
 ANY_CHI2 = 1e20
@@ -47,14 +47,24 @@ def lost_in_following(search: Search, candidate: int, own: list[int]) -> LossCau
     )
 
 
+def _arguments(search: Search, step: Step) -> list[Any]:
+    """What the kernel was given. The tables that it writes are copies."""
+    views = []
+    for parameter, version in zip(step.kernel.parameters, step.reads, strict=True):
+        if parameter.access is Access.READ:
+            views.append(Inquiry.view(search.run, version))
+        else:
+            columns = search.run.store.on_host(version)
+            views.append(SimpleNamespace(**{name: values.copy() for name, values in columns.items()}))
+    return step.kernel.arguments(views)
+
+
 def _misses(search: Search, step: Step, direction: int, candidate: int, missed: list[int]) -> list[LossCause]:
-    best_hit = in_python(following.best_hit)
-    hit_score = in_python(following.hit_score)
+    best_hit = in_python(hit_search.best_hit)
+    hit_score = in_python(hit_search.hit_score)
     causes = []
-    tables = {p.name: Inquiry.view(search.run, version) for p, version in zip(step.kernel.parameters, step.reads, strict=True)}
-    for name, table in (("candidates", Candidates), ("listed", CandidateHits)):  # it writes these, so it gets copies
-        tables[name] = SimpleNamespace(**{key: values.copy() for key, values in (search.read(step, table) or {}).items()})
-    cuts = tables["cuts"]
+    tables, growing = _arguments(search, step)
+    hits, binned, _, _, cuts = tables.search
 
     def deciding(chi2: float, score: float, is_overlap: bool) -> Cut | None:
         least = "min_overlap_score" if is_overlap else "min_hit_score"
@@ -62,21 +72,21 @@ def _misses(search: Search, step: Step, direction: int, candidate: int, missed: 
         fails = name != least or score <= getattr(cuts, least)
         return Cut(f"{step.processor}.{name}", float(value), float(getattr(cuts, name)), "") if fails else None
 
-    def watched(layer: int, helix: Any, covariance: Any, found: Any, count: int, hits: Any, binned: Any, *rest: Any) -> Any:
-        best, highest = best_hit(layer, helix, covariance, found, count, hits, binned, *rest)
-        for row in (row for row in missed if binned.layer[row] == layer and (best == following.NONE or count == 0)):
+    def watched(first_layer_slice: int, layer: int, helix: Any, covariance: Any, found: Any, count: int, group: Any) -> Any:
+        best, highest = best_hit(first_layer_slice, layer, helix, covariance, found, count, group)
+        for row in (row for row in missed if binned.layer[row] == layer and (best == hit_search.NO_HIT or count == 0)):
             seen: list[Cut] = []
             no_cut = SimpleNamespace(max_hit_chi2=Threshold(Cut("", np.nan, ANY_CHI2, ""), seen))  # it only notes the value
             score = hit_score(row, helix, covariance, hits, binned, no_cut)
             reason = f"it misses {named(search, row)}"
             if cut := deciding(seen[-1].value if seen else np.inf, score, count > 0):
                 causes.append(LossCause(step.name, reason, *cut))
-            elif best != following.NONE and score < highest:
+            elif best != hit_search.NO_HIT and score < highest:
                 causes.append(LossCause(step.name, reason, f"the score of {named(search, best)}", float(score), float(highest)))
             else:
                 causes.append(LossCause(step.name, f"{reason}, which lies outside the search window"))
         return best, highest
 
     with np.errstate(all="ignore"):
-        in_python(following.follow, {following.best_hit: watched})(candidate, direction, **tables)
+        in_python(extension.follow, {hit_search.best_hit: watched})(candidate, direction, tables, growing)
     return causes

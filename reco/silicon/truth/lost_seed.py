@@ -68,10 +68,10 @@ def _no_triplet(search: Search, first: int, second: int) -> LossCause:
     inquiry = search.inquiry(step)
     rows = [int(ends["inner"][first]), int(ends["outer"][first]), int(ends["outer"][second])]
     names = ", ".join(named(search, row) for row in rows)
-    strength, sharpness = inquiry.ask(triplets.outlook, first)
-    if inquiry.ask(triplets.may_line_up, first, second, sharpness):
+    scattering = inquiry.ask(triplets.expected_scattering, first)
+    if inquiry.ask(triplets.may_line_up, first, second, scattering):
         step = search.step("count_triplets", "rank_seeds")
-        if inquiry.ask(triplets.is_triplet, inquiry.ask(triplets.measure_bend, *rows, strength)):
+        if inquiry.ask(triplets.is_triplet, inquiry.ask(triplets.fit_junction, first, second, scattering)):
             return LossCause(step.name, f"{names} line up, but their middle hit keeps only better seeds")
     return LossCause(step.name, f"{names} make no triplet", *inquiry.deciding)
 
@@ -82,7 +82,7 @@ def _lost_path(search: Search, seeds: list[int], own: list[int]) -> LossCause:
     inquiry = search.inquiry(nominating)
     seed = max(seeds, key=lambda seed: inquiry.ask(candidates.path_score, seed))
     score = inquiry.ask(candidates.path_score, seed)
-    path = [inquiry.ask(candidates.walk, seed, k)[0] for k in range(inquiry.ask(candidates.path_length, seed))]
+    path = [inquiry.ask(candidates.hit_on_path, seed, k) for k in range(inquiry.ask(candidates.path_length, seed))]
     if wrong := [row for row in path if row not in own]:
         return LossCause(search.step("evolve").name, f"a path through the wrong {named(search, wrong[0])} scores higher")
     if not inquiry.ask(candidates.is_promising, score):
