@@ -16,9 +16,9 @@ from reco.engine.table import InOut, Out, Settings, column, setting
 from reco.parallel.maths import hypot, sin_cos, square, wrap_angle
 from reco.tpc.detector import sector_angle, side_of
 from reco.tpc.outward_fit import SHIFT_ERROR, pivot_at
-from reco.tracking.filtering import half_turn_along, is_valid
+from reco.tracking.filtering import is_valid
 from reco.tracking.kalman import COT, OUTWARDS, PHI, Q_OVER_PT, STATE_SIZE, TRUSTED_Q_OVER_PT
-from reco.tracking.physics import arc_length, curvature_of
+from reco.tracking.physics import arc_length, curvature_of, half_turn_along
 from reco.tracking.propagation import FieldMap, Medium, Point, Tubes, helix_at, propagate
 from reco.tracking.states import States, load_state, store_state
 

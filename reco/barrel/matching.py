@@ -19,7 +19,7 @@ from reco.parallel.maths import PI, TWO_PI, atan2, clamp, square, wrap_angle
 from reco.tracking.beam_tracks import Z_BINS
 from reco.tracking.filtering import FAILED, Tracker, filter_hits
 from reco.tracking.kalman import COT, INWARDS, OUTWARDS, PHI, Q_OVER_PT, STATE_SIZE, D, Z, cross_material, move_pivot
-from reco.tracking.pairing import Choices, Shortlists, consider, paired
+from reco.tracking.pairing import Choices, Shortlists, add_to_shortlist, paired
 from reco.tracking.physics import inverse_beta_squared
 from reco.tracking.propagation import (
     NEVER,
@@ -180,7 +180,7 @@ def shortlist_exits(
             for place in range(bins.start[near], bins.start[near] + bins.count[near]) if near >= 0 else range(near, near):
                 found = compare(i, binned.track[place], entries, tpc_exits, its_exits, cuts)
                 if found.chi2 <= cuts.max_chi2 and begin <= found.t0 <= end:
-                    consider(i, binned.track[place], found.chi2, lists)
+                    add_to_shortlist(i, binned.track[place], found.chi2, lists)
 
 
 @kernel(over=TpcTracks)

@@ -38,7 +38,7 @@ from reco.tracking.propagation import Medium, path_through, point_of, propagate
 @kernel(over=TrackRows)
 def count_global_tracks(i: int, choices: MatchChoices, sought: MatchPartnerOf, rows: Out[TrackRows]) -> None:
     """An ITS track with a partner needs no row of its own."""
-    rows.count[i] = i < len(choices) or sought.seeker[i - len(choices)] < 0
+    rows.count[i] = i < len(choices) or sought.left_row[i - len(choices)] < 0
 
 
 def copy_helix(source: Helices, j: int, i: int, tracks: InOut[Tracks]) -> None:

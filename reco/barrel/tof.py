@@ -20,7 +20,7 @@ from reco.silicon.layers import Layers
 from reco.silicon.windows import search_window
 from reco.tracking.hits import Hits
 from reco.tracking.kalman import STATE_SIZE
-from reco.tracking.pairing import Choices, Shortlists, consider, paired
+from reco.tracking.pairing import Choices, Shortlists, add_to_shortlist, paired
 from reco.tracking.physics import SPEED_OF_LIGHT
 from reco.tracking.propagation import FieldMap, Tubes, helix_at, point_of
 
@@ -67,7 +67,7 @@ def shortlist_tof_hits(
                 t0 = collision_time(binned.hit[row], flight, times, readouts)
                 chi2 = misfit_at(t0, row, flight, helix, covariance, hits, binned, cuts)
                 if chi2 <= cuts.max_hit_chi2:
-                    consider(i, binned.hit[row], chi2, lists)
+                    add_to_shortlist(i, binned.hit[row], chi2, lists)
 
 
 @kernel(over=Flights)

@@ -12,9 +12,19 @@ from reco import kernels as rk
 from reco.tpc.detector import Chamber, Geometry, sector_angle
 from reco.tpc.hits import Errors, Hits, hit_errors
 from reco.tracking import physics
-from reco.tracking.filtering import half_turn_along
-from reco.tracking.kalman import COT, PHI, Q_OVER_PT, TRUSTED_Q_OVER_PT, D, Z, cross_material, move_pivot
-from reco.tracking.physics import PION_MASS, arc_length, circle_curvature
+from reco.tracking.kalman import (
+    COT,
+    PHI,
+    Q_OVER_PT,
+    TRUSTED_Q_OVER_PT,
+    D,
+    Z,
+    cross_material,
+    move_pivot,
+    residual_chi2,
+    residual_covariance,
+)
+from reco.tracking.physics import PION_MASS, arc_length, circle_curvature, half_turn_along
 
 # The errors of a first guess.
 PRIOR_POSITION = 3.0  # mm
@@ -119,16 +129,8 @@ def likely_z(pivot: Pivot, chamber: Chamber, state: rk.Array[float32]) -> float:
     return state[COT] * pivot.x if chamber.continuous[0] else pivot.z
 
 
-def residual_covariance(errors: Errors, covariance: rk.Array[float32]) -> Errors:
-    """The errors of the prediction and of the hit together."""
-    var_d, cov_dz, var_z = errors
-    return covariance[D, D] + var_d, covariance[D, Z] + cov_dz, covariance[Z, Z] + var_z
-
-
 def chi_square(residual_d: float, residual_z: float, errors: Errors, covariance: rk.Array[float32]) -> float:
-    var_d, cov_dz, var_z = residual_covariance(errors, covariance)
-    determinant = var_d * var_z - rk.square(cov_dz)
-    return (var_z * rk.square(residual_d) - 2.0 * cov_dz * residual_d * residual_z + var_d * rk.square(residual_z)) / determinant
+    return residual_chi2(residual_d, residual_z, residual_covariance(errors, covariance))
 
 
 def hit_evidence(chi2: float, errors: Errors, crowding: float, covariance: rk.Array[float32]) -> float:

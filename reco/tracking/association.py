@@ -10,100 +10,102 @@ Every decision reads only what an earlier kernel has finished writing.
 
 from numpy import float32, int8, int32, int64
 
-from reco.engine.kernel import Kernel, Scan, kernel
-from reco.engine.primitives import atomic_max
-from reco.engine.steps import Processor
-from reco.engine.table import InOut, Out, Ranges, Settings, Table, Total, column, setting
-from reco.parallel.maths import ordered_bits
+from reco import kernels as rk
 from reco.tracking.hits import CandidateHits, Candidates, Hits
 
 ROUNDS = 4
 UNUSABLE = -3e38  # the quality of a candidate that may not bid
 NO_BID = -(2**63)
-BIDDING, ACCEPTED, REJECTED = 0, 1, 2
+BIDDING, ACCEPTED, REJECTED = range(3)
 
 
-class AssociationRules(Settings):
-    min_quality = setting(0.0, "A candidate of lower quality gives up.", limits=(-1e38, 1e38))
-    min_layers = setting(3, "So does one that has hits on fewer layers left.", limits=(1, 1000))
-    max_lost_share = setting(0.45, "So does one that has lost a larger share of its hits.", limits=(0, 1))
-    lost_hit_cost = setting(
+class AssociationRules(rk.Settings):
+    min_quality = rk.setting(0.0, "A candidate of lower quality gives up.", limits=(-1e38, 1e38))
+    min_layers = rk.setting(3, "So does one that has hits on fewer layers left.", limits=(1, 1000))
+    max_lost_share = rk.setting(0.45, "So does one that has lost a larger share of its hits.", limits=(0, 1))
+    lost_hit_cost = rk.setting(
         4.0, "What a candidate's quality loses with each hit, beside that hit's share of it.", limits=(0, 1e9)
     )
 
 
-class Qualities(Table, rows=Candidates, cleared=False):
+class Qualities(rk.Table, rows=Candidates, cleared=False):
     """What each candidate first bids with."""
 
-    quality = column(float32, "The higher, the better.")
+    quality = rk.column(float32, "The higher, the better.")
 
 
-class Standings(Table, rows=Candidates):
+class Standings(rk.Table, rows=Candidates):
     """Where each candidate stands in the contest."""
 
-    status = column(int8, "0 while it bids, 1 once it is a track, 2 once it has given up.")
-    quality = column(float32, "Its quality in the last round that it bid in.")
-    bid = column(int64, "What it bid then.")
+    status = rk.column(int8, "0 while it bids, 1 once it is a track, 2 once it has given up.")
+    quality = rk.column(float32, "Its quality in the last round that it bid in.")
+    bid = rk.column(int64, "What it bid then.")
 
 
-class Owners(Table, rows=Hits):
+class Owners(rk.Table, rows=Hits):
     """The hits that are given away."""
 
-    candidate = column(int32, "The accepted candidate that owns the hit, or -1.", initial=-1)
+    candidate = rk.column(int32, "The accepted candidate that owns the hit, or -1.", initial=-1)
 
 
-class Claims(Table, rows=Hits):
+class Claims(rk.Table, rows=Hits):
     """This round's bids."""
 
-    best_bid = column(int64, "The quality in the upper 32 bits, and the inverted candidate row in the lower.", initial=NO_BID)
+    best_bid = rk.column(int64, "The quality in the upper 32 bits, and the inverted candidate row in the lower.", initial=NO_BID)
 
 
-class TrackNumbers(Ranges):
+class TrackNumbers(rk.Ranges):
     """Counts 1 for each accepted candidate, or after several passes for each first hit. Its start is the track's number."""
 
 
-class TrackLists(Ranges, rows=Total(TrackNumbers)):
+class TrackLists(rk.Ranges, rows=rk.Total(TrackNumbers)):
     """Each track's stretch of the tracks' hits."""
 
-    candidate = column(int32, "The candidate that became this track; after several passes, its first hit.")
+    candidate = rk.column(int32, "The candidate that became this track; after several passes, its first hit.")
 
 
-class TrackHits(Table, rows=Total(TrackLists), cleared=False):
+class TrackHits(rk.Table, rows=rk.Total(TrackLists), cleared=False):
     """The tracks' hits, each track's from the inside out."""
 
-    hit = column(int32, "A row of the hits, and of the clusters.")
+    hit = rk.column(int32, "A row of the hits, and of the clusters.")
 
 
-class Assignments(Table, rows=Hits):
+class Assignments(rk.Table, rows=Hits):
     """Each cluster's track."""
 
-    track = column(int32, "A row of the tracks, or -1.", initial=-1)
+    track = rk.column(int32, "A row of the tracks, or -1.", initial=-1)
 
 
 def rank(quality: float, candidate: int) -> int:
     """The total order as one integer, so that a single atomic maximum decides."""
-    return ordered_bits(quality) << 32 | 0xFFFFFFFF - candidate
+    return rk.ordered_bits(quality) << 32 | 0xFFFFFFFF - candidate
 
 
 def bidder(bid: int) -> int:
+    """The candidate that made a bid."""
     return 0xFFFFFFFF - (bid & 0xFFFFFFFF)
 
 
 def rows_of(i: int, candidates: Candidates) -> range:
+    """Candidate i's rows of the candidates' hits."""
     return range(candidates.first_hit[i], candidates.first_hit[i] + candidates.n_hits[i])
 
 
 def free_hits(i: int, candidates: Candidates, listed: CandidateHits, owners: Owners) -> tuple[int, int]:
     """How many of a candidate's hits no track owns yet, and on how many layers they lie."""
-    free, layers, last_layer = 0, 0, -1
+    free = 0
+    layers = 0
+    last_layer = -1
     for k in rows_of(i, candidates):
         if owners.candidate[listed.hit[k]] < 0:
-            free, layers, last_layer = free + 1, layers + (listed.layer[k] != last_layer), listed.layer[k]
+            free += 1
+            layers += listed.layer[k] != last_layer
+            last_layer = listed.layer[k]
     return free, layers
 
 
 def remaining_quality(quality: float, hits: int, kept: int, layers: int, rules: AssociationRules) -> float:
-    """A candidate's quality when it has only `kept` of its hits, on so many layers."""
+    """A candidate's quality when it has only `kept` of its hits, which lie on `layers` layers."""
     lost_share = float(hits - kept) / float(max(hits, 1))
     if layers < rules.min_layers or lost_share > rules.max_lost_share:
         return UNUSABLE
@@ -111,13 +113,13 @@ def remaining_quality(quality: float, hits: int, kept: int, layers: int, rules: 
     return UNUSABLE if quality < rules.min_quality else quality
 
 
-@kernel(over=Candidates)
-def open_bidding(i: int, qualities: Qualities, standings: Out[Standings], owners: Out[Owners]) -> None:
+@rk.kernel(over=Candidates)
+def open_bidding(i: int, qualities: Qualities, standings: rk.Out[Standings], owners: rk.Out[Owners]) -> None:
     """All hits start free, and all candidates that the fit left usable take part."""
     standings.status[i] = REJECTED if qualities.quality[i] == UNUSABLE else BIDDING
 
 
-@kernel(over=Candidates)
+@rk.kernel(over=Candidates)
 def claim_hits(
     i: int,
     candidates: Candidates,
@@ -125,8 +127,8 @@ def claim_hits(
     qualities: Qualities,
     owners: Owners,
     rules: AssociationRules,
-    standings: InOut[Standings],
-    claims: Out[Claims],
+    standings: rk.InOut[Standings],
+    claims: rk.Out[Claims],
 ) -> None:
     """Each candidate bids for those of its hits that are still free. The best bid wins, whoever came first."""
     if standings.status[i] != BIDDING:
@@ -136,10 +138,11 @@ def claim_hits(
     if quality == UNUSABLE:
         standings.status[i] = REJECTED
         return
-    standings.quality[i], standings.bid[i] = quality, rank(quality, i)
+    standings.quality[i] = quality
+    standings.bid[i] = rank(quality, i)
     for k in rows_of(i, candidates):
         if owners.candidate[listed.hit[k]] < 0:
-            atomic_max(claims.best_bid, listed.hit[k], standings.bid[i])
+            rk.atomic_max(claims.best_bid, listed.hit[k], standings.bid[i])
 
 
 def take_won_hits(
@@ -151,9 +154,14 @@ def take_won_hits(
             owners.candidate[listed.hit[k]] = i
 
 
-@kernel(over=Candidates)
+@rk.kernel(over=Candidates)
 def award_hits(
-    i: int, candidates: Candidates, listed: CandidateHits, claims: Claims, standings: InOut[Standings], owners: InOut[Owners]
+    i: int,
+    candidates: Candidates,
+    listed: CandidateHits,
+    claims: Claims,
+    standings: rk.InOut[Standings],
+    owners: rk.InOut[Owners],
 ) -> None:
     """A candidate that nobody outbid becomes a track. The others wait: whoever outbid them may yet give up."""
     if standings.status[i] != BIDDING:
@@ -164,7 +172,7 @@ def award_hits(
     take_won_hits(i, candidates, listed, claims, standings, owners)
 
 
-@kernel(over=Candidates)
+@rk.kernel(over=Candidates)
 def settle_hits(
     i: int,
     candidates: Candidates,
@@ -172,61 +180,67 @@ def settle_hits(
     qualities: Qualities,
     claims: Claims,
     rules: AssociationRules,
-    standings: InOut[Standings],
-    owners: InOut[Owners],
+    standings: rk.InOut[Standings],
+    owners: rk.InOut[Owners],
 ) -> None:
     """The last round: a candidate keeps the hits that it won, if they are enough for a track."""
     if standings.status[i] != BIDDING:
         return
-    won, layers, last_layer = 0, 0, -1
+    won = 0
+    layers = 0
+    last_layer = -1
     for k in rows_of(i, candidates):
         if claims.best_bid[listed.hit[k]] == standings.bid[i]:
-            won, layers, last_layer = won + 1, layers + (listed.layer[k] != last_layer), listed.layer[k]
+            won += 1
+            layers += listed.layer[k] != last_layer
+            last_layer = listed.layer[k]
     if remaining_quality(qualities.quality[i], candidates.n_hits[i], won, layers, rules) == UNUSABLE:
         standings.status[i] = REJECTED
     else:
         take_won_hits(i, candidates, listed, claims, standings, owners)
 
 
-@kernel(over=Candidates)
-def count_tracks(i: int, standings: Standings, numbers: Out[TrackNumbers]) -> None:
-    """Count the accepted candidates."""
-    numbers.count[i] = standings.status[i] == ACCEPTED
+def is_accepted(i: int, standings: Standings) -> bool:
+    return standings.status[i] == ACCEPTED
 
 
-@kernel(over=Candidates)
-def count_track_hits(
-    i: int, candidates: Candidates, listed: CandidateHits, owners: Owners, numbers: TrackNumbers, lists: Out[TrackLists]
+def count_owned_hits(
+    i: int, track: int, candidates: Candidates, listed: CandidateHits, owners: Owners, lists: rk.Out[TrackLists]
 ) -> None:
-    """Count the hits that each track owns."""
-    if numbers.count[i]:
-        lists.candidate[numbers.start[i]] = i
-        for k in rows_of(i, candidates):
-            lists.count[numbers.start[i]] += owners.candidate[listed.hit[k]] == i
+    """Candidate i becomes a track, with the hits that it owns."""
+    lists.candidate[track] = i
+    for k in rows_of(i, candidates):
+        lists.count[track] += owners.candidate[listed.hit[k]] == i
 
 
-@kernel(over=TrackLists)
+_NUMBERING = rk.select(
+    is_accepted, over=Candidates, via=TrackNumbers, into=count_owned_hits, names=["count_tracks", "count_track_hits"]
+)
+
+
+@rk.kernel(over=TrackLists)
 def list_track_hits(
     i: int,
     lists: TrackLists,
     candidates: Candidates,
     listed: CandidateHits,
     owners: Owners,
-    track_hits: Out[TrackHits],
-    assignments: Out[Assignments],
+    track_hits: rk.Out[TrackHits],
+    assignments: rk.Out[Assignments],
 ) -> None:
     """List each track's hits, and note each hit's track."""
     row = lists.start[i]
     for k in rows_of(lists.candidate[i], candidates):
         if owners.candidate[listed.hit[k]] == lists.candidate[i]:
-            track_hits.hit[row], assignments.track[listed.hit[k]] = listed.hit[k], i
+            track_hits.hit[row] = listed.hit[k]
+            assignments.track[listed.hit[k]] = i
             row += 1
 
 
-def bidding(rounds: int) -> list[Kernel]:
+def bidding(rounds: int) -> list[rk.Kernel]:
     return [open_bidding, *[claim_hits, award_hits] * (rounds - 1), claim_hits, settle_hits]
 
 
-def association(rounds: int = ROUNDS) -> Processor:
-    listing = [count_tracks, Scan(TrackNumbers), count_track_hits, Scan(TrackLists), list_track_hits]
-    return Processor("association", bidding(rounds) + listing, __doc__)
+def association(rounds: int = ROUNDS) -> rk.Processor:
+    listing = [*_NUMBERING, rk.Scan(TrackLists), list_track_hits]
+    return rk.Processor("association", bidding(rounds) + listing, __doc__)

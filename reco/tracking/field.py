@@ -62,7 +62,9 @@ class Field(NamedTuple):
         return {"z": z, "bz": self.on_axis(z), "axis": np.tile([self.coil_x, self.coil_y], (len(z), 1))}
 
     def __repr__(self) -> str:
-        return f"{self.bz:g} T" + f" in a coil {self.coil_length:g} mm long" * bool(self.coil_length)
+        if not self.coil_length:
+            return f"{self.bz:g} T"
+        return f"{self.bz:g} T in a coil {self.coil_length:g} mm long"
 
 
 # Fitted to the true momenta at the hits of a TrackML event. The coil's centre does lie 150 mm off in each coordinate.

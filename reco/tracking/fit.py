@@ -5,44 +5,38 @@ from typing import Any
 from numpy import float32, int8, int32
 
 from reco import kernels as rk
-from reco.engine.kernel import kernel
-from reco.engine.primitives import local
-from reco.engine.steps import Processor
-from reco.engine.table import ListOf, Out, Ranges, Settings, Table, column, setting
-from reco.parallel.maths import asinh, wrap_angle
 from reco.tracking.association import UNUSABLE, Qualities, TrackHits, TrackLists
 from reco.tracking.filtering import FAILED, Tracker, fit_helix
-from reco.tracking.hits import CandidateHits, Candidates, Hits
+from reco.tracking.hits import CandidateHits, Candidates
 from reco.tracking.kalman import COT, PHI, Q_OVER_PT, STATE_SIZE, D, Z
-from reco.tracking.propagation import FieldMap, Medium, Tubes
 
 STRAIGHT_PT = 1e6  # GeV: what a track without any curvature gets, in place of infinity
 
 
-class FitCuts(Settings):
-    max_chi2 = setting(25.0, "The largest chi-square of a candidate, per degree of freedom.", limits=(0, 1e9))
-    chi2_weight = setting(0.1, "What a candidate's quality loses for each unit of chi-square.", limits=(0, 1e3))
+class FitCuts(rk.Settings):
+    max_chi2 = rk.setting(25.0, "The largest chi-square of a candidate, per degree of freedom.", limits=(0, 1e9))
+    chi2_weight = rk.setting(0.1, "What a candidate's quality loses for each unit of chi-square.", limits=(0, 1e3))
 
 
-class CandidateFits(Table, cleared=False):
+class CandidateFits(rk.Table, cleared=False):
     """What the fit says of each candidate."""
 
-    chi2 = column(float32, "The chi-square, or -1 if the fit failed.")
-    ndf = column(int32, "Its degrees of freedom.")
+    chi2 = rk.column(float32, "The chi-square, or -1 if the fit failed.")
+    ndf = rk.column(int32, "Its degrees of freedom.")
 
 
-class Helices(Table):
-    pt = column(float32, "The transverse momentum.", "GeV")
-    eta = column(float32, "The pseudorapidity.")
-    phi = column(float32, "The direction's azimuth.", "rad")
-    q = column(int8, "The charge.", "e")
-    d0 = column(float32, "The distance from the z axis, positive if the track passes with the axis on its right.", "mm")
-    z0 = column(float32, "The z of the closest approach to the z axis.", "mm")
-    chi2 = column(float32, "The fit's chi-square.")
-    ndf = column(int32, "Its degrees of freedom.")
-    covariance = column(float32, "Of d0, z0, phi, cot(theta) = sinh(eta) and q/pt.", shape=(5, 5))
-    ok = column(int8, "0 if the fit failed, as it does when the hits define no helix.")
-    vertex = column(int32, "A row of the vertices, or -1.", initial=-1)
+class Helices(rk.Table):
+    pt = rk.column(float32, "The transverse momentum.", "GeV")
+    eta = rk.column(float32, "The pseudorapidity.")
+    phi = rk.column(float32, "The direction's azimuth.", "rad")
+    q = rk.column(int8, "The charge.", "e")
+    d0 = rk.column(float32, "The distance from the z axis, positive if the track passes with the axis on its right.", "mm")
+    z0 = rk.column(float32, "The z of the closest approach to the z axis.", "mm")
+    chi2 = rk.column(float32, "The fit's chi-square.")
+    ndf = rk.column(int32, "Its degrees of freedom.")
+    covariance = rk.column(float32, "Of d0, z0, phi, cot(theta) = sinh(eta) and q/pt.", shape=(5, 5))
+    ok = rk.column(int8, "0 if the fit failed, as it does when the hits define no helix.")
+    vertex = rk.column(int32, "A row of the vertices, or -1.", initial=-1)
 
     @classmethod
     def view(cls, records: Any) -> Any:
@@ -56,68 +50,76 @@ class Helices(Table):
 class Tracks(Helices):
     """Helices, described where they pass closest to the z axis. A failed fit leaves zeros, and ok = 0."""
 
-    first_hit = column(int32, "Its first row in the tracks' hits.")
-    n_hits = column(int32, "How many hits it has.")
-    hits = ListOf(TrackHits.hit, first_hit, n_hits)
+    first_hit = rk.column(int32, "Its first row in the tracks' hits.")
+    n_hits = rk.column(int32, "How many hits it has.")
+    hits = rk.ListOf(TrackHits.hit, first_hit, n_hits)
+
+
+def degrees_of_freedom(n_hits: int) -> int:
+    """Each hit measures two coordinates, and a helix has five parameters."""
+    return 2 * n_hits - 5
 
 
 def fits_well(chi2: float, ndf: int, cuts: FitCuts) -> bool:
     return chi2 != FAILED and chi2 / float(ndf) <= cuts.max_chi2
 
 
-@kernel(over=Candidates)
+@rk.kernel(over=Candidates)
 def fit_candidates(
     i: int,
     candidates: Candidates,
     listed: CandidateHits,
-    hits: Hits,
-    field: FieldMap,
-    tubes: Tubes,
+    tracker: Tracker,
     cuts: FitCuts,
-    fits: Out[CandidateFits],
-    qualities: Out[Qualities],
+    fits: rk.Out[CandidateFits],
+    qualities: rk.Out[Qualities],
 ) -> None:
     """Run the Kalman filter over a candidate's hits. A poor fit lowers its quality, or rules it out."""
-    state, covariance = local(STATE_SIZE, float32), local((5, 5), float32)
-    chi2 = fit_helix(
-        Tracker(hits, Medium(field, tubes)), listed.hit, candidates.first_hit[i], candidates.n_hits[i], state, covariance
-    )
-    fits.chi2[i], fits.ndf[i] = chi2, 2 * candidates.n_hits[i] - 5
-    qualities.quality[i] = candidates.score[i] - cuts.chi2_weight * chi2 if fits_well(chi2, fits.ndf[i], cuts) else UNUSABLE
+    state = rk.local(STATE_SIZE, float32)
+    covariance = rk.local((5, 5), float32)
+    chi2 = fit_helix(tracker, listed.hit, candidates.first_hit[i], candidates.n_hits[i], state, covariance)
+    ndf = degrees_of_freedom(candidates.n_hits[i])
+    fits.chi2[i] = chi2
+    fits.ndf[i] = ndf
+    qualities.quality[i] = candidates.score[i] - cuts.chi2_weight * chi2 if fits_well(chi2, ndf, cuts) else UNUSABLE
 
 
 def write_helix(
-    i: int, chi2: float, ndf: int, state: rk.Array[float32], covariance: rk.Array[float32], tracks: Out[Helices]
+    i: int, chi2: float, ndf: int, state: rk.Array[float32], covariance: rk.Array[float32], tracks: rk.Out[Helices]
 ) -> None:
     tracks.pt[i] = min(STRAIGHT_PT, 1.0 / abs(state[Q_OVER_PT]))
     tracks.q[i] = -1 if state[Q_OVER_PT] < 0.0 else 1
-    tracks.eta[i], tracks.phi[i] = asinh(state[COT]), wrap_angle(state[PHI])
-    tracks.d0[i], tracks.z0[i] = state[D], state[Z]
-    tracks.chi2[i], tracks.ndf[i], tracks.ok[i] = chi2, ndf, 1
+    tracks.eta[i] = rk.asinh(state[COT])
+    tracks.phi[i] = rk.wrap_angle(state[PHI])
+    tracks.d0[i] = state[D]
+    tracks.z0[i] = state[Z]
+    tracks.chi2[i] = chi2
+    tracks.ndf[i] = ndf
+    tracks.ok[i] = 1
     for row in range(5):
-        for other in range(5):
-            tracks.covariance[i, row, other] = covariance[max(row, other), min(row, other)]
+        for column in range(5):  # from one triangle, since rounding leaves the two slightly different
+            tracks.covariance[i, row, column] = covariance[max(row, column), min(row, column)]
 
 
 def write_track(
-    i: int, lists: Ranges, chi2: float, state: rk.Array[float32], covariance: rk.Array[float32], tracks: Out[Tracks]
+    i: int, lists: rk.Ranges, chi2: float, state: rk.Array[float32], covariance: rk.Array[float32], tracks: rk.Out[Tracks]
 ) -> None:
-    tracks.first_hit[i], tracks.n_hits[i] = lists.start[i], lists.count[i]
+    tracks.first_hit[i] = lists.start[i]
+    tracks.n_hits[i] = lists.count[i]
     if chi2 != FAILED:
-        write_helix(i, chi2, 2 * lists.count[i] - 5, state, covariance, tracks)
+        write_helix(i, chi2, degrees_of_freedom(lists.count[i]), state, covariance, tracks)
 
 
-@kernel(over=TrackLists)
-def fit_tracks(
-    i: int, lists: TrackLists, listed: TrackHits, hits: Hits, field: FieldMap, tubes: Tubes, tracks: Out[Tracks]
-) -> None:
+@rk.kernel(over=TrackLists)
+def fit_tracks(i: int, lists: TrackLists, listed: TrackHits, tracker: Tracker, tracks: rk.Out[Tracks]) -> None:
     """Run the Kalman filter over the hits that a track kept, and write the result."""
-    state, covariance = local(STATE_SIZE, float32), local((5, 5), float32)
-    chi2 = fit_helix(Tracker(hits, Medium(field, tubes)), listed.hit, lists.start[i], lists.count[i], state, covariance)
+    state = rk.local(STATE_SIZE, float32)
+    covariance = rk.local((5, 5), float32)
+    chi2 = fit_helix(tracker, listed.hit, lists.start[i], lists.count[i], state, covariance)
     write_track(i, lists, chi2, state, covariance, tracks)
 
 
-FIT = Processor("fit", [fit_candidates], "Fit every candidate with the Kalman filter, so that association knows its quality.")
-REFIT = Processor(
+FIT = rk.Processor("fit", [fit_candidates], "Fit every candidate with the Kalman filter, so that association knows its quality.")
+REFIT = rk.Processor(
     "refit", [fit_tracks], "Fit each track again on the hits that it kept: five parameters, covariance and chi-square."
 )

@@ -1,8 +1,6 @@
 """Gather the tracks of several passes into one list. They are numbered in the order of their first hits."""
 
-from reco.engine.kernel import Kernel, Scan, kernel
-from reco.engine.steps import Processor
-from reco.engine.table import InOut, Out
+from reco import kernels as rk
 from reco.tracking.association import (
     ACCEPTED,
     ROUNDS,
@@ -19,45 +17,56 @@ from reco.tracking.association import __doc__ as about_association
 from reco.tracking.hits import CandidateHits, Candidates, Hits, Taken
 
 
-@kernel(over=Candidates)
+@rk.kernel(over=Candidates)
 def take_hits(
-    i: int, candidates: Candidates, listed: CandidateHits, standings: Standings, owners: Owners, taken: InOut[Taken]
+    i: int, candidates: Candidates, listed: CandidateHits, standings: Standings, owners: Owners, taken: rk.InOut[Taken]
 ) -> None:
     """Link each new track's hits, which takes them out of the later passes."""
-    first, previous = -1, -1
+    if standings.status[i] != ACCEPTED:
+        return
+    first = -1
+    previous = -1
     for k in rows_of(i, candidates):
         hit = listed.hit[k]
-        if standings.status[i] == ACCEPTED and owners.candidate[hit] == i and taken.first[hit] < 0:  # twice would be a loop
-            if previous >= 0:
+        if owners.candidate[hit] == i and taken.first[hit] < 0:  # a hit that is linked twice would close a loop
+            if previous < 0:
+                first = hit
+            else:
                 taken.next[previous] = hit
-            first, previous = hit if first < 0 else first, hit
             taken.first[hit] = first
+            previous = hit
 
 
-@kernel(over=Hits)
-def count_first_hits(i: int, taken: Taken, numbers: Out[TrackNumbers]) -> None:
-    """Each track has one first hit."""
-    numbers.count[i] = taken.first[i] == i
+def is_first_hit(i: int, taken: Taken) -> bool:
+    return taken.first[i] == i
 
 
-@kernel(over=Hits)
-def count_linked_hits(i: int, taken: Taken, numbers: TrackNumbers, lists: Out[TrackLists]) -> None:
-    """Walk along a track's links, and count."""
-    if numbers.count[i]:
-        track, hit = numbers.start[i], i
-        lists.candidate[track] = i
-        while hit >= 0:
-            lists.count[track], hit = lists.count[track] + 1, taken.next[hit]
+def count_links(i: int, track: int, taken: Taken, lists: rk.Out[TrackLists]) -> None:
+    """Walk along a track's linked list from its first hit, i, and count."""
+    lists.candidate[track] = i
+    hit = i
+    while hit >= 0:
+        lists.count[track] += 1
+        hit = taken.next[hit]
 
 
-@kernel(over=TrackLists)
-def list_linked_hits(i: int, lists: TrackLists, taken: Taken, track_hits: Out[TrackHits], assignments: Out[Assignments]) -> None:
+_NUMBERING = rk.select(
+    is_first_hit, over=Hits, via=TrackNumbers, into=count_links, names=["count_first_hits", "count_linked_hits"]
+)
+
+
+@rk.kernel(over=TrackLists)
+def list_linked_hits(
+    i: int, lists: TrackLists, taken: Taken, track_hits: rk.Out[TrackHits], assignments: rk.Out[Assignments]
+) -> None:
     """List each track's hits, and note each hit's track."""
     hit = lists.candidate[i]
     for row in range(lists.start[i], lists.start[i] + lists.count[i]):
-        track_hits.hit[row], assignments.track[hit], hit = hit, i, taken.next[hit]
+        track_hits.hit[row] = hit
+        assignments.track[hit] = i
+        hit = taken.next[hit]
 
 
-LISTING: list[Kernel] = [count_first_hits, Scan(TrackNumbers), count_linked_hits, Scan(TrackLists), list_linked_hits]
-PASS_ASSOCIATION = Processor("association", [*bidding(ROUNDS), take_hits], about_association)
-MERGING = Processor("merging", LISTING, __doc__)
+LISTING: list[rk.Kernel] = [*_NUMBERING, rk.Scan(TrackLists), list_linked_hits]
+PASS_ASSOCIATION = rk.Processor("association", [*bidding(ROUNDS), take_hits], about_association)
+MERGING = rk.Processor("merging", LISTING, __doc__)

@@ -1,42 +1,43 @@
-"""Keep a Kalman filter's state in a table from one kernel to the next, and weigh the difference of two states."""
+"""Keep a Kalman filter's state in a table from one kernel to the next, and compare two states."""
 
 from numpy import float32
 
 from reco import kernels as rk
-from reco.engine.table import Table, column
-from reco.parallel.maths import square
 from reco.tracking.kalman import STATE_SIZE
 
 
-class States(Table):
-    state = column(float32, "The Kalman state, in the frame of its pivot: in a TPC, that of a sector.", shape=(STATE_SIZE,))
-    covariance = column(float32, "Its covariance.", shape=(5, 5))
+class States(rk.Table):
+    state = rk.column(float32, "The Kalman state, in the frame of its pivot: in a TPC, that of a sector.", shape=(STATE_SIZE,))
+    covariance = rk.column(float32, "Its covariance.", shape=(5, 5))
 
 
-def store_state(state: rk.Array[float32], covariance: rk.Array[float32], i: int, fits: States) -> None:
+def store_state(state: rk.Array[float32], covariance: rk.Array[float32], i: int, states: States) -> None:
     for row in range(STATE_SIZE):
-        fits.state[i, row] = state[row]
+        states.state[i, row] = state[row]
     for row in range(5):
-        for other in range(5):
-            fits.covariance[i, row, other] = covariance[row, other]
+        for column in range(5):
+            states.covariance[i, row, column] = covariance[row, column]
 
 
-def load_state(i: int, fits: States, state: rk.Array[float32], covariance: rk.Array[float32]) -> None:
+def load_state(i: int, states: States, state: rk.Array[float32], covariance: rk.Array[float32]) -> None:
     for row in range(STATE_SIZE):
-        state[row] = fits.state[i, row]
+        state[row] = states.state[i, row]
     for row in range(5):
-        for other in range(5):
-            covariance[row, other] = fits.covariance[i, row, other]
+        for column in range(5):
+            covariance[row, column] = states.covariance[i, row, column]
 
 
-def weighted_square(gap: rk.Array[float32], covariance: rk.Array[float32], first: int = 5) -> float:
-    """The chi-square of the `first` of five differences, by Gauss's elimination. The rest keep what those do not explain."""
+def weighted_square(difference: rk.Array[float32], covariance: rk.Array[float32], count: int = 5) -> float:
+    """The chi-square of the first `count` of five differences, by Gaussian elimination.
+
+    Both arrays are overwritten. The remaining differences and their variances become those given the first `count`.
+    """
     chi2 = 0.0
-    for k in range(first):
-        chi2 += square(gap[k]) / abs(covariance[k, k])
+    for k in range(count):
+        chi2 += rk.square(difference[k]) / abs(covariance[k, k])
         for row in range(k + 1, 5):
             factor = covariance[row, k] / covariance[k, k]
-            gap[row] -= factor * gap[k]
-            for other in range(k + 1, 5):
-                covariance[row, other] -= factor * covariance[k, other]
+            difference[row] -= factor * difference[k]
+            for column in range(k + 1, 5):
+                covariance[row, column] -= factor * covariance[k, column]
     return chi2

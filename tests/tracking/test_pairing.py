@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from reco import kernels as rk
 from reco.tracking.association import ROUNDS
-from reco.tracking.pairing import SHORTLIST, Choices, PartnerOf, Shortlists, consider, paired
+from reco.tracking.pairing import SHORTLIST, Choices, PartnerOf, Shortlists, add_to_shortlist, paired
 
 PARTNERS = 7
 
@@ -23,7 +23,7 @@ class Partners(rk.Table):
 def shortlist(i: int, costs: Costs, partners: Partners, lists: rk.Out[Shortlists]) -> None:
     for k in range(len(partners)):
         if costs.chi2[i, partners.row[k]] > 0.0:
-            consider(i, partners.row[k], costs.chi2[i, partners.row[k]], lists)
+            add_to_shortlist(i, partners.row[k], costs.chi2[i, partners.row[k]], lists)
 
 
 CHAIN = rk.Chain([paired("pairs", [shortlist], Partners, [], "")], inputs=[Costs, Partners], products=[Choices, PartnerOf])
@@ -45,4 +45,4 @@ def test_pairs_are_mutually_best_with_ties_to_the_lower_rows(on, costs, order):
     run = CHAIN.run(rk.Event({Costs: {"chi2": np.reshape(costs, (-1, PARTNERS))}, Partners: {"row": order}}), on)
     expected = mutual_best(costs)
     assert run.columns("choices")["partner"].tolist() == expected
-    assert run.columns("partner_of")["seeker"].tolist() == [expected.index(j) if j in expected else -1 for j in range(PARTNERS)]
+    assert run.columns("partner_of")["left_row"].tolist() == [expected.index(j) if j in expected else -1 for j in range(PARTNERS)]
