@@ -6,12 +6,12 @@ from typing import Any
 from reco.barrel import tof, trd
 from reco.barrel.collisions import COLLISIONS, Beam, Vertices
 from reco.barrel.detector import Barrel
-from reco.barrel.flight import ENDS
 from reco.barrel.identification import IDENTIFICATION
 from reco.barrel.matching import MATCHING
 from reco.barrel.readings import TofTimes, Tracklets
 from reco.barrel.refit import REFIT
 from reco.barrel.scopes import ITS, MATCH, TOF, TPC, TRD
+from reco.barrel.track_states import ENDS
 from reco.barrel.tracks import Tracks
 from reco.engine.chain import Chain
 from reco.engine.event import Event

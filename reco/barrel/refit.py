@@ -1,115 +1,118 @@
 """Make the global tracks: first one for each TPC track, and then one for each ITS track that found no partner.
 
 A Kalman filter takes hits one after another. So the combined fit need not start again: it goes on from where the TPC's inward
-filter ended, now at the right time, through the chamber's wall and the ITS's hits to the beam.
+filter ended, now at the right time, through the chamber's wall and the ITS's hits to the z axis.
 """
 
 from numpy import float32
 
-from reco.barrel.detector import InnerTubes, Readouts, slice_length
-from reco.barrel.flight import Entries, load_flight
-from reco.barrel.scopes import (
-    IN_ITS,
-    IN_TPC,
-    ItsField,
-    ItsHits,
-    ItsTrackHits,
-    ItsTracks,
-    ItsTrackSlices,
-    MatchChoices,
-    MatchPartnerOf,
-    TpcTracks,
-)
+from reco import kernels as rk
+from reco.barrel.detector import Readouts, slice_length
+from reco.barrel.matching import Its, its_tracker
+from reco.barrel.scopes import IN_ITS, IN_TPC, ItsTracks, ItsTrackSlices, MatchChoices, MatchPartnerOf, TpcTracks
+from reco.barrel.track_states import InnerStates, load_trajectory
 from reco.barrel.tracks import TrackRows, Tracks
-from reco.engine.kernel import Scan, kernel
-from reco.engine.primitives import local
-from reco.engine.steps import Processor
-from reco.engine.table import InOut, Out
-from reco.parallel.maths import square
 from reco.pixels.hits import UNIFORM_ERROR
 from reco.tpc.outward_fit import SHIFT_ERROR
-from reco.tracking.filtering import Tracker, is_valid, material_after, predict, propagate_to_axis
+from reco.tracking.filtering import is_valid, path_after, predict, propagate_to_axis
 from reco.tracking.fit import Helices, write_helix
-from reco.tracking.kalman import COT, INWARDS, PHI, STATE_SIZE, Z, cross_material, update_with_hit
+from reco.tracking.kalman import INWARDS, STATE_SIZE, Z, cross_material, update_with_hit
 from reco.tracking.physics import PION_MASS
-from reco.tracking.propagation import Medium, path_through, point_of, propagate
+from reco.tracking.propagation import point_of, propagate
 
 
-@kernel(over=TrackRows)
-def count_global_tracks(i: int, choices: MatchChoices, sought: MatchPartnerOf, rows: Out[TrackRows]) -> None:
-    """An ITS track with a partner needs no row of its own."""
-    rows.count[i] = i < len(choices) or sought.left_row[i - len(choices)] < 0
+class TimedTpcTracks(rk.Group):
+    """The TPC's tracks after matching. Their times are those of the inner states."""
+
+    tracks: TpcTracks
+    inner: InnerStates
+    choices: MatchChoices
 
 
-def copy_helix(source: Helices, j: int, i: int, tracks: InOut[Tracks]) -> None:
-    tracks.pt[i], tracks.eta[i], tracks.phi[i], tracks.q[i] = source.pt[j], source.eta[j], source.phi[j], source.q[j]
-    tracks.d0[i], tracks.z0[i], tracks.chi2[i], tracks.ndf[i] = source.d0[j], source.z0[j], source.chi2[j], source.ndf[j]
-    tracks.ok[i], tracks.vertex[i] = source.ok[j], source.vertex[j]
-    for row in range(5):
-        for other in range(5):
-            tracks.covariance[i, row, other] = source.covariance[j, row, other]
+class TimedItsTracks(rk.Group):
+    """The ITS's tracks. Their times are those of their time slices."""
+
+    tracks: ItsTracks
+    slices: ItsTrackSlices
+    readouts: Readouts
 
 
-@kernel(over=TrackRows)
-def list_global_tracks(
-    i: int,
-    rows: TrackRows,
-    choices: MatchChoices,
-    its: ItsTracks,
-    slices: ItsTrackSlices,
-    tpc: TpcTracks,
-    entries: Entries,
-    readouts: Readouts,
-    tracks: Out[Tracks],
-) -> None:
-    """Each begins with what its innermost detector knows."""
-    if not rows.count[i]:
-        return
-    row, partner = rows.start[i], choices.partner[i] if i < len(tpc) else i - len(tpc)
-    if i < len(tpc):
-        copy_helix(tpc, i, row, tracks)
-        tracks.detectors[row], tracks.tpc_track[row], tracks.match_chi2[row] = IN_TPC, i, choices.chi2[i]
-        tracks.t0[row], tracks.t0_error[row] = entries.t0[i], entries.t0_error[i]
-        tracks.dedx[row], tracks.n_dedx[row], tracks.fit_mass[row] = tpc.dedx[i], tpc.n_dedx[i], tpc.fit_mass[i]
+def is_global_track(i: int, choices: MatchChoices, partner_of: MatchPartnerOf) -> bool:
+    """i counts the TPC's tracks, and then the ITS's. An ITS track with a partner needs no row of its own."""
+    return i < len(choices) or partner_of.left_row[i - len(choices)] < 0
+
+
+def copy_helix(source: Helices, j: int, row: int, tracks: rk.InOut[Tracks]) -> None:
+    tracks.pt[row] = source.pt[j]
+    tracks.eta[row] = source.eta[j]
+    tracks.phi[row] = source.phi[j]
+    tracks.q[row] = source.q[j]
+    tracks.d0[row] = source.d0[j]
+    tracks.z0[row] = source.z0[j]
+    tracks.chi2[row] = source.chi2[j]
+    tracks.ndf[row] = source.ndf[j]
+    tracks.ok[row] = source.ok[j]
+    tracks.vertex[row] = source.vertex[j]
+    for k in range(5):
+        for column in range(5):
+            tracks.covariance[row, k, column] = source.covariance[j, k, column]
+
+
+def write_global_track(i: int, row: int, tpc: TimedTpcTracks, its: TimedItsTracks, tracks: rk.Out[Tracks]) -> None:
+    """Each track begins with the helix of its innermost detector."""
+    if i < len(tpc.tracks):
+        its_track = tpc.choices.partner[i]
+        copy_helix(tpc.tracks, i, row, tracks)
+        tracks.detectors[row] = IN_TPC
+        tracks.tpc_track[row] = i
+        tracks.match_chi2[row] = tpc.choices.chi2[i]
+        tracks.t0[row] = tpc.inner.t0[i]
+        tracks.t0_error[row] = tpc.inner.t0_error[i]
+        tracks.dedx[row] = tpc.tracks.dedx[i]
+        tracks.n_dedx[row] = tpc.tracks.n_dedx[i]
+        tracks.fit_mass[row] = tpc.tracks.fit_mass[i]
     else:
-        tracks.t0[row] = (float(slices.time_slice[partner]) + 0.5) * slice_length(readouts)
-        tracks.t0_error[row], tracks.fit_mass[row] = UNIFORM_ERROR * slice_length(readouts), PION_MASS
-    if partner >= 0:
-        copy_helix(its, partner, row, tracks)
-        tracks.detectors[row], tracks.its_track[row] = tracks.detectors[row] | IN_ITS, partner
+        its_track = i - len(tpc.tracks)
+        tracks.t0[row] = (float(its.slices.time_slice[its_track]) + 0.5) * slice_length(its.readouts)
+        tracks.t0_error[row] = UNIFORM_ERROR * slice_length(its.readouts)
+        tracks.fit_mass[row] = PION_MASS
+    if its_track >= 0:
+        copy_helix(its.tracks, its_track, row, tracks)
+        tracks.detectors[row] |= IN_ITS
+        tracks.its_track[row] = its_track
 
 
-@kernel(over=TpcTracks)
-def fit_both(
-    i: int,
-    tpc: TpcTracks,
-    entries: Entries,
-    its: ItsTracks,
-    listed: ItsTrackHits,
-    hits: ItsHits,
-    field: ItsField,
-    tubes: InnerTubes,
-    tracks: InOut[Tracks],
-) -> None:
-    """Add the ITS's hits to the TPC's state, with the mass that dE/dx suggests. If that fails, the ITS's helix stays."""
+_LISTING = rk.select(
+    is_global_track, over=TrackRows, via=TrackRows, into=write_global_track, names=["count_global_tracks", "list_global_tracks"]
+)
+
+
+@rk.kernel(over=TpcTracks)
+def fit_both(i: int, tpc: TpcTracks, inner: InnerStates, its: Its, tracks: rk.InOut[Tracks]) -> None:
+    """Update the TPC's state with the ITS's hits, for the mass that dE/dx suggests. If that fails, the ITS's helix stays."""
     partner = tracks.its_track[i]
     if partner < 0:
         return
-    state, covariance = local(STATE_SIZE, float32), local((5, 5), float32)
-    entry = load_flight(i, entries, state, covariance)
-    covariance[Z, Z] += square(SHIFT_ERROR)  # the ITS gave the time, so the TPC's z is no measurement of its own
-    first, last = its.first_hit[partner], its.first_hit[partner] + its.n_hits[partner] - 1
-    propagate(entry.pivot, point_of(hits, listed.hit[last]), INWARDS, Medium(field, tubes), state, covariance, entry.mass)
-    path = path_through(hits, listed.hit[last], material_after(hits, listed.hit, last, last), state[PHI], state[COT])
-    cross_material(path, 0.0, INWARDS, state, covariance, entry.mass)
+    state = rk.local(STATE_SIZE, float32)
+    covariance = rk.local((5, 5), float32)
+    track = load_trajectory(i, inner, state, covariance)
+    covariance[Z, Z] += rk.square(SHIFT_ERROR)  # the ITS gave the time, so the TPC's z is no measurement of its own
+
+    tracker = its_tracker(its)
+    listed = its.listed.hit
+    first = its.tracks.first_hit[partner]
+    last = first + its.tracks.n_hits[partner] - 1
+    propagate(track.pivot, point_of(its.hits, listed[last]), INWARDS, tracker.medium, state, covariance, track.mass)
+    cross_material(path_after(its.hits, listed, last, last, state), 0.0, INWARDS, state, covariance, track.mass)
     chi2 = tpc.chi2[i]
     for k in range(last, first - 1, -1):
         if k < last:
-            predict(Tracker(hits, Medium(field, tubes)), listed.hit, k, last, INWARDS, state, covariance, entry.mass)
-        chi2 += update_with_hit(hits, listed.hit[k], state, covariance)
-    propagate_to_axis(Tracker(hits, Medium(field, tubes)), listed.hit[first], state, covariance, entry.mass)
+            predict(tracker, listed, k, last, INWARDS, state, covariance, track.mass)
+        chi2 += update_with_hit(its.hits, listed[k], state, covariance)
+    propagate_to_axis(tracker, listed[first], state, covariance, track.mass)
     if is_valid(chi2, state, covariance):
-        write_helix(i, chi2, tpc.ndf[i] + 2 * its.n_hits[partner] - 1, state, covariance, tracks)
+        ndf = tpc.ndf[i] + 2 * its.tracks.n_hits[partner] - 1  # the time is one more unknown
+        write_helix(i, chi2, ndf, state, covariance, tracks)
 
 
-REFIT = Processor("refit", [count_global_tracks, Scan(TrackRows), list_global_tracks, fit_both], __doc__)
+REFIT = rk.Processor("refit", [*_LISTING, fit_both], __doc__)

@@ -1,189 +1,207 @@
 """Follow each track through the TRD with the Kalman filter. In each layer it takes the tracklet of the lowest chi-square.
 
-That counts position, slope and time, and of equals the lower row wins. The first tracklet names the bunch crossing, and the
-others must agree. Tracks then bid for their tracklets as silicon's candidates do for hits, and are filtered again on those that
-they keep.
+That chi-square counts position, slope and time, and of equals the lower row wins. The first tracklet fixes the bunch
+crossing, and the others must agree. Tracks then bid for their tracklets as silicon's candidates do for hits, and are
+filtered again on those that they keep.
 """
+
+from typing import NamedTuple
 
 from numpy import float32
 
 from reco import kernels as rk
-from reco.barrel.detector import TRD_LAYERS, Readouts
-from reco.barrel.flight import Entries, Flight, Flights, at_time, fly_to, load_flight, store_flight
+from reco.barrel.detector import TRD_LAYERS
+from reco.barrel.outer_matching import (
+    ExtendedTracks,
+    HitGrid,
+    OuterCuts,
+    OuterDetector,
+    chi2_at_time,
+    is_followed,
+    propagate_to_layer,
+    set_collision_time,
+    slices_to_search,
+)
 from reco.barrel.readings import Tracklets
 from reco.barrel.scopes import IN_TRD
-from reco.barrel.sighting import SightCuts, first_sheets, is_followed, misfit_at, name_bunch, reach_layer
-from reco.barrel.tracks import Tracks
-from reco.engine.kernel import Scan, kernel
-from reco.engine.primitives import local, sqrt
-from reco.engine.steps import Processor
-from reco.engine.table import InOut, Out, setting
-from reco.parallel.maths import hypot, sin_cos, square
-from reco.silicon.binning import BinnedHits, PhiBins
-from reco.silicon.layers import Layers
+from reco.barrel.track_states import OuterStates, Trajectory, at_time, load_trajectory, propagate_trajectory, store_trajectory
 from reco.silicon.windows import residual_of, search_window
 from reco.tracking.association import ACCEPTED, ROUNDS, UNUSABLE, Owners, Qualities, Standings, bidding, rows_of
-from reco.tracking.hits import CandidateHits, CandidateRoom, Candidates, Hits
-from reco.tracking.kalman import COT, OUTWARDS, PHI, Q_OVER_PT, STATE_SIZE, cross_material, hit_covariance, update
+from reco.tracking.hits import CandidateHits, CandidateRoom, Candidates
+from reco.tracking.kalman import (
+    COT,
+    OUTWARDS,
+    PHI,
+    Q_OVER_PT,
+    STATE_SIZE,
+    cross_material,
+    hit_covariance,
+    inverse_sin2_theta,
+    update,
+)
 from reco.tracking.physics import MOST_GRAZING
-from reco.tracking.propagation import FieldMap, Helix, Tubes, helix_at, point_of
+from reco.tracking.propagation import Helix, helix_at, point_of
 
 NONE = -1
 
 
-class TrackletCuts(SightCuts):
-    tracklet_score = setting(20.0, "What a track's quality gains with each tracklet, less its chi-square.", limits=(0, 1e4))
+class TrackletCuts(OuterCuts):
+    tracklet_score = rk.setting(20.0, "What a track's quality gains with each tracklet, less its chi-square.", limits=(0, 1e4))
 
 
-def slope_misfit(
-    row: int,
-    helix: Helix,
-    covariance: rk.Array[float32],
-    hits: Hits,
-    binned: BinnedHits,
-    tracklets: Tracklets,
-    readouts: Readouts,
-) -> float:
-    hit, turn = binned.hit[row], helix.curvature * residual_of(row, helix, covariance, binned)[0]
+class Trd(rk.Group):
+    """Tracklet i is the detector's hit i."""
+
+    detector: OuterDetector
+    tracklets: Tracklets
+
+
+class TrackletCandidates(rk.Group):
+    """One candidate for each TPC track, whose hits are tracklets."""
+
+    candidates: Candidates
+    listed: CandidateHits
+
+
+class HitMatch(NamedTuple):
+    hit: int  # or NONE
+    chi2: float
+
+
+def trigger_time(hit: int, trd: Trd) -> float:
+    return float(trd.tracklets.bunch[hit]) * trd.detector.readouts.bunch_spacing[0]
+
+
+def slope_chi2(row: int, helix: Helix, covariance: rk.Array[float32], trd: Trd, grid: HitGrid) -> float:
+    """Compare a binned tracklet's slope with the track's, in the frame of the tracklet's chamber."""
+    hit = grid.binned.hit[row]
+    ahead, _, _, _ = residual_of(row, helix, covariance, grid.binned)
+    turn = helix.curvature * ahead  # small, so the direction is rotated to first order
     sin, cos = helix.sin + turn * helix.cos, helix.cos - turn * helix.sin
-    slope = (sin * hits.normal[hit, 0] - cos * hits.normal[hit, 1]) / (cos * hits.normal[hit, 0] + sin * hits.normal[hit, 1])
-    variance = square(readouts.slope_error[0]) + covariance[PHI, PHI] * square(1.0 + square(slope))
-    return square(tracklets.slope[hit] - slope) / variance
-
-
-def trigger_time(hit: int, tracklets: Tracklets, readouts: Readouts) -> float:
-    return float(tracklets.bunch[hit]) * readouts.bunch_spacing[0]
+    normal_x, normal_y = trd.detector.hits.normal[hit, 0], trd.detector.hits.normal[hit, 1]
+    slope = (sin * normal_x - cos * normal_y) / (cos * normal_x + sin * normal_y)
+    variance = rk.square(trd.detector.readouts.slope_error[0]) + covariance[PHI, PHI] * rk.square(1.0 + rk.square(slope))
+    return rk.square(trd.tracklets.slope[hit] - slope) / variance
 
 
 def best_tracklet(
-    layer: int,
-    flight: Flight,
-    state: rk.Array[float32],
-    covariance: rk.Array[float32],
-    hits: Hits,
-    binned: BinnedHits,
-    bins: PhiBins,
-    layers: Layers,
-    tracklets: Tracklets,
-    readouts: Readouts,
-    cuts: TrackletCuts,
-) -> tuple[int, float]:
-    helix, best, lowest = helix_at(flight.pivot, state), NONE, cuts.max_hit_chi2
-    for first_sheet in first_sheets(flight, bins, layers, readouts, cuts):
-        for stretch in search_window(first_sheet, layer, helix, covariance, readouts.trd_pitch[0], bins, layers, cuts):
-            for row in stretch:
-                hit = binned.hit[row]
-                chi2 = misfit_at(trigger_time(hit, tracklets, readouts), row, flight, helix, covariance, hits, binned, cuts)
-                if chi2 <= lowest:
-                    chi2 += slope_misfit(row, helix, covariance, hits, binned, tracklets, readouts)
+    layer: int, track: Trajectory, helix: Helix, covariance: rk.Array[float32], trd: Trd, grid: HitGrid, cuts: TrackletCuts
+) -> HitMatch:
+    detector = trd.detector
+    margin = detector.readouts.trd_pitch[0]
+    best = NONE
+    lowest = cuts.max_hit_chi2
+    for first_layer_slice in slices_to_search(track, detector, grid, cuts):
+        for rows in search_window(first_layer_slice, layer, helix, covariance, margin, grid.bins, detector.layers, cuts):
+            for row in rows:
+                hit = grid.binned.hit[row]
+                chi2 = chi2_at_time(trigger_time(hit, trd), row, track, helix, covariance, detector.hits, grid.binned, cuts)
+                if chi2 <= lowest:  # or else the slope cannot save it
+                    chi2 += slope_chi2(row, helix, covariance, trd, grid)
                     if chi2 < lowest or (chi2 == lowest and hit < best):
-                        best, lowest = hit, chi2
-    return best, lowest
+                        best = hit
+                        lowest = chi2
+    return HitMatch(best, lowest)
 
 
-def cross_layer(
-    hit: int,
-    flight: Flight,
-    hits: Hits,
-    tracklets: Tracklets,
-    readouts: Readouts,
-    field: FieldMap,
-    tubes: Tubes,
-    state: rk.Array[float32],
-    covariance: rk.Array[float32],
-) -> Flight:
-    """Add the tracklet, if there is one. The layer scatters the track either way."""
+def cross_layer(hit: int, track: Trajectory, trd: Trd, state: rk.Array[float32], covariance: rk.Array[float32]) -> Trajectory:
+    """Update with the tracklet, unless it is NONE. The layer scatters the track in either case."""
+    detector = trd.detector
     if hit != NONE:
-        flight = at_time(trigger_time(hit, tracklets, readouts), 0.0, flight)
-        flight = fly_to(point_of(hits, hit), flight, field, tubes, state, covariance)
-    (sin, cos), pivot = sin_cos(state[PHI]), flight.pivot
+        track = at_time(trigger_time(hit, trd), 0.0, track)
+        track = propagate_trajectory(point_of(detector.hits, hit), track, detector.medium, state, covariance)
+    sin, cos = rk.sin_cos(state[PHI])  # before the update, and also used after it
     if hit != NONE:
-        across, mixed, along_z = hit_covariance(hits, hit, sin, cos, state[COT])
-        # A stiff track may lie at the same end of its row of pads in every layer, so all layers together count as one in z.
-        update((across, mixed, along_z * float(TRD_LAYERS)), state, covariance)
-    incidence = (pivot.x * cos + pivot.y * sin) / (hypot(pivot.x, pivot.y) * sqrt(1.0 + square(state[COT])))
-    cross_material(readouts.trd_material[0] / max(incidence, MOST_GRAZING), 0.0, OUTWARDS, state, covariance, flight.mass)
-    return flight
+        var_d, cov_dz, var_z = hit_covariance(detector.hits, hit, sin, cos, state[COT])
+        # A track of high pT may lie at the same end of its row of pads in every layer, so all layers count as one in z.
+        update((var_d, cov_dz, var_z * float(TRD_LAYERS)), state, covariance)
+    pivot = track.pivot
+    cos_incidence = (pivot.x * cos + pivot.y * sin) / (rk.hypot(pivot.x, pivot.y) * rk.sqrt(inverse_sin2_theta(state)))
+    path = detector.readouts.trd_material[0] / max(cos_incidence, MOST_GRAZING)
+    cross_material(path, 0.0, OUTWARDS, state, covariance, track.mass)
+    return track
 
 
-@kernel(over=Flights)
-def make_room_for_tracklets(i: int, flights: Flights, cuts: TrackletCuts, room: Out[CandidateRoom]) -> None:
-    """Set aside a row for each layer."""
-    room.count[i] = TRD_LAYERS if is_followed(i, flights, cuts) else 0
+@rk.kernel(over=OuterStates)
+def make_room_for_tracklets(i: int, outer: OuterStates, cuts: TrackletCuts, room: rk.Out[CandidateRoom]) -> None:
+    """Set aside a row for each layer, if the track is followed."""
+    room.count[i] = TRD_LAYERS if is_followed(i, outer, cuts) else 0
 
 
-@kernel(over=Flights)
+@rk.kernel(over=OuterStates)
 def follow_tracklets(
     i: int,
-    flights: Flights,
+    outer: OuterStates,
     room: CandidateRoom,
-    hits: Hits,
-    binned: BinnedHits,
-    bins: PhiBins,
-    layers: Layers,
-    tracklets: Tracklets,
-    readouts: Readouts,
-    field: FieldMap,
-    tubes: Tubes,
+    trd: Trd,
+    grid: HitGrid,
     cuts: TrackletCuts,
-    candidates: Out[Candidates],
-    listed: Out[CandidateHits],
-    qualities: Out[Qualities],
+    found: rk.Out[TrackletCandidates],
+    qualities: rk.Out[Qualities],
 ) -> None:
     """Go from layer to layer. Each track becomes one candidate, whose hits are the tracklets that it met."""
-    state, covariance = local(STATE_SIZE, float32), local((5, 5), float32)
-    flight, count, score = load_flight(i, flights, state, covariance), 0, 0.0
-    for layer in range(len(layers) if room.count[i] else 0):
-        flight, is_there = reach_layer(layer, flight, layers, field, tubes, state, covariance)
-        if not is_there:
+    state = rk.local(STATE_SIZE, float32)
+    covariance = rk.local((5, 5), float32)
+    track = load_trajectory(i, outer, state, covariance)
+    n_layers = len(trd.detector.layers) if room.count[i] > 0 else 0
+    n_hits = 0
+    score = 0.0
+    for layer in range(n_layers):
+        track, has_arrived = propagate_to_layer(layer, track, trd.detector, state, covariance)
+        if not has_arrived:
             break
-        hit, chi2 = best_tracklet(layer, flight, state, covariance, hits, binned, bins, layers, tracklets, readouts, cuts)
-        flight = cross_layer(hit, flight, hits, tracklets, readouts, field, tubes, state, covariance)
-        if hit != NONE:
-            listed.hit[room.start[i] + count], listed.layer[room.start[i] + count] = hit, layer
-            count, score = count + 1, score + cuts.tracklet_score - chi2
-    candidates.first_hit[i], candidates.n_hits[i], candidates.score[i] = room.start[i], count, score
-    candidates.q_over_pt[i], qualities.quality[i] = flights.state[i, Q_OVER_PT], score if count else UNUSABLE
+        best = best_tracklet(layer, track, helix_at(track.pivot, state), covariance, trd, grid, cuts)
+        track = cross_layer(best.hit, track, trd, state, covariance)
+        if best.hit != NONE:
+            found.listed.hit[room.start[i] + n_hits] = best.hit
+            found.listed.layer[room.start[i] + n_hits] = layer
+            n_hits += 1
+            score = score + cuts.tracklet_score - best.chi2
+    found.candidates.first_hit[i] = room.start[i]
+    found.candidates.n_hits[i] = n_hits
+    found.candidates.score[i] = score
+    found.candidates.q_over_pt[i] = outer.state[i, Q_OVER_PT]
+    qualities.quality[i] = score if n_hits > 0 else UNUSABLE
 
 
-@kernel(over=Flights)
+@rk.kernel(over=OuterStates)
 def cross_trd(
     i: int,
-    candidates: Candidates,
-    listed: CandidateHits,
+    found: TrackletCandidates,
     standings: Standings,
     owners: Owners,
     room: CandidateRoom,
-    hits: Hits,
-    layers: Layers,
-    tracklets: Tracklets,
-    readouts: Readouts,
-    field: FieldMap,
-    tubes: Tubes,
-    entries: Entries,
-    flights: InOut[Flights],
-    tracks: InOut[Tracks],
+    trd: Trd,
+    extended: ExtendedTracks,
 ) -> None:
     """Go through the layers again, with only the tracklets that the track has won. One without any passes through too."""
-    state, covariance = local(STATE_SIZE, float32), local((5, 5), float32)
-    flight, is_there = load_flight(i, flights, state, covariance), room.count[i] > 0
-    for k in rows_of(i, candidates):
-        if standings.status[i] == ACCEPTED and owners.candidate[listed.hit[k]] == i:
-            tracks.tracklets[i, listed.layer[k]], tracks.detectors[i] = listed.hit[k], tracks.detectors[i] | IN_TRD
-            name_bunch(i, trigger_time(listed.hit[k], tracklets, readouts), entries, tracks)
-    for layer in range(len(layers)):
-        if is_there:
-            flight, is_there = reach_layer(layer, flight, layers, field, tubes, state, covariance)
-        if is_there:
-            flight = cross_layer(tracks.tracklets[i, layer], flight, hits, tracklets, readouts, field, tubes, state, covariance)
-    store_flight(flight, state, covariance, i, flights)
-    flights.ok[i] = flights.ok[i] and is_there
+    tracks = extended.tracks
+    for k in rows_of(i, found.candidates):
+        hit = found.listed.hit[k]
+        if standings.status[i] == ACCEPTED and owners.candidate[hit] == i:
+            tracks.tracklets[i, found.listed.layer[k]] = hit
+            tracks.detectors[i] |= IN_TRD
+            set_collision_time(i, trigger_time(hit, trd), extended)
+
+    state = rk.local(STATE_SIZE, float32)
+    covariance = rk.local((5, 5), float32)
+    track = load_trajectory(i, extended.outer, state, covariance)
+    has_arrived = room.count[i] > 0
+    n_layers = len(trd.detector.layers) if has_arrived else 0
+    for layer in range(n_layers):
+        track, has_arrived = propagate_to_layer(layer, track, trd.detector, state, covariance)
+        if not has_arrived:
+            break
+        track = cross_layer(tracks.tracklets[i, layer], track, trd, state, covariance)
+    store_trajectory(track, state, covariance, i, extended.outer)
+    if not has_arrived:
+        extended.outer.ok[i] = 0
 
 
-FOLLOWING = Processor(
+FOLLOWING = rk.Processor(
     "following",
-    [make_room_for_tracklets, Scan(CandidateRoom), follow_tracklets, *bidding(ROUNDS), cross_trd],
+    [make_room_for_tracklets, rk.Scan(CandidateRoom), follow_tracklets, *bidding(ROUNDS), cross_trd],
     __doc__,
     {"max_hit_chi2": 16.0, "min_layers": 3, "max_lost_share": 0.5},
-    rows={CandidateRoom: Flights},
+    rows={CandidateRoom: OuterStates},
 )

@@ -201,3 +201,12 @@ def test_replacing_a_kernel_touches_one_detector(barrel_chain):
 
 def test_a_scopes_tables_survive_pickling():
     assert pickle.loads(pickle.dumps(reco.barrel.TpcTracks)) is reco.barrel.TpcTracks
+
+
+def test_the_barrels_own_kernels_and_those_of_beam_and_vertices_pass_the_check(barrel_chain, barrel_run):
+    own = ["match_ends", "match_tracks", "match_refit", "trd_following", "tof_matching", "identification", "collisions"]
+    processors = ["its_beam", "its_beam_fit", "its_vertices", *own]
+    report = reco.check(barrel_chain, barrel_run.event, processors, seconds=0.01)
+    assert report.ok, report
+    assert len(report.traced) == sum(step.kernel.compiled for step in barrel_chain.steps if step.processor in processors)
+    assert all(report.traced[name][0] > 0 for name in ("its_fit_vertices", "trd_cross_trd", "tof_measure_velocity"))

@@ -54,7 +54,7 @@ class BarrelLossAnalysis:
         step = self.run.chain.find("match_shortlist_exits")[0]
         inquiry = Inquiry(self.run, step)
         pair = f"TPC track {tpc} and ITS track {its}"
-        if not (inquiry.tables.tpc_exits.ok[tpc] and inquiry.tables.its_exits.ok[its]):
+        if not (inquiry.tables.exits.tpc.ok[tpc] and inquiry.tables.exits.its.ok[its]):
             return LossCause(step.name, f"its {pair} do not both reach the cylinder where they are compared")
         found: Any = inquiry.ask(matching.compare, tpc, its)
         if found.chi2 > (cut := self.run.chain.settings[name := f"{step.processor}.max_chi2"].value):
