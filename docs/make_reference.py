@@ -10,6 +10,19 @@ from reco.family import FAMILIES, named
 from reco.io.chains import variants
 
 PAGE = Path(__file__).with_name("reference.md")
+INTRODUCTION = """\
+# Reference
+
+This page lists every kernel, setting and table of the built-in chains. Use its names as in `run.until("link_cells")`,
+`run.change({"doublets.min_pt": 0.7})` and `run["hits"]`. [First steps](first-steps.md) explains the words.
+
+The kernels are listed by processor, in the order in which they run. Kernels that only an option or another kind of input needs
+come last. The [scans](building-blocks.md#count-scan-and-fill) between kernels are left out.
+
+TPC stands for time projection chamber, ITS for inner tracking system, TRD for transition radiation detector, and TOF for
+time-of-flight detector.
+
+`python docs/make_reference.py` generates this page from the code, so do not edit it."""
 
 
 def markdown_table(header, rows):
@@ -34,7 +47,7 @@ def processor_section(option, processor, kernels, default):
         parts.append(inspect.cleandoc(processor.description))
     return [
         *parts,
-        markdown_table(["Kernel", "A thread for each of", "Reads", "Writes", "What it does"], map(kernel_row, kernels)),
+        markdown_table(["Kernel", "One thread per row of", "Reads", "Writes", "What it does"], map(kernel_row, kernels)),
     ]
 
 
@@ -46,7 +59,10 @@ def settings_by_pass(chains):
                 others = [chain.settings.get(f"soft_{name}"), chain.settings.get(f"displaced_{name}"), pixels.get(name)]
                 values = [f"{other.value:g}" if other and other.value != value else "" for other in others]
                 rows.setdefault(name, (f"`{name}`", f"{value:g}", *values, declared.unit, declared.meaning))
-    about = "The later passes' settings begin with `soft_` and `displaced_`. An empty cell has the default value."
+    about = (
+        "The column Default holds for the first [pass](algorithms.md#passes). In the later passes, a setting's name begins with\n"
+        "`soft_` or `displaced_`. Pixels only is the chain with `pixels_only=True`. An empty cell has the Default value."
+    )
     return [about, markdown_table(["Setting", "Default", "Soft", "Displaced", "Pixels only", "Unit", "Meaning"], rows.values())]
 
 
@@ -87,14 +103,15 @@ def combined_sections(title, name, parts):
     known = {parameter.table for kernel in seen for parameter in kernel.parameters}
     sections = [
         f"## {title} kernels",
-        "In the chain, kernels and borrowed tables have a [scope's name](barrel.md#the-chain) in front.",
+        "Only the kernels that are not listed above follow. In the chain, a kernel's name begins with that of its\n"
+        "[scope](barrel.md#the-chain), as in `tpc_claim_hits`. So do the names of the tables that a scope has its own copy of.",
     ]
     for processor in chain.processors:
         if kernels := [kernel for kernel in dict.fromkeys(processor.kernels) if kernel.compiled and kernel not in seen]:
             is_borrowed = processor.name in ("its_clustering", "its_binning", "its_vertices")
-            sections += processor_section(
-                "", replace(processor, description="For time slices.") if is_borrowed else processor, kernels, chain
-            )
+            if is_borrowed:
+                processor = replace(processor, description="The silicon processor, with these kernels to keep time slices apart.")
+            sections += processor_section("", processor, kernels, chain)
             seen.update(kernels)
     inherited = {
         f"{part}_{key}": setting.value for part in named(name).included for key, setting in reco.chain(part).settings.items()
@@ -102,7 +119,7 @@ def combined_sections(title, name, parts):
     own = {name: setting for name, setting in chain.settings.items() if inherited.get(name) != setting.value}
     sections += [
         f"## {title} settings",
-        "The ITS's and the TPC's are listed only where they differ from those above.",
+        "The settings of the ITS and the TPC are listed only where their values differ from those above.",
         settings_table(own),
     ]
     tables = dict.fromkeys((p.table.table_origin or (None, p.table))[1] for kernel in chain.kernels for p in kernel.parameters)
@@ -111,10 +128,13 @@ def combined_sections(title, name, parts):
 
 
 def reference():
-    parts = ["# Reference", "Generated from the code by `docs/make_reference.py`. The scans between kernels are left out."]
+    contents = []
+    parts = []
     earlier = []
     for name in FAMILIES:
         title = name.upper() if name.upper() in named(name).noun else name.capitalize()
+        links = [f"[{section}](#{name}-{section})" for section in ("kernels", "settings", "tables")]
+        contents.append(f"- {title}: {', '.join(links)}")
         if named(name).included:
             parts += combined_sections(title, name, earlier)
         else:
@@ -122,7 +142,7 @@ def reference():
             has_passes = any(processor.stage for processor in chains[""].processors)
             parts += detector_sections(title, chains, settings_by_pass if has_passes else plain_settings)
             earlier += chains.values()
-    return "\n\n".join(parts) + "\n"
+    return "\n\n".join([INTRODUCTION, "\n".join(contents), *parts]) + "\n"
 
 
 if __name__ == "__main__":
