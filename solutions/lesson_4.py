@@ -15,14 +15,16 @@ def doublet_turn(i: int, pairs: Doublets, hits: BinnedHits, angles: rk.Out[Angle
 
 @rk.kernel(over=Doublets)
 def beam_crossing(i: int, pairs: Doublets, hits: BinnedHits, crossings: rk.Out[Crossings]) -> None:
-    inner, outer = pairs.inner[i], pairs.outer[i]
+    inner = pairs.inner[i]
+    outer = pairs.outer[i]
     slope = (hits.z[outer] - hits.z[inner]) / (hits.r[outer] - hits.r[inner])
     crossings.z0[i] = hits.z[inner] - slope * hits.r[inner]
 
 
 @rk.kernel(over=Triplets)
 def next_generation(i: int, triplets: Triplets, ranges: DoubletTriplets, old: Levels, new: rk.Out[Levels]) -> None:
-    doublet, highest = triplets.second[i], 0
+    doublet = triplets.second[i]
+    highest = 0
     for j in range(ranges.start[doublet], ranges.start[doublet] + ranges.count[doublet]):
         highest = max(highest, old.level[j])
     new.level[i] = 1 + highest

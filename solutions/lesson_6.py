@@ -14,7 +14,8 @@ def bid_length(i: int, candidates: Candidates, listed: CandidateHits, bids: rk.O
 
 @rk.kernel(over=Candidates)
 def bid_in_total_order(i: int, candidates: Candidates, listed: CandidateHits, bids: rk.Out[Bids]) -> None:
-    first, bid = candidates.first_hit[i], candidates.n_hits[i] << 32 | (0xFFFFFFFF - i)
+    first = candidates.first_hit[i]
+    bid = (candidates.n_hits[i] << 32) | (0xFFFFFFFF - i)
     for k in range(first, first + candidates.n_hits[i]):
         rk.atomic_max(bids.best, listed.hit[k], bid)
 

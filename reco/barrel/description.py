@@ -46,7 +46,8 @@ def described_barrel(described: dict[str, Any], name: str) -> Barrel:
     with about("its"):
         its = described_silicon(values["its"], "its")
     with about("tpc"):
-        if not (tpc := described_tpc(values["tpc"], "tpc")).continuous:
+        tpc = described_tpc(values["tpc"], "tpc")
+        if not tpc.continuous:
             raise RecoError("a barrel's TPC must be continuous.")
     with about("[trd]"):
         trd = checked(values["trd"], TRD_KEYS)
@@ -58,10 +59,22 @@ def described_barrel(described: dict[str, Any], name: str) -> Barrel:
     with about("[tof]"):
         tof = checked(values["tof"], TOF_KEYS)
         pads = _chambers("tof", [tof["x"]], tpc.sectors, tof["pad_width"], tof)
-    radii = [np.hypot(*its.outline()[..., :2].T).max(), *tpc.rows["x"][[0, -1]], trd["wall"]["radius"], *trd["x"], tof["x"]]
+    its_radius = np.hypot(*its.outline()[..., :2].T).max()
+    radii = [its_radius, tpc.rows["x"][0], tpc.rows["x"][-1], trd["wall"]["radius"], *trd["x"], tof["x"]]
     if np.any(np.diff(radii) <= 0):
         raise RecoError("the ITS, the TPC, the wall, the TRD and the TOF must lie around each other, in that order.")
     if values["bunch_spacing"] < SHORTEST_SPACING:
         raise RecoError(f"bunch_spacing must be {SHORTEST_SPACING:g} ns or more, or a time of flight would be ambiguous.")
-    timing = values["bunch_spacing"], values["bunches_per_slice"], trd["slope_resolution"], tof["time_resolution"]
-    return Barrel(its, tpc, chambers, pads, *timing, described, name).replace(field=Field.checked(values["field"]))
+    barrel = Barrel(
+        its=its,
+        tpc=tpc,
+        trd=chambers,
+        tof=pads,
+        bunch_spacing=values["bunch_spacing"],
+        bunches_per_slice=values["bunches_per_slice"],
+        slope_resolution=trd["slope_resolution"],
+        time_resolution=tof["time_resolution"],
+        description=described,
+        name=name,
+    )
+    return barrel.replace(field=Field.checked(values["field"]))

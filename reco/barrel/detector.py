@@ -80,20 +80,35 @@ class Barrel(Detector):
     @property
     def walls(self) -> tuple[tuple[float, float], ...]:
         """The TPC's tubes beyond the ITS. Its others only stand in for the ITS."""
-        return tuple(tube for tube in self.tpc.tubes if tube[0] > np.hypot(*self.its.centres[:, :2].T).max())
+        its_radius = np.hypot(*self.its.centres[:, :2].T).max()
+        return tuple((radius, material) for radius, material in self.tpc.tubes if radius > its_radius)
 
     @functools.cached_property
     def tables(self) -> dict[type[Table], Columns]:
-        """As kernels read it. The grids of time slices come with each frame."""
-        parts = {ITS: self.its.tables(False), TPC: self.tpc.tables, TRD: self.trd.tables(False), TOF: self.tof.tables(False)}
+        """The constant tables that describe the barrel to kernels. The azimuth grids depend on the frame, and come with it."""
+        parts = {
+            ITS: self.its.tables(pixels_only=False),
+            TPC: self.tpc.tables,
+            TRD: self.trd.tables(pixels_only=False),
+            TOF: self.tof.tables(pixels_only=False),
+        }
         tables = {scope.table(table): own[table] for scope, own in parts.items() for table in own if table is not PhiGrid}
-        tubes = np.vstack([np.transpose(list(self.its.tubes.values())), np.reshape(self.walls, (-1, 2))])
-        values = self.bunch_spacing, self.bunches_per_slice, self.tpc.drift_velocity, self.trd.modules["material"][0]
-        row = np.array([*values, self.trd.pitch[0, 0], self.tof.pitch[0, 0], self.slope_resolution, self.time_resolution])[
-            :, None
-        ]
-        own_tables: dict[type[Table], np.ndarray] = {Readouts: row, InnerTubes: tubes.T}
-        return tables | {t: typed_columns(t, dict(zip(t.table_columns, v, strict=True))) for t, v in own_tables.items()}
+        readouts = {
+            "bunch_spacing": [self.bunch_spacing],
+            "bunches_per_slice": [self.bunches_per_slice],
+            "drift_velocity": [self.tpc.drift_velocity],
+            "trd_material": [self.trd.modules["material"][0]],
+            "trd_pitch": [self.trd.pitch[0, 0]],
+            "tof_pitch": [self.tof.pitch[0, 0]],
+            "slope_error": [self.slope_resolution],
+            "time_error": [self.time_resolution],
+        }
+        wall_radius, wall_material = np.reshape(self.walls, (-1, 2)).T
+        tubes = {
+            "radius": np.append(self.its.tubes["radius"], wall_radius),
+            "material": np.append(self.its.tubes["material"], wall_material),
+        }
+        return tables | {Readouts: typed_columns(Readouts, readouts), InnerTubes: typed_columns(InnerTubes, tubes)}
 
     def __repr__(self) -> str:
         its, trd = (part.layer_groups[-1] + 1 for part in (self.its, self.trd))

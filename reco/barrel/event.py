@@ -91,13 +91,14 @@ class BarrelFrame(DetectorEvent):
                 self.truth = self.truth._replace(**{scope.name: getattr(truth, scope.name)[order]})
 
     def _add(self, scope: Any, tables: Mapping[type[Table], Columns], slices: np.ndarray) -> None:
-        if (count := int(slices.max(initial=0)) + 1) > MOST_SLICES:
+        count = int(slices.max(initial=0)) + 1
+        if count > MOST_SLICES:
             raise RecoError(f"{scope.name}: its data reach time slice {count - 1:,}, and a frame has at most {MOST_SLICES:,}.")
         layers = int(getattr(self.detector, scope.name).layer_groups[-1]) + 1
         self.tables |= {scope.table(table): columns for table, columns in {**tables, **grids(layers, count)}.items()}
 
     def readings(self, name: str) -> Columns:
-        """Of "trd" or "tof", as the constructor takes them."""
+        """The columns of "trd" or "tof", as the constructor takes them."""
         points = self.tables[(TRD if name == "trd" else TOF).table(Points)]
         return {axis: points[axis] for axis in "xyz"} | self.tables[READINGS[name]]
 
@@ -125,9 +126,14 @@ class BarrelFrame(DetectorEvent):
             return self.tpc
         if name != "its":
             raise unknown("part with a chain of its own", name, ("its", "tpc"))
-        cells = copy.copy(self.its)
-        cells.tables = {t.table_origin[1]: own for t, own in self.tables.items() if t.table_origin and t.table_origin[0] == name}
-        return cells
+        event = copy.copy(self.its)
+        event.tables = {}
+        for table, columns in self.tables.items():
+            if table.table_origin:
+                scope, unscoped = table.table_origin
+                if scope == name:
+                    event.tables[unscoped] = columns
+        return event
 
     def without(self, *detectors: str) -> BarrelFrame:
         """The frame as it would be if some of "its", "tpc", "trd" and "tof" had delivered nothing."""
@@ -156,7 +162,12 @@ class BarrelFrame(DetectorEvent):
         return facts, groups
 
     def __repr__(self) -> str:
-        counts = [len(self.its.cell_hits), self.tpc.rows, *(len(self.readings(name)["x"]) for name in READINGS)]
-        nouns = "ITS cells", f"TPC {self.tpc.input_kind}", "TRD tracklets", "TOF hits"
-        about = ", ".join(f"{count:,} {noun}" for count, noun in zip(counts, nouns, strict=True))
-        return f"<time frame {self.number} of {self.detector.name}: {about}{', with truth' if self.truth else ''}>"
+        counts = [
+            f"{len(self.its.cell_hits):,} ITS cells",
+            f"{self.tpc.rows:,} TPC {self.tpc.input_kind}",
+            f"{len(self.readings('trd')['x']):,} TRD tracklets",
+            f"{len(self.readings('tof')['x']):,} TOF hits",
+        ]
+        if self.truth:
+            counts.append("with truth")
+        return f"<time frame {self.number} of {self.detector.name}: {', '.join(counts)}>"

@@ -5,7 +5,7 @@ The ITS, the TRD and the TOF use the silicon simulation's transport, and the TPC
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,10 +28,13 @@ from reco.tracking.beam_line import BeamLike, BeamLine
 from reco.tracking.generator import momentum, particle_table
 
 ITS_NOISE = 0.1  # cells on a module, in each time slice
-TRD_EFFICIENCY, TOF_EFFICIENCY = 0.9, 0.97
-# For each true one. They stand in for conversions, showers and neutrons, which are not simulated.
-TRD_BACKGROUND, TOF_BACKGROUND = 1.0, 2.0
-BACKGROUND_SLOPE, BACKGROUND_DELAY = 0.3, 5.0  # its spread; ns after the true hit, on average
+TRD_EFFICIENCY = 0.9
+TOF_EFFICIENCY = 0.97
+# Background readings for each true one. They stand in for conversions, showers and neutrons, which are not simulated.
+TRD_BACKGROUND = 1.0
+TOF_BACKGROUND = 2.0
+BACKGROUND_SLOPE = 0.3  # the spread of a background tracklet's slope
+BACKGROUND_DELAY = 5.0  # ns after the true hit, on average
 AT_REST = 1e-9  # GeV
 
 
@@ -54,30 +57,47 @@ def _starting(particles: Columns, rows: np.ndarray, position: np.ndarray, moment
     return {name: values[rows] for name, values in particle_table(collision, code, q, position, momenta).items()}
 
 
-def _after(flight: Flight, rows: np.ndarray, particles: Columns) -> Columns:
+def _leaving_its(flight: Flight, rows: np.ndarray, particles: Columns) -> Columns:
     """The particles as they leave the ITS."""
-    (x, y, z), (px, py, pz) = flight.position.T, flight.momentum.T
-    pt, later = np.hypot(px, py), {name: values.copy() for name, values in particles.items()}
-    changed = {"vx": x, "vy": y, "vz": z, "pt": np.where(flight.stopped, AT_REST, pt), "eta": np.arcsinh(pz / pt)}
-    for name, values in (changed | {"phi": np.arctan2(py, px)}).items():
-        later[name][rows] = np.round(values, 5 if name in ("vx", "vy", "vz") else 7)  # CPUs differ in the last bits
+    px, py, pz = flight.momentum.T
+    pt = np.hypot(px, py)
+    later = {name: values.copy() for name, values in particles.items()}
+    # All is rounded, since CPUs differ in the last bits.
+    for axis, name in enumerate(("vx", "vy", "vz")):
+        later[name][rows] = np.round(flight.position[:, axis], 5)
+    later["pt"][rows] = np.round(np.where(flight.stopped, AT_REST, pt), 7)
+    later["eta"][rows] = np.round(np.arcsinh(pz / pt), 7)
+    later["phi"][rows] = np.round(np.arctan2(py, px), 7)
     later["pt"] = np.maximum(later["pt"], AT_REST)
     return later
 
 
-def _read_out(
+class Signals(NamedTuple):
+    """What the TRD or the TOF detects, before it is measured."""
+
+    crossing: np.ndarray
+    is_background: np.ndarray  # background shares only its crossing's time, and lies anywhere
+    module: np.ndarray
+    channels: np.ndarray  # (u, v) from the module's corner, in pitches
+
+
+def _signals(
     crossings: Crossings, detector: SiliconDetector, efficiency: float, background: float, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """For each reading: its crossing, whether it is background that only shares that one's time, its module, and (u, v)."""
-    seen = np.flatnonzero(rng.random(len(crossings.module)) < efficiency)
-    causes = np.repeat(np.arange(len(crossings.module)), rng.poisson(background, len(crossings.module)))
-    anywhere = rng.integers(len(detector), size=len(causes))
-    module = np.append(crossings.module[seen], anywhere)
-    own = np.einsum(
-        "nij,nj->ni", detector.axes[module[: len(seen)], :2], crossings.position[seen] - detector.centres[module[: len(seen)]]
-    )
-    local = np.vstack([own, rng.uniform(-1, 1, (len(causes), 2)) * detector.half_size[anywhere]])
-    return np.append(seen, causes), np.arange(len(module)) >= len(seen), module, local + detector.half_size[module]
+) -> Signals:
+    n_crossings = len(crossings.module)
+    seen = np.flatnonzero(rng.random(n_crossings) < efficiency)
+    true_module = crossings.module[seen]
+    from_centre = crossings.position[seen] - detector.centres[true_module]
+    true_local = np.einsum("nij,nj->ni", detector.axes[true_module, :2], from_centre)
+
+    causes = np.repeat(np.arange(n_crossings), rng.poisson(background, n_crossings))
+    background_module = rng.integers(len(detector), size=len(causes))
+    background_local = rng.uniform(-1, 1, (len(causes), 2)) * detector.half_size[background_module]
+
+    module = np.append(true_module, background_module)
+    from_corner = np.vstack([true_local, background_local]) + detector.half_size[module]
+    is_background = np.arange(len(module)) >= len(seen)
+    return Signals(np.append(seen, causes), is_background, module, from_corner / detector.pitch[module])
 
 
 def _points(detector: SiliconDetector, module: np.ndarray, channels: np.ndarray) -> Columns:
@@ -85,41 +105,48 @@ def _points(detector: SiliconDetector, module: np.ndarray, channels: np.ndarray)
 
 
 def _tracklets(crossings: Crossings, bunches: np.ndarray, barrel: Barrel, rng: np.random.Generator) -> tuple[Columns, np.ndarray]:
+    """The TRD's tracklets, and each one's particle, or -1 for background."""
     trd = barrel.trd
-    crossing, is_background, module, local = _read_out(crossings, trd, TRD_EFFICIENCY, TRD_BACKGROUND, rng)
-    u, v = (local / trd.pitch[module]).T
+    crossing, is_background, module, channels = _signals(crossings, trd, TRD_EFFICIENCY, TRD_BACKGROUND, rng)
+    particle = crossings.particle[crossing]
+    slope_noise, position_noise = rng.standard_normal((2, len(crossing)))
     along, _, across = np.einsum("nij,nj->in", trd.axes[crossings.module[crossing]], crossings.momentum[crossing])
-    scatter = rng.standard_normal((2, len(crossing)))
-    slope = np.where(is_background, BACKGROUND_SLOPE * scatter[0], along / across + barrel.slope_resolution * scatter[0])
-    points = _points(trd, module, np.stack([u - 0.5 + UNIFORM_ERROR * scatter[1], np.floor(v)], axis=1))
-    readings = {"slope": slope.clip(-10, 10).round(4), "bunch": bunches[crossings.particle[crossing]]}
-    return points | readings, np.where(is_background, -1, crossings.particle[crossing])
+    slope = np.where(is_background, BACKGROUND_SLOPE * slope_noise, along / across + barrel.slope_resolution * slope_noise)
+    u, v = channels.T
+    measured = np.stack([u - 0.5 + UNIFORM_ERROR * position_noise, np.floor(v)], axis=1)
+    readings = {"slope": slope.clip(-10, 10).round(4), "bunch": bunches[particle]}
+    return _points(trd, module, measured) | readings, np.where(is_background, -1, particle)
 
 
 def _tof_hits(crossings: Crossings, bunches: np.ndarray, barrel: Barrel, rng: np.random.Generator) -> tuple[Columns, np.ndarray]:
-    crossing, is_background, module, local = _read_out(crossings, barrel.tof, TOF_EFFICIENCY, TOF_BACKGROUND, rng)
-    delay = rng.normal(0, barrel.time_resolution, len(crossing)) + is_background * rng.exponential(
-        BACKGROUND_DELAY, len(crossing)
-    )
-    later, time = np.divmod(np.maximum(crossings.time[crossing] + delay, 0).round(3), barrel.bunch_spacing)
-    readings = {"bunch": bunches[crossings.particle[crossing]] + later.astype(int), "time": time}
-    labels = np.where(is_background, -1, crossings.particle[crossing])
-    return _points(barrel.tof, module, np.floor(local / barrel.tof.pitch[module])) | readings, labels
+    """The TOF's hits, and each one's particle, or -1 for background."""
+    crossing, is_background, module, channels = _signals(crossings, barrel.tof, TOF_EFFICIENCY, TOF_BACKGROUND, rng)
+    particle = crossings.particle[crossing]
+    delay = rng.normal(0, barrel.time_resolution, len(crossing))
+    delay += np.where(is_background, rng.exponential(BACKGROUND_DELAY, len(crossing)), 0.0)
+    since_collision = np.maximum(crossings.time[crossing] + delay, 0).round(3)
+    bunches_later, time = np.divmod(since_collision, barrel.bunch_spacing)
+    readings = {"bunch": bunches[particle] + bunches_later.astype(int), "time": time}
+    return _points(barrel.tof, module, np.floor(channels)) | readings, np.where(is_background, -1, particle)
 
 
-def _outside(
-    particles: Columns, exits: Columns, earlier: np.ndarray, barrel: Barrel, rng: np.random.Generator
+def _outer_crossings(
+    particles: Columns, exits: Columns, time_in_its: np.ndarray, barrel: Barrel, rng: np.random.Generator
 ) -> tuple[Crossings, Crossings]:
-    """Through the TRD and the TOF, as one detector. `earlier` is the time in the ITS. Times are since the collision."""
-    state, rows = exits["state"].astype(float).T, np.flatnonzero(exits["outwards"])
+    """The crossings in the TRD and in the TOF, which are simulated as one detector. Times count from the collision."""
+    state = exits["state"].astype(float).T
+    rows = np.flatnonzero(exits["outwards"])
     eta = np.arcsinh(state[in_gas.COT])
     momenta = momentum(state[in_gas.MOMENTUM] / np.cosh(eta), eta, state[in_gas.PHI])
-    trd, tof = barrel.trd.modules, barrel.tof.modules | {"volume_id": barrel.tof.modules["volume_id"] + 1}
+    trd = barrel.trd.modules
+    tof = barrel.tof.modules | {"volume_id": barrel.tof.modules["volume_id"] + 1}
     both = SiliconDetector({name: np.append(trd[name], tof[name]) for name in trd}, barrel.field)
     found, _ = transport(_starting(particles, rows, state[:3].T, momenta), both, rng)
-    who, in_tof = rows[found.particle], found.module >= len(barrel.trd)
-    time = found.time + earlier[who] + state[in_gas.TIME, who]
-    found = found._replace(particle=who, module=found.module - len(barrel.trd) * in_tof, time=time)
+    who = rows[found.particle]
+    in_tof = found.module >= len(barrel.trd)
+    time = found.time + time_in_its[who] + state[in_gas.TIME, who]
+    module = np.where(in_tof, found.module - len(barrel.trd), found.module)
+    found = found._replace(particle=who, module=module, time=time)
     return Crossings(*(values[~in_tof] for values in found)), Crossings(*(values[in_tof] for values in found))
 
 
@@ -128,22 +155,26 @@ def simulate_barrel(barrel: Barrel, seed: int, on: str, dead_modules: float, bea
     tables = simulation_input(barrel.tpc, rng, on=on, bunch_spacing=barrel.bunch_spacing, **frame)
     particles = _on_beam(_generated(tables, barrel, on), simulated_beam(beam, barrel.its))
     bunches = np.round(particles["t0"].astype(float) / barrel.bunch_spacing).astype(int)
-    if (n_slices := int(bunches.max(initial=0)) // barrel.bunches_per_slice + 1) >= MOST_SLICES:
+    n_slices = int(bunches.max(initial=0)) // barrel.bunches_per_slice + 1
+    if n_slices >= MOST_SLICES:
         raise RecoError(f"These collisions take {n_slices:,} time slices, and the limit is {MOST_SLICES - 1:,}.")
 
     rows = np.flatnonzero(particles["origin"] != SOFT_ELECTRON)  # those start in the gas
     vertex = np.stack([particles[name] for name in ("vx", "vy", "vz")], axis=1).astype(float)
-    inner = _starting(particles, rows, vertex, momentum(*(particles[name].astype(float) for name in ("pt", "eta", "phi"))))
+    momenta = momentum(*(particles[name].astype(float) for name in ("pt", "eta", "phi")))
+    inner = _starting(particles, rows, vertex, momenta)
     crossings, flight = transport(inner, barrel.its, rng)
-    slices, dead = bunches[rows[crossings.particle]] // barrel.bunches_per_slice, rng.random(len(barrel.its)) < dead_modules
+    slices = bunches[rows[crossings.particle]] // barrel.bunches_per_slice
+    dead = rng.random(len(barrel.its)) < dead_modules
     cells = digitise(crossings, slices, n_slices, barrel.its, ITS_NOISE, dead, rng)
 
     gas = simulation_chain(barrel.tpc.replace(tubes=barrel.walls), from_collisions=False)
-    run = gas.run(Event(tables | {Particles: _after(flight, rows, particles)}), on)
+    run = gas.run(Event(tables | {Particles: _leaving_its(flight, rows, particles)}), on)
 
-    earlier = np.bincount(rows, flight.time, len(bunches))
-    in_trd, in_tof = _outside(particles, run.columns(in_gas.Exits), earlier, barrel, rng)
-    (trd, trd_labels), (tof, tof_labels) = _tracklets(in_trd, bunches, barrel, rng), _tof_hits(in_tof, bunches, barrel, rng)
+    time_in_its = np.bincount(rows, flight.time, len(bunches))
+    in_trd, in_tof = _outer_crossings(particles, run.columns(in_gas.Exits), time_in_its, barrel, rng)
+    trd, trd_labels = _tracklets(in_trd, bunches, barrel, rng)
+    tof, tof_labels = _tof_hits(in_tof, bunches, barrel, rng)
     met = {"its_modules": rows[crossings.particle], "trd_chambers": in_trd.particle, "tof_modules": in_tof.particle}
     reached = {name: np.bincount(who, minlength=len(bunches)) for name, who in met.items()}
     return BarrelFrame(

@@ -1,4 +1,4 @@
-"""The command line. An error that the user can mend is one line, and exit status 2."""
+"""The command line. Bad input gives a message of one line, and the exit status 2."""
 
 from __future__ import annotations
 

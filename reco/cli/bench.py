@@ -11,15 +11,22 @@ import numpy as np
 import reco
 from reco.cli.options import chain_for, how_to_read, one_event
 from reco.engine.chain import Chain
+from reco.engine.places import Placement
 from reco.qa.costs import kernel_costs
 from reco.qa.timing import event_rate, event_times, ladder
 
 LEFT_OUT = 1e-3  # the share of its cells that each copy of an event lacks
-BUSY_ROUNDS = 6  # for each lane
+WARM_UP_ROUNDS = 2  # batches for each lane, in which graphs with time stamps are captured
+BUSY_ROUNDS = 6  # batches for each lane, over which a GPU's busy share is measured
+LADDER_BATCH = 8  # unless --batch is given
+
+
+def _cycled(items: list[Any], count: int) -> list[Any]:
+    return list(itertools.islice(itertools.cycle(items), count))
 
 
 def events_to_time(options: argparse.Namespace) -> list[Any]:
-    """If the input has too few, copies that each lack other cells fill up, so that no cache knows the next one."""
+    """If the input has too few events, copies are added. Each lacks other cells, so that no cache can serve it."""
     if options.input is None:
         events = [one_event(options, seed, for_timing=True) for seed in range(1, options.events + 1)]
     elif options.events == 1 or options.event is not None:
@@ -28,34 +35,45 @@ def events_to_time(options: argparse.Namespace) -> list[Any]:
         events = list(itertools.islice(reco.read_all(options.input, **how_to_read(options)), options.events))
     for seed, event in zip(range(len(events), options.events), itertools.cycle(list(events))):
         events.append(event.thinned(LEFT_OUT, seed))
-    events = [event.as_words() for event in events] if options.raw else events
-    return [event.pinned() for event in events] if options.pinned else events
+    if options.raw:
+        events = [event.as_words() for event in events]
+    if options.pinned:
+        events = [event.pinned() for event in events]
+    return events
+
+
+def _print_busy_shares(chain: Chain, in_flight: list[Any], on: Placement, stream_options: dict[str, Any]) -> None:
+    for place in chain.placed(on).distinct:
+        if place.kind != "gpu":
+            continue
+        for rounds in (WARM_UP_ROUNDS, BUSY_ROUNDS):
+            stream = chain.stream(in_flight * rounds, on, timeline=True, **stream_options)
+            for _ in stream:
+                pass
+        print(f"{place.name} has a kernel running {stream.timeline.busy(place.name):.1%} of the time")
 
 
 def _time_the_stream(chain: Chain, events: list[Any], options: argparse.Namespace, clusters: float) -> bool:
-    """Whether all digests were right. They are taken in a pass of their own, since hashing is slower than a GPU."""
+    """Return whether all digests were right. They are taken in a pass of their own, since hashing is slower than a GPU."""
     lanes = options.lanes or chain.usual_lanes(options.on)
-    switches = {"lanes": lanes, "batch": options.batch, "pool": options.pool, "graph": options.graph}
+    stream_options = {"lanes": lanes, "batch": options.batch, "pool": options.pool, "graph": options.graph}
     if options.ladder:
-        print(
-            ladder(chain, events, options.on, lanes, options.batch if options.batch > 1 else 8, options.seconds)
-            .round(1)
-            .to_string()
-        )
-    rate = event_rate(chain, events, options.on, options.seconds, **switches)
+        batch = options.batch if options.batch > 1 else LADDER_BATCH
+        rates = ladder(chain, events, options.on, lanes, batch, options.seconds)
+        print(rates.round(1).to_string())
+    rate = event_rate(chain, events, options.on, options.seconds, **stream_options)
     cluster_rate = f", {rate * clusters / 1e6:.3g} million clusters/s" if clusters else ""
     memory = f"{chain.pool.bytes / 1e6:,.0f} MB"
     print(f"On {lanes} lane(s) in batches of {options.batch}: {rate:,.1f} events/s{cluster_rate}, in {memory}")
-    rounds = list(itertools.islice(itertools.cycle(events), max(len(events), lanes * options.batch)))
-    digests = [run.digest() for run in chain.stream(rounds, options.on, **switches)]
-    for place in (place.name for place in chain.placed(options.on).distinct if place.kind == "gpu"):
-        for count in (2, BUSY_ROUNDS):  # the first captures graphs with time stamps
-            timed = chain.stream(rounds[: lanes * options.batch] * count, options.on, timeline=True, **switches)
-            sum(1 for _ in timed)
-        print(f"{place} has a kernel running {timed.timeline.busy(place):.1%} of the time")
+
+    n_in_flight = lanes * options.batch
+    streamed = _cycled(events, max(len(events), n_in_flight))
+    digests = [run.digest() for run in chain.stream(streamed, options.on, **stream_options)]
+    _print_busy_shares(chain, streamed[:n_in_flight], options.on, stream_options)
     if chain.math != "exact":
         return True
-    same = digests == list(itertools.islice(itertools.cycle([chain.run(event, "cpu").digest() for event in events]), len(rounds)))
+    expected = [chain.run(event, "cpu").digest() for event in events]
+    same = digests == _cycled(expected, len(streamed))
     print(f"{'Every' if same else 'NOT every'} digest equals that of its event alone on cpu")
     return same
 
@@ -78,5 +96,7 @@ def bench_command(options: argparse.Namespace) -> int:
     if counted in run.tables:
         clusters = float(np.mean([len(chain.run(event, options.on).columns(counted)["z"]) for event in events]))
         print(f"{clusters:,.0f} clusters, {clusters / times.mean() / 1e3:.3g} million a second")
-    streams = options.lanes or options.batch > 1 or options.ladder or not (options.pool and options.graph)
-    return int(bool(streams) and not _time_the_stream(chain, events, options, clusters))
+    wants_stream = options.lanes or options.batch > 1 or options.ladder or not (options.pool and options.graph)
+    if wants_stream and not _time_the_stream(chain, events, options, clusters):
+        return 1
+    return 0

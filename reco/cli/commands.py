@@ -1,4 +1,4 @@
-"""What each command does, but for `run` and `bench`."""
+"""What each command does. `run` and `bench` have files of their own."""
 
 from __future__ import annotations
 
@@ -100,7 +100,8 @@ def lab_command(options: argparse.Namespace) -> int:
     notebooks = shipped("notebooks")
     folder = options.folder or (Path("reco-notebooks") if notebooks.parent == PACKAGE else notebooks)
     for source in notebooks.rglob("*.ipynb"):
-        if not (copy := folder / source.relative_to(notebooks)).exists():  # never over a reader's own work
+        copy = folder / source.relative_to(notebooks)
+        if not copy.exists():  # never over a reader's own work
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, copy)
     print("Reconstructing the sample once, so that the kernels are compiled.", flush=True)

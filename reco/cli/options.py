@@ -18,8 +18,10 @@ SAMPLE_DETECTOR = "silicon"  # in which an event is simulated, if a command name
 
 def placement(text: str) -> Placement:
     """`gpu`, or `cpu,fit=gpu`."""
-    parts = (part.rpartition("=") for part in text.replace(" ", "").split(","))
-    rules = {name or "*": place for name, _, place in parts}
+    rules = {}
+    for rule in text.replace(" ", "").split(","):
+        target, _, place = rule.rpartition("=")
+        rules[target or "*"] = place
     for name in rules.values():
         if not places.PLACE_NAME.fullmatch(name):  # whether it exists is for the machine that does the work to say
             places.place(name)
@@ -33,11 +35,14 @@ def setting(text: str) -> tuple[str, float]:
 
 def names(text: str) -> dict[str, str | None] | list[str]:
     """`x=posX,y=posY`, or `x,y,z`."""
-    parts = [part.strip() for part in text.split(",")]
-    pairs = [part.partition("=") for part in parts]
-    if len({equals for _, equals, _ in pairs}) > 1:
-        raise ValueError(text)
-    return {ours.strip(): theirs.strip() or None for ours, _, theirs in pairs} if "=" in text else parts
+    entries = [entry.strip() for entry in text.split(",")]
+    if "=" not in text:
+        return entries
+    renamed = {}
+    for entry in entries:
+        ours, theirs = entry.split("=", 1)  # argparse reports the ValueError of an entry without "="
+        renamed[ours.strip()] = theirs.strip() or None
+    return renamed
 
 
 def units(text: str) -> Any:

@@ -35,92 +35,147 @@ def _add_family_options(command: argparse.ArgumentParser) -> None:
             command.add_argument(flag, type=parse, choices=option.choices or None, help=f"{meaning} (default: {option.default})")
 
 
+def _add_reconstruction_options(command: argparse.ArgumentParser, default_place: str) -> None:
+    """How to read events, and how to build and place the chain."""
+    command.add_argument("--detector", help="a file or a built-in name; by default detectors.csv beside the event")
+    command.add_argument("--field", type=float, metavar="TESLA", help="a uniform Bz in place of the detector's own")
+    about_places = (
+        "cpu, cpu:1, gpu, emulated, python, auto or a Dask address; or rules such as cpu,fit=gpu (default: %(default)s)"
+    )
+    command.add_argument("--on", type=placement, default=default_place, metavar="PLACE", help=about_places)
+    _add_family_options(command)
+    command.add_argument("--math", choices=MATH_MODES, default="exact")
+    command.add_argument(
+        "--set", type=setting, action="append", default=[], metavar="NAME=VALUE", help="such as doublets.min_pt=0.5"
+    )
+    command.add_argument("--no-limits", dest="limits", action="store_false", help="go on with an event that may take hours")
+    command.add_argument("--specialise", action="store_true", help="compile the settings and the geometry into the kernels")
+    about_columns = "what a table calls our columns, as in x=posX,y=posY; or without a header all names, as in x,y,z"
+    command.add_argument("--columns", type=names, metavar="NAMES", help=about_columns)
+    command.add_argument("--units", type=units, help="of all lengths, as in cm; or of some, as in z=cm,error_u=um")
+    command.add_argument("--from-hits", dest="cells", action="store_false", help="start from hits, even if there are cells")
+
+
+def _add_stream_options(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--lanes", type=positive, help="events, or batches, in flight")
+    command.add_argument("--batch", type=positive, default=1, help="events that share each launch on a GPU")
+
+
+def _add_products(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--products", type=names, metavar="TABLES", help="such as clusters,hits: run only what they need")
+
+
+def _add_multiplicity(command: argparse.ArgumentParser) -> None:
+    about = "of a time frame's simulated collisions: primaries for each unit of eta, or pp, Pb-Pb or central"
+    command.add_argument("--multiplicity", type=multiplicity, help=about)
+
+
+def _add_one_event(command: argparse.ArgumentParser, collisions: int) -> None:
+    command.add_argument("input", nargs="?", help="an event; by default a simulated one")
+    command.add_argument("--event", type=int, metavar="NUMBER", help="which one, if the input holds several")
+    command.add_argument("--collisions", type=int, help=f"in that simulated event (default: {collisions}; in a time frame, 3)")
+    _add_multiplicity(command)
+
+
+def _add_overwrite(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--overwrite", action="store_true", help="replace a file even if this command did not write it")
+
+
+def _run(command: argparse.ArgumentParser) -> None:
+    _add_reconstruction_options(command, "auto")
+    command.add_argument("input", nargs="+", help="an event's prefix, one of its files, a table, a folder or a pattern")
+    command.add_argument("--out", type=Path, required=True, metavar="FILE", help=".csv (a TrackML submission), .parquet or .root")
+    command.add_argument("--scheduler", metavar="ADDRESS", help="share the files among this Dask scheduler's workers")
+    command.add_argument("--workers", type=positive, metavar="N", help="or among N workers on this machine, one for each GPU")
+    _add_stream_options(command)
+    _add_products(command)
+    _add_overwrite(command)
+
+
+def _compare(command: argparse.ArgumentParser) -> None:
+    _add_reconstruction_options(command, "cpu")
+    command.add_argument("--against", type=placement, metavar="PLACE", help="default: gpu if there is one, else emulated")
+    _add_products(command)
+    _add_one_event(command, collisions=50)
+
+
+def _bench(command: argparse.ArgumentParser) -> None:
+    _add_reconstruction_options(command, "auto")
+    command.add_argument("--repeats", type=positive, default=20)
+    command.add_argument("--kernels", action="store_true", help="also time each kernel")
+    command.add_argument("--raw", action="store_true", help="start from raw words")
+    command.add_argument("--pinned", action="store_true", help="start from events in pinned host memory")
+    command.add_argument("--events", type=positive, default=1, help="how many different ones to take in turn")
+    command.add_argument("--ladder", action="store_true", help="the rate of a stream, as one switch is added to another")
+    command.add_argument("--no-pool", dest="pool", action="store_false", help="ask the driver afresh for each table's memory")
+    command.add_argument("--no-graph", dest="graph", action="store_false", help="launch the kernels one by one")
+    command.add_argument("--seconds", type=float, default=2, help="for each rate (default: %(default)s)")
+    _add_stream_options(command)
+    _add_products(command)
+    _add_one_event(command, collisions=200)
+
+
+def _simulate(command: argparse.ArgumentParser) -> None:
+    command.add_argument("detector", nargs="?", default="silicon", help="a file or a built-in name (default: silicon)")
+    command.add_argument("--collisions", type=int, help="default: 50; in a time frame, 3")
+    _add_multiplicity(command)
+    command.add_argument("--rate", type=float, metavar="KHZ", help="of a time frame's collisions (default: 50)")
+    command.add_argument("--seed", type=int, default=1, help="of the first event, and its number")
+    command.add_argument("--events", type=positive, default=1)
+    command.add_argument("--field", type=float, metavar="TESLA")
+    about_beam = "the beam line in mm, as in --beam=-0.5,1.2; or with its slopes, X,Y,DX/DZ,DY/DZ"
+    command.add_argument("--beam", type=numbers, metavar="X,Y", help=about_beam)
+    command.add_argument("--raw", action="store_true", help="write raw words in place of cells")
+    command.add_argument("--out", type=Path, required=True, metavar="FOLDER")
+    _add_overwrite(command)
+
+
+def _compress(command: argparse.ArgumentParser) -> None:
+    _add_reconstruction_options(command, "auto")
+    command.add_argument("input", help="a table of digits, with --detector; or a .barrel file")
+    command.add_argument("--event", type=int, metavar="NUMBER", help="which frame, if the input holds several")
+    command.add_argument("--rounding", action="store_true", help="keep four significant bits of charges, and three of widths")
+    command.add_argument("--drop-loopers", action="store_true", help="leave out very soft tracks and loopers' later legs")
+    command.add_argument("--out", type=Path, required=True, metavar="FILE", help=".tpcz, or .barrel for a barrel")
+    _add_overwrite(command)
+
+
+def _decompress(command: argparse.ArgumentParser) -> None:
+    command.add_argument("input", type=Path, help="a .tpcz file. `reco run` takes one too.")
+    command.add_argument("--on", default="auto", metavar="PLACE")
+    command.add_argument("--lanes", type=positive, default=4, help="chunks in flight (default: %(default)s)")
+    command.add_argument("--out", type=Path, required=True, metavar="FILE", help=".parquet")
+    _add_overwrite(command)
+
+
+def _mark(command: argparse.ArgumentParser) -> None:
+    command.add_argument("folder", type=Path)
+    command.add_argument("--out", type=Path, metavar="FILE", help="a CSV file with a row for each notebook and exercise")
+    command.add_argument("--timeout", type=positive, default=300, metavar="SECONDS", help="for each cell (default: %(default)s)")
+    _add_overwrite(command)
+
+
+def _lab(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--folder", type=Path, help="where to keep your copy of the notebooks")
+
+
 def parser() -> Parser:
     top = Parser(prog="reco", description=reco.__doc__)
     top.add_argument("--version", action="version", version=f"reco {reco.__version__}")
     commands = top.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
-    def command(action: object, name: str, about: str, reconstructs_on: str | None = None) -> argparse.ArgumentParser:
-        sub = commands.add_parser(name, help=about, description=about)
-        sub.set_defaults(action=action)
-        if reconstructs_on:
-            sub.add_argument("--detector", help="a file or a built-in name; by default detectors.csv beside the event")
-            sub.add_argument("--field", type=float, metavar="TESLA", help="a uniform Bz in place of the detector's own")
-            about_places = (
-                "cpu, cpu:1, gpu, emulated, python, auto or a Dask address; or rules such as cpu,fit=gpu (default: %(default)s)"
-            )
-            sub.add_argument("--on", type=placement, default=reconstructs_on, metavar="PLACE", help=about_places)
-            _add_family_options(sub)
-            sub.add_argument("--math", choices=MATH_MODES, default="exact")
-            sub.add_argument(
-                "--set", type=setting, action="append", default=[], metavar="NAME=VALUE", help="such as doublets.min_pt=0.5"
-            )
-            sub.add_argument("--no-limits", dest="limits", action="store_false", help="go on with an event that may take hours")
-            sub.add_argument("--specialise", action="store_true", help="compile the settings and the geometry into the kernels")
-            about_columns = "what a table calls our columns, as in x=posX,y=posY; or without a header all names, as in x,y,z"
-            sub.add_argument("--columns", type=names, metavar="NAMES", help=about_columns)
-            sub.add_argument("--units", type=units, help="of all lengths, as in cm; or of some, as in z=cm,error_u=um")
-            sub.add_argument("--from-hits", dest="cells", action="store_false", help="start from hits, even if there are cells")
-        return sub
+    def command(name: str, action: object, about: str) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=about, description=about)
+        added.set_defaults(action=action)
+        return added
 
-    run = command(run_command, "run", "Reconstruct events, and judge them if they have truth.", "auto")
-    run.add_argument("input", nargs="+", help="an event's prefix, one of its files, a table, a folder or a pattern")
-    run.add_argument("--out", type=Path, required=True, metavar="FILE", help=".csv (a TrackML submission), .parquet or .root")
-    run.add_argument("--scheduler", metavar="ADDRESS", help="share the files among this Dask scheduler's workers")
-    run.add_argument("--workers", type=positive, metavar="N", help="or among so many on this machine, one for each GPU")
-    compare = command(actions.compare_command, "compare", "Run in two places. The exit status is 1 if they differ.", "cpu")
-    compare.add_argument("--against", type=placement, metavar="PLACE", help="default: gpu if there is one, else emulated")
-    bench = command(bench_command, "bench", "Time the chain.", "auto")
-    bench.add_argument("--repeats", type=positive, default=20)
-    bench.add_argument("--kernels", action="store_true", help="also time each kernel")
-    bench.add_argument("--raw", action="store_true", help="start from raw words")
-    bench.add_argument("--pinned", action="store_true", help="start from events in pinned host memory")
-    bench.add_argument("--events", type=positive, default=1, help="how many different ones to take in turn")
-    bench.add_argument("--ladder", action="store_true", help="the rate of a stream, as one switch is added to another")
-    bench.add_argument("--no-pool", dest="pool", action="store_false", help="ask the driver afresh for each table's memory")
-    bench.add_argument("--no-graph", dest="graph", action="store_false", help="launch the kernels one by one")
-    bench.add_argument("--seconds", type=float, default=2, help="for each rate (default: %(default)s)")
-    for sub in (run, bench):
-        sub.add_argument("--lanes", type=positive, help="events, or batches, in flight")
-        sub.add_argument("--batch", type=positive, default=1, help="events that share each launch on a GPU")
-    for sub in (run, bench, compare):
-        sub.add_argument("--products", type=names, metavar="TABLES", help="such as clusters,hits: run only what they need")
-    for sub, collisions in ((compare, 50), (bench, 200)):
-        sub.add_argument("input", nargs="?", help="an event; by default a simulated one")
-        sub.add_argument("--event", type=int, metavar="NUMBER", help="which one, if the input holds several")
-        sub.add_argument("--collisions", type=int, help=f"in that simulated event (default: {collisions}; in a time frame, 3)")
-    simulate = command(actions.simulate_command, "simulate", "Write simulated events in TrackML's format, or time frames.")
-    simulate.add_argument("detector", nargs="?", default="silicon", help="a file or a built-in name (default: silicon)")
-    simulate.add_argument("--collisions", type=int, help="default: 50; in a time frame, 3")
-    for sub in (compare, bench, simulate):
-        about_tracks = "of a time frame's simulated collisions: primaries for each unit of eta, or pp, Pb-Pb or central"
-        sub.add_argument("--multiplicity", type=multiplicity, help=about_tracks)
-    simulate.add_argument("--rate", type=float, metavar="KHZ", help="of a time frame's collisions (default: 50)")
-    simulate.add_argument("--seed", type=int, default=1, help="of the first event, and its number")
-    simulate.add_argument("--events", type=positive, default=1)
-    simulate.add_argument("--field", type=float, metavar="TESLA")
-    about_beam = "the beam line in mm, as in --beam=-0.5,1.2; or with its slopes, X,Y,DX/DZ,DY/DZ"
-    simulate.add_argument("--beam", type=numbers, metavar="X,Y", help=about_beam)
-    simulate.add_argument("--raw", action="store_true", help="write raw words in place of cells")
-    simulate.add_argument("--out", type=Path, required=True, metavar="FOLDER")
-    compress = command(actions.compress_command, "compress", "Reconstruct a time frame, and store its TPC's clusters.", "auto")
-    compress.add_argument("input", help="a table of digits, with --detector; or a .barrel file")
-    compress.add_argument("--event", type=int, metavar="NUMBER", help="which frame, if the input holds several")
-    compress.add_argument("--rounding", action="store_true", help="keep four significant bits of charges, and three of widths")
-    compress.add_argument("--drop-loopers", action="store_true", help="leave out very soft tracks and loopers' later legs")
-    decompress = command(actions.decompress_command, "decompress", "Write a compressed frame's clusters as a table.")
-    decompress.add_argument("input", type=Path, help="a .tpcz file. `reco run` takes one too.")
-    decompress.add_argument("--on", default="auto", metavar="PLACE")
-    decompress.add_argument("--lanes", type=positive, default=4, help="chunks in flight (default: %(default)s)")
-    for sub, ending in ((compress, ".tpcz, or .barrel for a barrel"), (decompress, ".parquet")):
-        sub.add_argument("--out", type=Path, required=True, metavar="FILE", help=ending)
-    command(actions.doctor_command, "doctor", "Say what works on this machine, and test it.")
-    mark = command(actions.mark_command, "mark", "Mark a folder of students' notebooks. It runs their code with your rights.")
-    mark.add_argument("folder", type=Path)
-    mark.add_argument("--out", type=Path, metavar="FILE", help="a CSV file with a row for each notebook and exercise")
-    mark.add_argument("--timeout", type=positive, default=300, metavar="SECONDS", help="for each cell (default: %(default)s)")
-    for sub in (run, simulate, compress, decompress, mark):
-        sub.add_argument("--overwrite", action="store_true", help="replace a file even if this command did not write it")
-    lab = command(actions.lab_command, "lab", "Open JupyterLab on the tour. Other options go to JupyterLab.")
-    lab.add_argument("--folder", type=Path, help="where to keep your copy of the notebooks")
+    _run(command("run", run_command, "Reconstruct events, and judge them if they have truth."))
+    _compare(command("compare", actions.compare_command, "Run in two places. The exit status is 1 if they differ."))
+    _bench(command("bench", bench_command, "Time the chain."))
+    _simulate(command("simulate", actions.simulate_command, "Write simulated events in TrackML's format, or time frames."))
+    _compress(command("compress", actions.compress_command, "Reconstruct a time frame, and store its TPC's clusters."))
+    _decompress(command("decompress", actions.decompress_command, "Write a compressed frame's clusters as a table."))
+    command("doctor", actions.doctor_command, "Say what works on this machine, and test it.")
+    _mark(command("mark", actions.mark_command, "Mark a folder of students' notebooks. It runs their code with your rights."))
+    _lab(command("lab", actions.lab_command, "Open JupyterLab on the tour. Other options go to JupyterLab."))
     return top

@@ -28,7 +28,8 @@ def summary(run: Run) -> str:
         kinds = zip(run.columns("word_counts")["words"], WORD_KINDS, strict=True)
         lines.append("Raw words: " + ", ".join(f"{count:,} {kind}" for count, kind in kinds))
     try:
-        if "tracks" in run and "products" not in run.chain.options and getattr(run.event, "truth", None):
+        has_all_tables = "tracks" in run and "products" not in run.chain.options
+        if has_all_tables and getattr(run.event, "truth", None):
             lines += repr(performance(run)).splitlines()
     except RecoError as error:  # the tracks do not depend on truth, so they are still worth writing
         lines.append(f"No summary against truth: {error}")
@@ -61,4 +62,5 @@ def run_command(options: argparse.Namespace) -> int:
     report = run_job(job, options.input, options.on, options.scheduler, options.workers, tell)
     if report.failed:
         say(f"{options.out} holds {len(report.digests):,} event(s), and lacks {len(report.failed):,}.")
-    return int(bool(report.failed))
+        return 1
+    return 0

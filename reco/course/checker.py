@@ -23,7 +23,8 @@ ORDERS = {
     "emulated:1": "with the threads shuffled",
     "emulated:2": "in a second shuffled order",
 }
-ROWS_SHOWN, TOUCHES_SHOWN = 4, 10
+ROWS_SHOWN = 4
+ACCESSES_SHOWN = 10
 
 
 class Result(NamedTuple):
@@ -46,68 +47,84 @@ class Result(NamedTuple):
         return f'<div style="border-left:4px solid {GREEN if self.passed else RED};padding-left:8px">{text}{tables}</div>'
 
 
-def _setting(kernel: Kernel, case: int) -> tuple[Exercise, rk.Chain, rk.Event]:
+def _exercise_of(kernel: Kernel) -> Exercise:
     if not isinstance(kernel, Kernel) or not kernel.compiled:
         raise RecoError("This needs a kernel: a function under @rk.kernel(over=...).")
     if kernel.name not in EXERCISES:
         raise unknown("exercise", kernel.name, EXERCISES)
-    task = EXERCISES[kernel.name]
+    return EXERCISES[kernel.name]
+
+
+def _set_up(kernel: Kernel, case: int) -> tuple[Exercise, rk.Chain, rk.Event]:
+    task = _exercise_of(kernel)
     chain = rk.Chain([rk.Processor("exercise", [*task.prelude, kernel])], inputs=task.inputs, products=[task.output])
     return task, chain, rk.Event({table: material(case)[table] for table in task.inputs})
 
 
 def try_out(kernel: Kernel, on: str = "emulated") -> Run:
     """Run an exercise's kernel on the checker's first input, to look at its tables or replay a thread."""
-    _, chain, event = _setting(kernel, 0)
+    _, chain, event = _set_up(kernel, 0)
     return chain.start(event, on).finish()
 
 
+def _evidence(run: Run, rows: np.ndarray, expected: np.ndarray, found: np.ndarray) -> dict[str, pd.DataFrame]:
+    """The first wrong rows. If each row has a thread of its own, also what the first of those threads does."""
+    shown = rows[:ROWS_SHOWN]
+    columns = {"row": shown, "expected": expected[shown].astype(found.dtype).tolist(), "yours": found[shown].tolist()}
+    evidence = {"The first of them:": pd.DataFrame(columns)}
+    if run.store.rows(run.chain.steps[-1].threads) == len(found):
+        accesses = run.replay(int(rows[0])).accesses
+        if len(accesses):
+            evidence[f"What thread {rows[0]} does:"] = accesses.drop(columns="line").head(ACCESSES_SHOWN)
+    return evidence
+
+
 def _wrong(task: Exercise, run: Run, how: str) -> Result | None:
-    table, step = task.output.table_name, run.chain.steps[-1]
+    """How the run's output differs from the specification, if it does."""
+    table = task.output.table_name
     for name, expected in task.specification(given(run.event.tables)).items():
         found = run.columns(task.output)[name]
         if len(found) != len(expected):
             return Result(task.name, False, f"{table} has {len(found):,} rows, and should have {len(expected):,}. Check `over=`.")
         close = np.isclose(found, expected, task.relative, task.absolute) if found.dtype.kind == "f" else found == expected
-        if len(rows := np.flatnonzero(~flat_rows(close).all(axis=1))):
-            shown = rows[:ROWS_SHOWN]
-            columns = {"row": shown, "expected": expected[shown].astype(found.dtype).tolist(), "yours": found[shown].tolist()}
-            evidence = {"The first of them:": pd.DataFrame(columns)}
-            if run.store.rows(step.threads) == len(found) and len(touches := run.replay(int(rows[0])).accesses):
-                evidence[f"What thread {rows[0]} does:"] = touches.drop(columns="line").head(TOUCHES_SHOWN)
-            return Result(task.name, False, f"{len(rows):,} of {len(found):,} rows of {table}.{name} are wrong {how}.", evidence)
+        rows = np.flatnonzero(~flat_rows(close).all(axis=1))
+        if len(rows):
+            message = f"{len(rows):,} of {len(found):,} rows of {table}.{name} are wrong {how}."
+            return Result(task.name, False, message, _evidence(run, rows, expected, found))
     return None
 
 
 def _judge(kernel: Kernel) -> Result:
-    name, on_gpu = kernel.name, {"gpu": "on the GPU"} if reco.device() == "gpu" else {}
+    name = kernel.name
+    has_gpu = reco.device() == "gpu"
     for case in range(CASES):
-        task, chain, event = _setting(kernel, case)
+        task, chain, event = _set_up(kernel, case)
         runs = [chain.start(event, place).finish() for place in ORDERS]
         for run, how in zip(runs, ORDERS.values(), strict=True):
             if wrong := _wrong(task, run, how):
                 return wrong
-        if case == 0 and (problems := reco.check(chain, event, name, seconds=1).problems):
-            return Result(name, False, f"The values are right here, but a GPU may disagree.\n{problems[0]}")
-        # Only now on a GPU, where a slip out of bounds would need Python restarted.
-        for run in [*runs[1:], *(chain.start(event, place).finish() for place in on_gpu)]:
+        if case == 0:
+            problems = reco.check(chain, event, name, seconds=1).problems
+            if problems:
+                return Result(name, False, f"The values are right here, but a GPU may disagree.\n{problems[0]}")
+        if has_gpu:  # only now, since a slip out of bounds there would need Python restarted
+            runs.append(chain.start(event, "gpu").finish())
+        for run in runs[1:]:
             if not same_bits(runs[0].columns(task.output), run.columns(task.output)):
-                return Result(
-                    name, False, f"The values are close, but their bits differ between cpu:1 and {run.places[-1].name}."
-                )
-    if task.demand and (complaint := task.demand(reco.qa.warp(runs[0], name))):
-        return Result(name, False, f"The values are right, but {complaint}")
-    return Result(
-        name,
-        True,
-        f"The same right values on {CASES} events, in {len(ORDERS)} thread orders" + " and on the GPU" * bool(on_gpu) + ".",
-    )
+                message = f"The values are close, but their bits differ between cpu:1 and {run.places[-1].name}."
+                return Result(name, False, message)
+    if task.demand:
+        complaint = task.demand(reco.qa.warp(runs[0], name))
+        if complaint:
+            return Result(name, False, f"The values are right, but {complaint}")
+    also = " and on the GPU" if has_gpu else ""
+    return Result(name, True, f"The same right values on {CASES} events, in {len(ORDERS)} thread orders{also}.")
 
 
 def check(kernel: Kernel) -> Result:
     """The kernel's name says which exercise it answers."""
     if not isinstance(kernel, Kernel) or kernel.name not in EXERCISES:
-        _setting(kernel, 0)  # raises, with the reason
+        _exercise_of(kernel)  # raises, with the reason
     try:
         return _judge(kernel)
     except RecoError as error:

@@ -48,28 +48,34 @@ def exercise(lesson: int, output: type[Table], *inputs: type[Table], **options: 
 @functools.cache
 def material(case: int) -> dict[type[Table], dict[str, np.ndarray]]:
     """Every table that an exercise may be given, from a real run on a small event with some repeated cells."""
-    event, rng = reco.simulate(collisions=6 + case, seed=20 + case, noise=0.02), np.random.default_rng(case)
-    cells = len(event.tables[built_in.Cells]["module"])
-    run = reco.chain(event.detector, pixels_only=True).start(event.with_cells(np.r_[:cells, 0:cells:50]), "cpu:1").finish()
+    event = reco.simulate(collisions=6 + case, seed=20 + case, noise=0.02)
+    n_cells = len(event.tables[built_in.Cells]["module"])
+    with_repeats = event.with_cells(np.r_[:n_cells, 0:n_cells:50])
+    run = reco.chain(event.detector, pixels_only=True).start(with_repeats, "cpu:1").finish()
     found = {run.version(name).table: run.columns(name) for name in run.tables}
-    forward, variances = found[built_in.Hits]["z"] > 0, rng.uniform(0.5, 2, (4, 300)) * [[1e-3], [1e-6], [1e-6], [40]]
-    found[own.Places] = {"count": forward, "start": 0 * forward}
+    is_forward = found[built_in.Hits]["z"] > 0
+    found[own.Places] = {"count": is_forward, "start": np.zeros(len(is_forward), int)}
+
+    # The other tables are random.
+    rng = np.random.default_rng(case)
+    var_y, var_slope, kink, distance = rng.uniform(0.5, 2, (4, 300)) * [[1e-3], [1e-6], [1e-6], [40]]
     found[own.Levels] = {"level": rng.integers(1, 4, len(found[built_in.Triplets]["first"]))}
     found[own.Measurements] = {"value": rng.normal(5, 1, (300, 5)), "variance": rng.uniform(0.2, 3, (300, 5))}
-    found[own.Lines] = dict(zip(("var_y", "var_slope", "kink", "distance"), variances, strict=True))
-    found[own.Lines]["cov"] = rng.uniform(0, 0.9, 300) * np.sqrt(variances[0] * variances[1])
-    found[own.Values], found[own.Workers] = {"x": rng.normal(size=4096)}, {"number": np.arange(256)}
+    cov = rng.uniform(0, 0.9, 300) * np.sqrt(var_y * var_slope)
+    found[own.Lines] = {"var_y": var_y, "var_slope": var_slope, "cov": cov, "kink": kink, "distance": distance}
+    found[own.Values] = {"x": rng.normal(size=4096)}
+    found[own.Workers] = {"number": np.arange(256)}
     found[own.Gains] = {"gain": rng.uniform(0.8, 1.2, len(event.detector))}
     return rk.Event(found).tables
 
 
 def given(tables: dict[type[Table], dict[str, np.ndarray]]) -> Given:
-    """In float64 and int64, so that a specification is more precise than any kernel."""
-    wide = {
-        table.table_name: {n: v.astype(float if v.dtype.kind == "f" else np.int64) for n, v in c.items()}
-        for table, c in tables.items()
-    }
-    return SimpleNamespace(**{name: SimpleNamespace(**columns) for name, columns in wide.items()})
+    """A specification's input. It is in float64 and int64, so that a specification is more precise than any kernel."""
+    by_name = {}
+    for table, columns in tables.items():
+        wide = {name: values.astype(float if values.dtype.kind == "f" else np.int64) for name, values in columns.items()}
+        by_name[table.table_name] = SimpleNamespace(**wide)
+    return SimpleNamespace(**by_name)
 
 
 def _holders(t: Given) -> tuple[np.ndarray, np.ndarray]:
@@ -79,7 +85,9 @@ def _holders(t: Given) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _largest(rows: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
-    np.maximum.at(largest := np.zeros(size, np.int64), rows, values)
+    """For each of `size` rows, the largest of the values that are aimed at it, or 0."""
+    largest = np.zeros(size, np.int64)
+    np.maximum.at(largest, rows, values)
     return largest
 
 
@@ -120,12 +128,14 @@ def sum_charges(t: Given) -> dict[str, np.ndarray]:
 
 @exercise(4, own.Angles, built_in.Doublets, built_in.BinnedHits, absolute=1e-5)
 def doublet_turn(t: Given) -> dict[str, np.ndarray]:
-    return {"turn": np.angle(np.exp(1j * (t.binned_hits.phi[t.doublets.outer] - t.binned_hits.phi[t.doublets.inner])))}
+    difference = t.binned_hits.phi[t.doublets.outer] - t.binned_hits.phi[t.doublets.inner]
+    return {"turn": np.angle(np.exp(1j * difference))}
 
 
 @exercise(4, own.Crossings, built_in.Doublets, built_in.BinnedHits, absolute=0.05)
 def beam_crossing(t: Given) -> dict[str, np.ndarray]:
-    (r1, r2), (z1, z2) = (values[[t.doublets.inner, t.doublets.outer]] for values in (t.binned_hits.r, t.binned_hits.z))
+    r1, z1 = t.binned_hits.r[t.doublets.inner], t.binned_hits.z[t.doublets.inner]
+    r2, z2 = t.binned_hits.r[t.doublets.outer], t.binned_hits.z[t.doublets.outer]
     return {"z0": (z1 * r2 - z2 * r1) / (r2 - r1)}
 
 
@@ -137,10 +147,14 @@ def next_generation(t: Given) -> dict[str, np.ndarray]:
 
 @exercise(5, own.Momenta, built_in.Triplets, built_in.Doublets, built_in.BinnedHits, relative=0.02)
 def circle_pt(t: Given) -> dict[str, np.ndarray]:
-    rows = t.doublets.inner[t.triplets.first], t.doublets.outer[t.triplets.first], t.doublets.outer[t.triplets.second]
-    a, b, c = ((t.binned_hits.x + 1j * t.binned_hits.y)[row] for row in rows)
-    radius = abs(b - a) * abs(c - b) * abs(c - a) / (2 * abs(((b - a).conj() * (c - b)).imag))
-    return {"pt": np.minimum(0.0003 * t.binned_hits.field[rows[1]] * radius, 10)}
+    xy = t.binned_hits.x + 1j * t.binned_hits.y
+    middle = t.doublets.outer[t.triplets.first]
+    a = xy[t.doublets.inner[t.triplets.first]]
+    b = xy[middle]
+    c = xy[t.doublets.outer[t.triplets.second]]
+    twice_area = abs(((b - a).conj() * (c - b)).imag)
+    radius = abs(b - a) * abs(c - b) * abs(c - a) / (2 * twice_area)
+    return {"pt": np.minimum(0.0003 * t.binned_hits.field[middle] * radius, 10)}
 
 
 @exercise(5, own.Estimates, own.Measurements)
@@ -151,7 +165,8 @@ def filter_constant(t: Given) -> dict[str, np.ndarray]:
 
 @exercise(5, own.Predictions, own.Lines)
 def predict_line(t: Given) -> dict[str, np.ndarray]:
-    lines, one = t.lines, np.ones_like(t.lines.cov)
+    lines = t.lines
+    one = np.ones_like(lines.cov)
     scattered = np.array([[lines.var_y, lines.cov], [lines.cov, lines.var_slope + lines.kink]])
     jacobian = np.array([[one, lines.distance], [0 * one, one]])
     moved = np.einsum("ikn,kln,jln->ijn", jacobian, scattered, jacobian)
@@ -177,7 +192,8 @@ def portable_score(t: Given) -> dict[str, np.ndarray]:
 
 @exercise(7, built_in.Roots, built_in.SortedCells, built_in.Links)
 def find_roots(t: Given) -> dict[str, np.ndarray]:
-    root, cell = follow_links(t)["root"], np.arange(len(t.links.parent))
+    root = follow_links(t)["root"]
+    cell = np.arange(len(root))
     return {"root": root, "count": root == cell, "last": _largest(root, cell, len(cell))}
 
 
@@ -205,8 +221,8 @@ def _coalesced(warp: Warp) -> str | None:
 
 
 def _converged(warp: Warp) -> str | None:
-    busy = warp.lane_use if len(warp.requests) else 0.0
-    return None if busy > 0.9 else f"only {busy:.0%} of a warp's lanes are busy. Reach 90%."
+    busy = warp.thread_use if len(warp.requests) else 0.0
+    return None if busy > 0.9 else f"only {busy:.0%} of a warp's threads are busy. Reach 90%."
 
 
 def _shares(warp: Warp) -> str | None:

@@ -1,4 +1,4 @@
-"""Measurements for the lesson on filling a GPU. Each gives a number for every way that its place has."""
+"""Measurements for the lesson on filling a GPU. Each gives a number for every method that its place offers."""
 
 from __future__ import annotations
 
@@ -34,29 +34,31 @@ def _events(collisions: int) -> list[Any]:
 def launches(on: str) -> dict[str, float]:
     """µs for each launch of a kernel with one thread"""
     chain = rk.Chain([rk.Processor("counting", [count] * LAUNCHES)], inputs=[Counter], products=[Counter])
-    ways = {"one by one": False} | ({"in a graph": True} if on == "gpu" else {})
+    methods = {"one by one": False, "in a graph": True} if on == "gpu" else {"one by one": False}
     rate = functools.partial(qa.event_rate, chain, rk.Event({Counter: {"n": [0]}}), on, SECONDS[on], lanes=1)
-    return {way: 1e6 / LAUNCHES / rate(graph=graph) for way, graph in ways.items()}
+    return {method: 1e6 / LAUNCHES / rate(graph=graph) for method, graph in methods.items()}
 
 
 def transfers(on: str) -> dict[str, float]:
     """GB/s"""
     records = np.ones((MOVED, 4), np.float32)
     if on == "cpu":
-        columns, copy = np.ones((4, MOVED), np.float32), records.copy()
-        ways = {"copy": lambda: np.copyto(copy, records), "turn records into columns": lambda: np.copyto(columns, records.T)}
+        columns = np.ones((4, MOVED), np.float32)
+        copy = records.copy()
+        methods = {"copy": lambda: np.copyto(copy, records), "turn records into columns": lambda: np.copyto(columns, records.T)}
     else:
         import cupy
         import cupyx
 
-        there, pinned = cupy.asarray(records), cupyx.zeros_like_pinned(records)
+        on_device = cupy.asarray(records)
+        pinned = cupyx.zeros_like_pinned(records)
 
         def upload(source: np.ndarray) -> None:
-            there.set(source)
+            on_device.set(source)
             cupy.cuda.Device().synchronize()
 
-        ways = {"upload": lambda: upload(records), "upload from pinned memory": lambda: upload(pinned)}
-    return {way: records.nbytes / 1e9 / min(timeit.repeat(move, number=1, repeat=3)) for way, move in ways.items()}
+        methods = {"upload": lambda: upload(records), "upload from pinned memory": lambda: upload(pinned)}
+    return {method: records.nbytes / 1e9 / min(timeit.repeat(move, number=1, repeat=3)) for method, move in methods.items()}
 
 
 def ladder(on: str) -> dict[str, float]:
@@ -68,7 +70,6 @@ def offload(on: str) -> dict[str, float]:
     """events of 200 collisions a second, when clustering stays on the host"""
     if on == "cpu":
         return {}
-    rate = functools.partial(
-        qa.event_rate, reco.chain("silicon", pixels_only=True), _events(200), {"*": on, "clustering": "cpu:1"}
-    )
+    chain = reco.chain("silicon", pixels_only=True)
+    rate = functools.partial(qa.event_rate, chain, _events(200), {"*": on, "clustering": "cpu:1"})
     return {"blocking: one lane": rate(lanes=1), "asynchronous: two lanes": rate(lanes=2)}

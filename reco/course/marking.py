@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import re
 import tempfile
@@ -27,17 +26,46 @@ def note_marks(names: list[str], namespace: dict[str, Any], path: str) -> None:
     """Runs inside the student's notebook, after each cell that defines an answer."""
     for name in names:
         answer = namespace.get(name)
-        is_answer = isinstance(answer, Kernel) and answer.name == name
-        result = check(answer) if is_answer else Result(name, False, "The cell that defines it did not give a kernel.")  # type: ignore[arg-type]
+        if isinstance(answer, Kernel) and answer.name == name:
+            result = check(answer)
+        else:
+            result = Result(name, False, "The cell that defines it did not give a kernel.")
         with open(path, "a", encoding="utf-8") as file:
             print(json.dumps([name, result.passed, result.message]), file=file)
+
+
+def _run_and_mark(sources: list[str], defined: list[list[str]], timeout: int) -> tuple[dict[str, tuple[bool, str]], str]:
+    """Run the cells up to the last answer. Return each exercise's mark and comment, and the comment for one that got none."""
+    import nbformat
+    from nbclient import NotebookClient
+    from nbclient.exceptions import CellTimeoutError, DeadKernelError
+
+    last = max(index for index, names in enumerate(defined) if names)
+    with tempfile.TemporaryDirectory() as folder:
+        marks = Path(folder) / "marks"
+        marks.touch()
+        cells = []
+        for source, names in zip(sources[: last + 1], defined, strict=False):
+            cells.append(source)
+            if names:
+                cells.append(f"__import__('reco.course.marking').course.marking.note_marks({names!r}, globals(), {str(marks)!r})")
+        fresh = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(source) for source in cells])
+        client = NotebookClient(fresh, timeout=timeout, allow_errors=True, kernel_name="python3", shutdown_kernel="immediate")
+        why_unmarked = "The notebook does not define it."
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as working_folder:
+            try:
+                client.execute(cwd=working_folder)
+            except CellTimeoutError:
+                why_unmarked = f"An earlier cell ran for over {timeout} s."
+            except DeadKernelError:
+                why_unmarked = "Python crashed before it."
+        lines = marks.read_text(encoding="utf-8").splitlines()
+    return {name: (passed, comment) for name, passed, comment in map(json.loads, lines)}, why_unmarked
 
 
 def mark_notebook(path: Path, timeout: int) -> list[tuple]:
     """Rows of lesson, exercise, passed and comment. The last definition of each answer counts."""
     import nbformat
-    from nbclient import NotebookClient
-    from nbclient.exceptions import CellTimeoutError, DeadKernelError
 
     try:
         notebook = nbformat.reads(path.read_text(encoding="utf-8-sig"), as_version=4)
@@ -48,32 +76,14 @@ def mark_notebook(path: Path, timeout: int) -> list[tuple]:
     lessons = {EXERCISES[name].lesson for names in defined for name in names}
     if not lessons:
         return [(0, "", False, "It answers no exercise.")]
-    with tempfile.TemporaryDirectory() as folder:
-        marks, cells, stopped = Path(folder) / "marks", [], "The notebook does not define it."
-        marks.touch()
-        last = max(index for index, names in enumerate(defined) if names)
-        for source, names in zip(sources[: last + 1], defined, strict=False):
-            noting = f"__import__('reco.course.marking').course.marking.note_marks({names!r}, globals(), {str(marks)!r})"
-            cells += [source, noting] if names else [source]
-        fresh = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(source) for source in cells])
-        client = NotebookClient(fresh, timeout=timeout, allow_errors=True, kernel_name="python3", shutdown_kernel="immediate")
-        with contextlib.ExitStack() as stack:
-            try:
-                client.execute(cwd=stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
-            except (CellTimeoutError, DeadKernelError) as error:
-                stopped = (
-                    f"An earlier cell ran for over {timeout} s."
-                    if isinstance(error, CellTimeoutError)
-                    else "Python crashed before it."
-                )
-        found = {
-            name: (passed, comment) for name, passed, comment in map(json.loads, marks.read_text(encoding="utf-8").splitlines())
-        }
-    return [(task.lesson, name, *found.get(name, (False, stopped))) for name, task in EXERCISES.items() if task.lesson in lessons]
+    marks, why_unmarked = _run_and_mark(sources, defined, timeout)
+    tasks = [task for task in EXERCISES.values() if task.lesson in lessons]
+    return [(task.lesson, task.name, *marks.get(task.name, (False, why_unmarked))) for task in tasks]
 
 
 def mark_folder(folder: Path, timeout: int = 300) -> pd.DataFrame:
-    if not (paths := sorted(path for path in folder.rglob("*.ipynb") if ".ipynb_checkpoints" not in path.parts)):
+    paths = sorted(path for path in folder.rglob("*.ipynb") if ".ipynb_checkpoints" not in path.parts)
+    if not paths:
         raise RecoError(f"There is no notebook in {folder}.")
     progress = progress_bar(paths, desc="Marking", unit="notebook")
     return pd.DataFrame(

@@ -29,11 +29,11 @@ def speeds(name: str) -> Picture:
                 values[rows.index],
                 color=colour,
                 label=hardware,
-                hatch="//" * hardware.startswith("recorded"),
+                hatch="//" if hardware.startswith("recorded") else None,
                 ec="white",
             )
             axes.bar_label(bars, [f"{value:,.0f}" if value >= 100 else f"{value:.3g}" for value in values[rows.index]], padding=3)
-        axes.set_yticks(table.index, table.way)
+        axes.set_yticks(table.index, table.method)
         axes.set(xscale="log", xlabel=f"{values.name} (a logarithmic axis)", xlim=(values.min() / 3, values.max() * 2.5))
         axes.xaxis.set_major_formatter("{x:,g}")
         axes.tick_params(axis="x", which="minor", labelbottom=False)
@@ -56,17 +56,21 @@ def scan(run: Run, ranges: str = "hit_doublets", rows: int = 12) -> Picture:
 def forests(chain: Chain, event: Any, places: Iterable[str] = ("cpu:1", "emulated:1", "emulated:2")) -> Picture:
     """One cluster's union-find tree as several thread orders leave it. An arrow points to a cell's parent."""
     runs = {place: chain.start(event, place).until("link_cells") for place in places}
-    cells, parents = next(iter(runs.values())).columns("sorted_cells"), [run.columns("links")["parent"] for run in runs.values()]
+    cells = next(iter(runs.values())).columns("sorted_cells")
+    parents = [run.columns("links")["parent"] for run in runs.values()]
     root = roots(parents[0])
-    size, varied = np.bincount(root), np.bincount(root, np.any(np.diff(parents, axis=0), axis=0))
-    members = np.flatnonzero(root == np.argmax(varied * (size <= 9)))
+    # Show the small cluster in which the most cells get different parents.
+    size = np.bincount(root)
+    n_varied = np.bincount(root, np.any(np.diff(parents, axis=0), axis=0))
+    members = np.flatnonzero(root == np.argmax(np.where(size <= 9, n_varied, 0)))
     x, y = cells["ch1"].astype(float), cells["ch0"].astype(float)
     with picture(9, 2.4, 1, len(runs), sharey=True, squeeze=False) as (figure, (panels,)):
         for axes, place, parent in zip(panels, runs, parents, strict=True):
             axes.scatter(x[members], y[members], 330, [ORANGE if parent[cell] < 0 else "#cfe3f1" for cell in members], "s")
             for cell in members:
                 axes.text(x[cell], y[cell], cell - members[0], ha="center", va="center", color="black")
-                if (above := parent[cell]) >= 0:
+                above = parent[cell]
+                if above >= 0:
                     arrow = {"arrowstyle": "->", "color": BLUE, "connectionstyle": "arc3,rad=0.5", "shrinkA": 8, "shrinkB": 8}
                     axes.annotate("", (x[above], y[above]), (x[cell], y[cell]), arrowprops=arrow)
             axes.set(title=place, xlabel="ch1", xticks=np.unique(x[members]), yticks=np.unique(y[members]))
@@ -89,7 +93,7 @@ def cluster_lengths(run: Run) -> Picture:
 
 
 def generations(run: Run) -> Picture:
-    """How many triplets change their mind in each generation of the automaton."""
+    """How many triplets find a better path in each generation of the automaton."""
     states = [run.store.on_host(step.writes[0]) for step in run.chain.find("automaton") if step.index < run.position]
     changed = [np.count_nonzero(new["score"] != old["score"]) for old, new in zip(states, states[1:], strict=False)]
     with picture(5.5, 2.6) as (figure, axes):
@@ -120,17 +124,17 @@ def pile_up(collisions: Iterable[int] = (10, 25, 50, 100, 200)) -> Picture:
 
 def migrations(chain: Chain, event: Any, device: str) -> Picture:
     """Move one processor at a time to the device, and compare the digest with that from one CPU thread."""
-    reference, names = chain.run(event, "cpu:1").digest(), [processor.name for processor in chain.processors]
+    reference = chain.run(event, "cpu:1").digest()
+    names = [processor.name for processor in chain.processors]
     with picture(7.5, 3.6) as (figure, axes):
         for row, moved in enumerate(names):
             digest = chain.run(event, {"*": "cpu:1", moved: device}).digest()
-            axes.barh(
-                row, 0.92, 0.8, np.arange(len(names)) - 0.46, color=[ORANGE if name == moved else GREY + "55" for name in names]
-            )
+            colours = [ORANGE if name == moved else GREY + "55" for name in names]
+            axes.barh(row, width=0.92, height=0.8, left=np.arange(len(names)) - 0.46, color=colours)
             axes.text(
                 len(names) - 0.3,
                 row,
-                f"{digest[:8]} " + "differs" * (digest != reference),
+                digest[:8] if digest == reference else f"{digest[:8]} differs",
                 va="center",
                 family="monospace",
                 weight="bold" if digest != reference else None,

@@ -26,7 +26,7 @@ def coarsen_qualities(i: int, coarseness: Coarseness, qualities: rk.InOut[tables
 
 
 @rk.kernel(over=tables.Candidates)
-def claim_by_quality_alone(
+def claim_in_order_of_arrival(
     i: int,
     candidates: tables.Candidates,
     listed: tables.CandidateHits,
@@ -37,7 +37,9 @@ def claim_by_quality_alone(
 ) -> None:
     """Bid again with the same quality, but with the order of arrival in place of the candidate's row."""
     if standings.status[i] == BIDDING:
-        standings.bid[i] = (rk.ordered_bits(standings.quality[i]) + 1) << 32 | 0xFFFFFFFF - rk.atomic_add(arrivals.tickets, 0, 1)
+        ticket = rk.atomic_add(arrivals.tickets, 0, 1)
+        quality_bits = rk.ordered_bits(standings.quality[i]) + 1
+        standings.bid[i] = (quality_bits << 32) | (0xFFFFFFFF - ticket)
         for k in rows_of(i, candidates):
             if owners.candidate[listed.hit[k]] < 0:
                 rk.atomic_max(claims.best_bid, listed.hit[k], standings.bid[i])
@@ -48,10 +50,15 @@ def quality_chain(detector: Any, step: float, total_order: bool) -> Chain:
     chain = reco.chain(detector, pixels_only=True).insert(coarsen_qualities, after="fit").with_settings({"fit.step": step})
     if total_order:
         return chain
-    rebidding = {kernel: [kernel] + [claim_by_quality_alone] * (kernel.name == "claim_hits") for kernel in chain.kernels}
-    return chain.with_processors(
-        rk.Processor(p.name, [k for kernel in p.kernels for k in rebidding[kernel]]) for p in chain.processors
-    )
+    processors = []
+    for processor in chain.processors:
+        kernels = []
+        for kernel in processor.kernels:
+            kernels.append(kernel)
+            if kernel.name == "claim_hits":
+                kernels.append(claim_in_order_of_arrival)
+        processors.append(rk.Processor(processor.name, kernels))
+    return chain.with_processors(processors)
 
 
 def disagreements(event: Any, device: str, steps: tuple[float, ...] = (16, 4, 1, 1e-6)) -> pd.DataFrame:

@@ -21,7 +21,9 @@ def seedings(event: Any, on: str) -> pd.DataFrame:
     rows = {}
     for seeding in SEEDINGS:
         run = reco.chain(event.detector, pixels_only=True, seeding=seeding).start(event, on).until("following", before=True)
-        counts = {"seeds": len(run["candidates"]), "followed": len(run.finish()["candidates"])}
+        counts = {"seeds": len(run["candidates"])}
+        run.finish()
+        counts["followed"] = len(run["candidates"])
         figures = reco.qa.match(run).summary()
         rows[seeding] = counts | {name: round(figures[name], 4) for name in ("efficiency", "efficiency_soft", "fake_rate")}
     return pd.DataFrame.from_dict(rows, "index").rename(index={"truth": "truth (cheats)"})
@@ -29,10 +31,13 @@ def seedings(event: Any, on: str) -> pd.DataFrame:
 
 def passes(run: Run) -> Picture:
     """The tracks that each pass finds, and how many hits it has to search."""
-    track_of_hit, pt, found = run.columns("assignments")["track"], run.columns("tracks")["pt"], {}
+    track_of_hit = run.columns("assignments")["track"]
+    pt = run.columns("tracks")["pt"]
+    found = {}
     for search in searches(run):
         tracks = np.setdiff1d(track_of_hit[search.columns("owners")["candidate"] >= 0], -1)
-        found[f"{search.name}: {len(tracks):,} tracks from {len(search.columns('binned_hits')['hit']):,} hits"] = pt[tracks]
+        n_hits = len(search.columns("binned_hits")["hit"])
+        found[f"{search.name}: {len(tracks):,} tracks from {n_hits:,} hits"] = pt[tracks]
     with picture(6.5, 3.2) as (figure, axes):
         axes.hist(list(found.values()), np.geomspace(0.1, 10, 41), stacked=True, label=list(found))
         axes.set(xscale="log", xlabel="pT [GeV]", ylabel="tracks", xlim=(0.1, 10))
@@ -46,7 +51,8 @@ def resolution(runs: Mapping[str, Run]) -> Picture:
     """For central tracks of each named run: the error of pT against truth, and the error that the fit expects."""
     with picture(6.5, 3.2) as (figure, axes):
         for colour, (name, run) in zip(CYCLE, runs.items(), strict=False):
-            true, tracks = reco.qa.match(run).particles.query("track >= 0 and abs(eta) < 1.5"), run.columns("tracks")
+            true = reco.qa.match(run).particles.query("track >= 0 and abs(eta) < 1.5")
+            tracks = run.columns("tracks")
             miss = 100 * (true.pt / tracks["pt"][true.track] - 1).abs()
             expected = 100 * true.pt * np.sqrt(tracks["covariance"][true.track, 4, 4])
             groups = pd.qcut(true.pt, 8)
@@ -61,7 +67,8 @@ def resolution(runs: Mapping[str, Run]) -> Picture:
 
 def vertices(run: Run, low: float = -15.0, high: float = 15.0) -> Picture:
     """A stretch of the beam, in mm: where the precise tracks meet it, the vertices, and the true collisions."""
-    found, beam = run.columns("vertices"), run.columns("beam_tracks")
+    found = run.columns("vertices")
+    beam = run.columns("beam_tracks")
     collisions = match_collisions(reco.qa.match(run).particles, found["z"])
     with picture(9, 3.2) as (figure, axes):
         axes.errorbar(beam["z0"], np.sqrt(beam["variance"]), xerr=np.sqrt(beam["variance"]), fmt=".", color=BLUE, label="tracks")

@@ -1,4 +1,4 @@
-"""The lessons' timings: measured here, and for the GPU either measured here or recorded, and labelled either way."""
+"""The lessons' timings. They are measured here. Without a GPU, recorded ones stand in for it, and are labelled so."""
 
 from __future__ import annotations
 
@@ -20,7 +20,8 @@ from reco.io.resources import shipped
 from reco.qa.timing import event_times
 
 FORMAT_VERSION = 1
-MAX_TURN, MAX_Z0 = 0.05, 200.0  # rad, mm
+MAX_TURN = 0.05  # rad
+MAX_Z0 = 200.0  # mm
 PYTHON_HITS = 40  # inner hits; all of them would take Python too long
 GATHERED = 2**24  # numbers
 
@@ -53,7 +54,8 @@ def count_in_python(inner: Any, outer: Any) -> list[int]:
 
 
 def count_in_numpy(inner: Any, outer: Any) -> np.ndarray:
-    (r1, phi1, z1), (r2, phi2, z2) = inner.T[:, :, None], outer.T  # every inner hit against every outer one
+    r1, phi1, z1 = inner.T[:, :, None]  # columns, so that every inner hit meets every outer one
+    r2, phi2, z2 = outer.T
     return ((abs(phi2 - phi1) < MAX_TURN) & (abs(z1 * r2 - z2 * r1) < MAX_Z0 * (r2 - r1))).sum(axis=1)
 
 
@@ -103,18 +105,18 @@ def pair_search(on: str) -> dict[str, float]:
     hits = reco.chain(event.detector, pixels_only=True).start(event, "cpu").until("binning").columns("binned_hits")
     layers = [{name: hits[name][hits["layer"] == layer] for name in ("r", "phi", "z")} for layer in (0, 1)]
     inner, outer = (np.stack(list(layer.values()), axis=1) for layer in layers)
-    pairs, rates = len(inner) * len(outer) / 1e6, {}
+    pairs = len(inner) * len(outer) / 1e6
+    rates = {}
+    kernel_places = {"kernel": on}
     if on == "cpu":
-        rates["Python loop"] = (
-            pairs
-            * PYTHON_HITS
-            / len(inner)
-            / _best_of_three(lambda: count_in_python(inner[:PYTHON_HITS].tolist(), outer.tolist()))
+        seconds = _best_of_three(lambda: count_in_python(inner[:PYTHON_HITS].tolist(), outer.tolist()))
+        rates["Python loop"] = pairs * PYTHON_HITS / len(inner) / seconds
+        seconds = _best_of_three(
+            lambda: [count_in_numpy(batch, np.asfortranarray(outer)) for batch in np.array_split(inner, 200)]
         )
-        rates["NumPy"] = pairs / _best_of_three(
-            lambda: [count_in_numpy(part, np.asfortranarray(outer)) for part in np.array_split(inner, 200)]
-        )
-    for label, place in {"kernel, one core": "cpu:1", "kernel, all cores": "cpu"}.items() if on == "cpu" else [("kernel", on)]:
+        rates["NumPy"] = pairs / seconds
+        kernel_places = {"kernel, one core": "cpu:1", "kernel, all cores": "cpu"}
+    for label, place in kernel_places.items():
         seconds, found = _launched(count_in_a_kernel, {Inner: layers[0], Outer: layers[1]}, Partners, place)
         if not np.array_equal(found["count"][:500], count_in_numpy(inner[:500], outer)):
             raise RecoError(f"The kernel on {place} and NumPy count different pairs, so their times cannot be compared.")
@@ -124,20 +126,25 @@ def pair_search(on: str) -> dict[str, float]:
 
 def determinism(on: str) -> dict[str, float]:
     """ms for an event of 200 collisions"""
-    event, variants = (
-        _crowded_event(),
-        {"total order, exact maths": {}, "first comer, exact maths": {"association": "first-comer"}},
-    )
-    variants |= {"total order, fast maths": {"math": "fast"}} if on != "cpu" else {}  # on a CPU it is the same arithmetic
-    chains = {label: reco.chain(event.detector, pixels_only=True, **options) for label, options in variants.items()}  # type: ignore[arg-type]
-    return {label: float(event_times(chain, event, on, 5 if on == "cpu" else 100).median()) for label, chain in chains.items()}
+    event = _crowded_event()
+    variants: dict[str, dict[str, Any]] = {
+        "total order, exact maths": {},
+        "first comer, exact maths": {"association": "first-comer"},
+    }
+    if on != "cpu":  # on a CPU it is the same arithmetic
+        variants["total order, fast maths"] = {"math": "fast"}
+    repeats = 5 if on == "cpu" else 100
+    chains = {label: reco.chain(event.detector, pixels_only=True, **options) for label, options in variants.items()}
+    return {label: float(event_times(chain, event, on, repeats).median()) for label, chain in chains.items()}
 
 
 def coalescing(on: str) -> dict[str, float]:
     """thousand million numbers gathered each second"""
-    rows, rates = np.arange(GATHERED * (1 if on == "cpu" else 8)), {}
+    rows = np.arange(GATHERED if on == "cpu" else 8 * GATHERED)
+    rates = {}
     for label, order in (("neighbours", rows), ("128 bytes apart", rows.reshape(-1, 32).T.ravel())):
-        rates[label] = len(rows) / 1e9 / _launched(gather, {Sources: {"row": order, "x": rows}}, Gathered, on)[0]
+        seconds, _ = _launched(gather, {Sources: {"row": order, "x": rows}}, Gathered, on)
+        rates[label] = len(rows) / 1e9 / seconds
     return rates
 
 
@@ -147,7 +154,7 @@ MEASUREMENTS = {
 
 
 def timings(name: str) -> pd.DataFrame:
-    """One row for each way, with its hardware."""
+    """One row for each method on each hardware. The measurement's docstring is the unit, and names the last column."""
     if name not in MEASUREMENTS:
         raise unknown("measurement", name, MEASUREMENTS)
     measure = MEASUREMENTS[name]
@@ -157,5 +164,5 @@ def timings(name: str) -> pd.DataFrame:
     else:
         recorded = json.loads((shipped("data") / "gpu-timings.json").read_text(encoding="utf-8"))
         results[f"recorded on an {recorded['hardware']}, not measured here"] = recorded["timings"][name]
-    rows = [(hardware, way, value) for hardware, values in results.items() for way, value in values.items()]
-    return pd.DataFrame(rows, columns=["hardware", "way", str(measure.__doc__)])
+    rows = [(hardware, method, value) for hardware, values in results.items() for method, value in values.items()]
+    return pd.DataFrame(rows, columns=["hardware", "method", str(measure.__doc__)])

@@ -13,7 +13,7 @@ TWO_PI = 2 * math.pi
 LOG_2 = math.log(2)
 TAN_EIGHTH_TURN = math.tan(math.pi / 8)
 SQRT_HALF_BITS = float_to_bits(math.sqrt(0.5))
-# Half of pi in three parts. The first two are short, so that their products with a small whole number are exact.
+# Half of pi as a sum of three terms. The first two are short, so that their products with a small whole number are exact.
 HALF_PI_PARTS = (1.5703125, 2029 / 2**22, math.pi / 2 - 1.5703125 - 2029 / 2**22)
 LOG_2_PARTS = (355 / 512, math.log(2) - 355 / 512)
 

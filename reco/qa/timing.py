@@ -74,8 +74,8 @@ def ladder(
 ) -> pd.Series:
     """Events a second, as one switch of `chain.stream` is added to another. Only a GPU has graphs and batches."""
     has_graphs = chain.placed(on).is_one_graph
-    ways = rungs(lanes or chain.usual_lanes(on), batch)
-    shown = {way: switches for way, switches in ways.items() if has_graphs or not (way == "graph" or "batch" in switches)}
+    steps = rungs(lanes or chain.usual_lanes(on), batch)
+    shown = {label: switches for label, switches in steps.items() if has_graphs or not (label == "graph" or "batch" in switches)}
     return pd.Series(
-        {way: event_rate(chain, events, on, seconds, **switches) for way, switches in shown.items()}, name="events/s"
+        {label: event_rate(chain, events, on, seconds, **switches) for label, switches in shown.items()}, name="events/s"
     )

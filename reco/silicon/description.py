@@ -15,22 +15,37 @@ from reco.tracking.field import COIL_COLUMNS, Field
 from reco.tracking.keys import FARTHEST, REQUIRED, TUBE_KEYS, Keys, checked
 
 DECIMALS = 7  # so that the last bits of a platform's sine do not reach the module table
-TOP_KEYS: Keys = {"version": ("count", REQUIRED), "field": ("number", REQUIRED)} | dict.fromkeys(COIL_COLUMNS, ("number", 0))
-TOP_KEYS |= {"sensors": ("section", REQUIRED), "beam_pipe": ("section", {}), "support_tube": ("section", {})}
-TOP_KEYS |= {"kind": ("name", "silicon"), "barrel": ("sections", []), "disks": ("sections", [])}
-TOP_KEYS |= {"beam": ("section", None)}
-SENSOR_KEYS: Keys = dict.fromkeys(("width", "length", "pitch_u", "pitch_v", "thickness"), ("length", REQUIRED))
-SENSOR_KEYS |= {"material": ("material", REQUIRED), "support": ("material", 0)}
+TOP_KEYS: Keys = {
+    "version": ("count", REQUIRED),
+    "field": ("number", REQUIRED),
+    **dict.fromkeys(COIL_COLUMNS, ("number", 0)),
+    "sensors": ("section", REQUIRED),
+    "beam_pipe": ("section", {}),
+    "support_tube": ("section", {}),
+    "kind": ("name", "silicon"),
+    "barrel": ("sections", []),
+    "disks": ("sections", []),
+    "beam": ("section", None),
+}
+SENSOR_KEYS: Keys = {
+    **dict.fromkeys(("width", "length", "pitch_u", "pitch_v", "thickness"), ("length", REQUIRED)),
+    "material": ("material", REQUIRED),
+    "support": ("material", 0),
+}
 BARREL_KEYS: Keys = {
     "sensor": ("name", REQUIRED),
     "radius": ("length", REQUIRED),
     "tilt": ("angle", 0),
     "first_phi": ("angle", 0),
+    "staves": ("count", REQUIRED),
+    "rings": ("count", REQUIRED),
 }
-BARREL_KEYS |= dict.fromkeys(("staves", "rings"), ("count", REQUIRED))
-DISK_KEYS: Keys = {"sensor": ("name", REQUIRED), "modules": ("counts", REQUIRED)} | dict.fromkeys(
-    ("z", "radii"), ("lengths", REQUIRED)
-)
+DISK_KEYS: Keys = {
+    "sensor": ("name", REQUIRED),
+    "modules": ("counts", REQUIRED),
+    "z": ("lengths", REQUIRED),
+    "radii": ("lengths", REQUIRED),
+}
 STAGGER = 1.0  # mm between neighbours, so that they can overlap
 OVERLAP = 2.0  # mm, along a stave
 Placed = tuple[np.ndarray, np.ndarray, np.ndarray]  # modules' centres, and their axes u and v
@@ -48,33 +63,55 @@ def _sensor(sensors: dict[str, Any], name: str) -> dict[str, Any]:
 
 
 def described_silicon(described: dict[str, Any], name: str) -> SiliconDetector:
-    described, parts, room = checked(described, TOP_KEYS), [], MOST_MODULES
-    for volume, (kind, keys, place) in enumerate((("barrel", BARREL_KEYS, _barrel), ("disks", DISK_KEYS, _disks)), start=1):
-        layers = itertools.count(1)
+    described = checked(described, TOP_KEYS)
+    layers = _layers(described)
+    if not layers:
+        raise RecoError("there is no [[barrel]] and no [[disks]].")
+    modules = {column: np.concatenate([layer[column] for layer in layers]).round(DECIMALS) for column in layers[0]}
+    if max(np.abs(modules[column]).max() for column in ("cx", "cy", "cz")) > FARTHEST:
+        raise RecoError(f"its modules reach over {FARTHEST:g} mm from the origin.")
+    for column, value in _tubes_and_beam(described).items():
+        modules[column] = np.full(len(modules["cx"]), value)
+    field = Field.checked(described["field"], **{key: described[key] for key in COIL_COLUMNS})
+    return SiliconDetector(modules, field, name)
+
+
+def _layers(described: dict[str, Any]) -> list[dict[str, Any]]:
+    """Each layer's rows of the module table. The barrels are volume 1, and the disks volume 2."""
+    layers = []
+    n_modules = 0
+    for volume, kind, keys, place in ((1, "barrel", BARREL_KEYS, _barrel), (2, "disks", DISK_KEYS, _disks)):
+        layer_ids = itertools.count(1)
         for number, section in enumerate(described[kind], start=1):
             with about(f"[[{kind}]] number {number}"):
                 section = checked(section, keys)
                 sensor = _sensor(described["sensors"], section["sensor"])
-                room -= (
-                    section["staves"] * section["rings"] if kind == "barrel" else 2 * len(section["z"]) * sum(section["modules"])
-                )
-                if room < 0:
+                n_modules += _count_modules(kind, section)
+                if n_modules > MOST_MODULES:
                     raise RecoError(f"with it the detector has more than the limit of {MOST_MODULES:,} modules.")
-                parts += [_layer(volume, next(layers), *placed, sensor) for placed in place(section, sensor)]
-    if not parts:
-        raise RecoError("there is no [[barrel]] and no [[disks]].")
-    modules = {column: np.concatenate([part[column] for part in parts]).round(DECIMALS) for column in parts[0]}
-    if max(np.abs(modules[name]).max() for name in ("cx", "cy", "cz")) > FARTHEST:
-        raise RecoError(f"its modules reach over {FARTHEST:g} mm from the origin.")
+                layers += [_layer(volume, next(layer_ids), *placed, sensor) for placed in place(section, sensor)]
+    return layers
+
+
+def _count_modules(kind: str, section: dict[str, Any]) -> int:
+    if kind == "barrel":
+        return section["staves"] * section["rings"]
+    return 2 * len(section["z"]) * sum(section["modules"])
+
+
+def _tubes_and_beam(described: dict[str, Any]) -> dict[str, float]:
+    """The columns of the module table that have one value for the whole detector."""
+    columns = {}
     for prefix, key in (("pipe", "beam_pipe"), ("tube", "support_tube")):
         with about(f"[{key}]"):
             tube = checked(described[key], TUBE_KEYS) if described[key] else dict.fromkeys(TUBE_KEYS, 0)
-        modules |= {f"{prefix}_{key}": np.full(len(modules["cx"]), value) for key, value in tube.items()}
+        columns[f"{prefix}_radius"] = tube["radius"]
+        columns[f"{prefix}_material"] = tube["material"]
     if described["beam"] is not None:
         with about("[beam]"):
             beam = BeamLine.checked(described["beam"])
-        modules |= {name: np.full(len(modules["cx"]), value) for name, value in zip(BEAM_COLUMNS, beam, strict=True)}
-    return SiliconDetector(modules, Field.checked(described["field"], **{key: described[key] for key in COIL_COLUMNS}), name)
+        columns.update(zip(BEAM_COLUMNS, beam, strict=True))
+    return columns
 
 
 def _radial(phi: np.ndarray) -> np.ndarray:
@@ -83,7 +120,8 @@ def _radial(phi: np.ndarray) -> np.ndarray:
 
 def _barrel(section: dict[str, Any], sensor: dict[str, Any]) -> Iterator[Placed]:
     stave, ring = (index.ravel() for index in np.indices((section["staves"], section["rings"])))
-    phi, along_z = section["first_phi"] + 2 * np.pi * stave / section["staves"], np.array([0.0, 0.0, 1.0])
+    phi = section["first_phi"] + 2 * np.pi * stave / section["staves"]
+    along_z = np.array([0.0, 0.0, 1.0])
     radius = section["radius"] + STAGGER * (ring % 2 - 0.5)
     z = (ring - (section["rings"] - 1) / 2) * (sensor["length"] - min(OVERLAP, sensor["length"] / 10))
     centres = radius[:, None] * _radial(phi) + z[:, None] * along_z

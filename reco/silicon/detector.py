@@ -34,7 +34,30 @@ OPTIONAL_COLUMNS = (*DEFAULTS, "material", "support")
 BEAM_COLUMNS = tuple(f"beam_{name}" for name in BeamLine._fields)  # only in a detector whose description gives its beam
 LARGEST_PIXEL = 0.5  # mm; a longer cell is a strip
 LONGEST_SHORT_STRIP = 5.0  # mm
-MOST_CHANNELS, MOST_LAYERS, MOST_MODULES = 2**16, 500, 1_000_000
+MOST_CHANNELS = 2**16  # along each side of a module
+MOST_LAYERS = 500
+MOST_MODULES = 1_000_000
+
+
+def _module_table(modules: Mapping[str, Any]) -> Columns:
+    """The given columns with defaults for the optional ones, sorted by volume, layer and module."""
+    order = np.lexsort([np.asarray(modules[name]) for name in ID_COLUMNS[::-1]])
+    thickness = np.asarray(modules["module_t"])
+    is_in_disk = np.abs(modules["rot_zw"]) > np.sqrt(0.5)
+    given = {name: np.full(len(order), default) for name, default in DEFAULTS.items()}
+    given["material"] = thickness / SILICON_RADIATION_LENGTH
+    given["support"] = thickness * np.where(is_in_disk, *SUPPORT_PER_MM)
+    given |= dict(modules)
+    table = {}
+    for name in (*MODULE_COLUMNS, *OPTIONAL_COLUMNS):
+        dtype = np.int64 if name in ID_COLUMNS else float
+        table[name] = np.asarray(given[name], dtype)[order]
+    return table
+
+
+def _stated_beam(modules: Mapping[str, Any]) -> BeamLine | None:
+    stated = {name.removeprefix("beam_"): float(np.asarray(modules[name])[0]) for name in BEAM_COLUMNS if name in modules}
+    return BeamLine.checked(stated) if stated else None
 
 
 class SiliconDetector(Detector):
@@ -47,29 +70,25 @@ class SiliconDetector(Detector):
     field: Field
 
     def __init__(self, modules: Mapping[str, Any], field: Field, name: str = "detector", input_kind: str = "cells") -> None:
-        order = np.lexsort([np.asarray(modules[name]) for name in ID_COLUMNS[::-1]])
-        given = {name: np.full(len(order), default) for name, default in DEFAULTS.items()}
-        thickness, in_disk = np.asarray(modules["module_t"]), np.abs(modules["rot_zw"]) > np.sqrt(0.5)
-        given |= {"material": thickness / SILICON_RADIATION_LENGTH, "support": thickness * np.where(in_disk, *SUPPORT_PER_MM)}
-        given |= dict(modules)
-        self.modules: Columns = {
-            name: np.asarray(given[name], np.int64 if name in ID_COLUMNS else float)[order]
-            for name in (*MODULE_COLUMNS, *OPTIONAL_COLUMNS)
-        }
-        stated = {name.removeprefix("beam_"): float(np.asarray(given[name])[0]) for name in BEAM_COLUMNS if name in given}
-        self.beam = BeamLine.checked(stated) if stated else None
+        self.modules = _module_table(modules)
+        self.beam = _stated_beam(modules)
         if self.beam is not None:
-            self.modules |= {name: np.full(len(order), value) for name, value in zip(BEAM_COLUMNS, self.beam, strict=True)}
+            for column, value in zip(BEAM_COLUMNS, self.beam, strict=True):
+                self.modules[column] = np.full(len(self.modules["cx"]), value)
         for values in self.modules.values():
             values.flags.writeable = False
-        self.field, self.name, self.input_kind = field, name, input_kind
+        self.field = field
+        self.name = name
+        self.input_kind = input_kind
         self.centres = self._stacked("cx", "cy", "cz")
         self.axes = self._stacked(*AXIS_COLUMNS).reshape(-1, 3, 3)
-        self.half_size, self.pitch = self._stacked("module_maxhu", "module_hv"), self._stacked("pitch_u", "pitch_v")
+        self.half_size = self._stacked("module_maxhu", "module_hv")
+        self.pitch = self._stacked("pitch_u", "pitch_v")
         self.channels = np.ceil(2 * self.half_size / self.pitch - 1e-3).astype(np.int64)
+        # 0 for pixels, 1 for short strips and 2 for long strips.
         self.coarseness = np.searchsorted([LARGEST_PIXEL, LONGEST_SHORT_STRIP], self.pitch.max(axis=1))
         self.is_pixel = self.coarseness == 0
-        content = b"".join((values + 0).tobytes() for values in self.modules.values())
+        content = b"".join((values + 0).tobytes() for values in self.modules.values())  # adding 0 turns -0.0 into 0.0
         if len(self) > MOST_MODULES or self.layer_groups[-1] >= MOST_LAYERS:
             size = f"{len(self):,} modules in {self.layer_groups[-1] + 1:,} layers"
             raise RecoError(f"The detector has {size}, and the limit is {MOST_MODULES:,} in {MOST_LAYERS}.")
@@ -135,16 +154,20 @@ class SiliconDetector(Detector):
         return {key: values[both["material"] > 0] for key, values in both.items()}
 
     def tables(self, pixels_only: bool) -> dict[type[Table], Columns]:
-        """The detector as kernels read it."""
+        """The constant tables that describe the detector to kernels. With `pixels_only`, the strips are masked."""
         masked = (self.modules["masked"] != 0) | (~self.is_pixel & bool(pixels_only))
         layout = self.pixel_layout if pixels_only else self.layout
-        modules = {"centre": self.centres, "axes": self.axes, "half_size": self.half_size, "pitch": self.pitch}
-        modules |= {
+        modules = {
+            "centre": self.centres,
+            "axes": self.axes,
+            "half_size": self.half_size,
+            "pitch": self.pitch,
             "thickness": self.modules["module_t"],
             "material": self.modules["material"],
             "support": self.modules["support"],
+            "bending": self.field.bending(self.centres, self.centres),
+            "layer": layout.module_layers,
         }
-        modules |= {"bending": self.field.bending(self.centres, self.centres), "layer": layout.module_layers}
         tables: dict[type[Table], Columns] = {
             Sensors: {"channels0": self.channels[:, 0], "channels1": self.channels[:, 1], "masked": masked},
             Modules: modules,
@@ -155,7 +178,8 @@ class SiliconDetector(Detector):
             Tubes: self.tubes,
             FieldMap: self.field.map(np.abs(self.centres[:, 2]).max()),
         }
-        tables |= {Cabling: self.cabling} if self.cabling else {}
+        if self.cabling:
+            tables[Cabling] = self.cabling
         return {table: typed_columns(table, columns) for table, columns in tables.items()}
 
     def __len__(self) -> int:

@@ -56,12 +56,15 @@ class SiliconEvent(DetectorEvent):
         sources: Iterable[Path] = (),
     ) -> None:
         zeros = np.zeros(len(cells.get("module", ())), np.int8)
-        super().__init__(
-            {self.input: dict.fromkeys(self.optional, zeros) | dict(cells)}, detector, number=number, sources=sources
-        )
-        columns = self.tables[self.input] = {n: v.get() if hasattr(v, "get") else v for n, v in self.tables[self.input].items()}
+        given = dict.fromkeys(self.optional, zeros) | dict(cells)
+        super().__init__({self.input: given}, detector, number=number, sources=sources)
+        columns = self.tables[self.input]
+        for name, values in columns.items():
+            if hasattr(values, "get"):  # an array on a GPU is checked on the host
+                columns[name] = values.get()
         self._load_truth = truth
-        self.cell_hits = np.arange(len(next(iter(columns.values())))) if cell_hits is None else np.asarray(cell_hits)
+        n_rows = len(next(iter(columns.values())))
+        self.cell_hits = np.arange(n_rows) if cell_hits is None else np.asarray(cell_hits)
         self.hit_ids = np.arange(1, len(self.cell_hits) + 1) if hit_ids is None else np.asarray(hit_ids)
         if bad := self._first_bad_row(columns):
             raise RecoError("The {}' column {}, row {}: {}.".format(self.input.table_name, *bad))
@@ -110,22 +113,23 @@ class SiliconEvent(DetectorEvent):
     def thinned(self, share: float, seed: int) -> Self:
         return self.with_cells(np.random.default_rng(seed).random(len(self.cell_hits)) > share)
 
-    def _giving(self, form: str) -> SiliconDetector:
+    def _detector_for(self, form: str) -> SiliconDetector:
         if not isinstance(self.detector, SiliconDetector) or self.input is not Cells:
             raise RecoError(f"Only an event of cells in a known detector can be turned into {form}.")
         return self.detector.replace(input_kind=form)
 
     def as_words(self) -> RawEvent:
         """The event as the read-out would send it. Its detector then makes chains that begin by decoding."""
-        cabled = self._giving("words")
+        cabled = self._detector_for("words")
         return self._like(RawEvent, encode(self.table(Cells), cabled.channels, cabled.cabling or {}), cabled, self.cell_hits)
 
     def as_points(self) -> PointEvent:
         """Each hit as the charge-weighted middle of its cells. Its detector then makes chains that begin with hits."""
-        detector = self._giving("points")
+        detector = self._detector_for("points")
         cells = self.table(Cells)
         hits, firsts, hit = np.unique(self.cell_hits, return_index=True, return_inverse=True)
-        weight = np.where(np.bincount(hit, cells["charge"])[hit] > 0, cells["charge"], 1).astype(float)
+        hit_has_charge = np.bincount(hit, cells["charge"]) > 0
+        weight = np.where(hit_has_charge[hit], cells["charge"], 1).astype(float)
         middle = np.stack([np.bincount(hit, weight * cells[name]) / np.bincount(hit, weight) for name in ("ch0", "ch1")], axis=1)
         module = cells["module"][firsts]
         points = dict(zip("xyz", detector.positions(module, middle).T, strict=True))
@@ -141,7 +145,8 @@ class SiliconEvent(DetectorEvent):
         else:
             groups |= {"sensors": {"channels": detector.channels}, "cabling": detector.cabling}
         try:
-            groups |= {f"true_{name}": columns for name, columns in self.truth._asdict().items()} if self.truth else {}
+            if self.truth:
+                groups |= {"true_particles": self.truth.particles, "true_hits": self.truth.hits}
         except RecoError as error:  # the run does not depend on truth, so it is still worth saving
             facts["truth_error"] = str(error)
         return facts, dict(groups)
@@ -206,4 +211,4 @@ class PointEvent(SiliconEvent):
 
 
 AnyEvent = TypeVar("AnyEvent", bound=SiliconEvent)
-EVENTS = {kind.input.table_name: kind for kind in (SiliconEvent, RawEvent, PointEvent)}  # by what a detector gives
+EVENTS = {kind.input.table_name: kind for kind in (SiliconEvent, RawEvent, PointEvent)}  # by a detector's input_kind

@@ -1,4 +1,4 @@
-"""On which of a detector's modules points lie."""
+"""Find the module of a detector on which each point lies."""
 
 from __future__ import annotations
 
@@ -27,9 +27,10 @@ def nearest_modules(xyz: np.ndarray, detector: SiliconDetector) -> np.ndarray:
 
     def best_of(count: int, points: np.ndarray) -> np.ndarray:
         found = []
-        for part in np.array_split(points, len(points) // POINTS_AT_ONCE + 1):
-            near = tree.query(part, range(1, min(count, len(detector)) + 1))[1]
-            found.append(near[np.arange(len(part)), distances(part[:, None], near, detector).argmin(axis=1)])
+        for batch in np.array_split(points, len(points) // POINTS_AT_ONCE + 1):
+            _, nearby = tree.query(batch, range(1, min(count, len(detector)) + 1))
+            best = distances(batch[:, None], nearby, detector).argmin(axis=1)
+            found.append(nearby[np.arange(len(batch)), best])
         return np.concatenate(found)
 
     modules = best_of(3, xyz)

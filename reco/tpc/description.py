@@ -16,7 +16,9 @@ TOP_KEYS |= {"sectors": ("count", REQUIRED), "continuous": ("switch", REQUIRED),
 TOP_KEYS |= dict.fromkeys(("drift_velocity", "time_bin", "radiation_length"), ("positive", REQUIRED))
 TOP_KEYS |= {"regions": ("sections", REQUIRED), "tubes": ("sections", []), "errors": ("section", REQUIRED)}
 REGION_KEYS: Keys = {"rows": ("count", REQUIRED)} | dict.fromkeys(Region._fields[1:], ("length", REQUIRED))
-FEWEST_SECTORS, MOST_SECTORS, FEWEST_PADS = 8, 100, 4
+FEWEST_SECTORS = 8  # on each side
+MOST_SECTORS = 100
+FEWEST_PADS = 4  # in a row
 
 
 def described_tpc(described: dict[str, Any], name: str) -> Tpc:
@@ -30,13 +32,20 @@ def described_tpc(described: dict[str, Any], name: str) -> Tpc:
         values["errors"] = tuple(checked(values["errors"], dict.fromkeys(ERRORS, ("positive", REQUIRED))).values())
     values["field"] = Field.checked(values["field"])
     tpc = Tpc(**values, name=name)
+    _check_geometry(tpc)
+    return tpc
+
+
+def _check_geometry(tpc: Tpc) -> None:
     if not FEWEST_SECTORS <= tpc.sectors <= MOST_SECTORS:
         raise RecoError(f"sectors must lie between {FEWEST_SECTORS} and {MOST_SECTORS}, not {tpc.sectors}.")
-    if (rows := sum(region.rows for region in tpc.regions)) > MOST_ROWS:
-        raise RecoError(f"its regions have {rows:,} rows, and the limit is {MOST_ROWS}.")
-    x, height, pads = (tpc.rows[key] for key in ("x", "height", "pads"))
-    for row in np.flatnonzero(np.diff(x) < (height[1:] + height[:-1]) / 2 - 1e-6)[:1]:
-        raise RecoError(f"row {row + 1} overlaps the one before it. List the regions from the inside out.")
-    for row in np.flatnonzero((pads < FEWEST_PADS) | (pads > MOST_PADS))[:1]:
-        raise RecoError(f"row {row} has {pads[row]:,} pads, and a row has from {FEWEST_PADS} to {MOST_PADS}. Lengths are in mm.")
-    return tpc
+    n_rows = sum(region.rows for region in tpc.regions)
+    if n_rows > MOST_ROWS:
+        raise RecoError(f"its regions have {n_rows:,} rows, and the limit is {MOST_ROWS}.")
+    height = tpc.rows["height"]
+    overlaps_next = np.diff(tpc.rows["x"]) < (height[1:] + height[:-1]) / 2 - 1e-6
+    if overlaps_next.any():
+        raise RecoError(f"row {overlaps_next.argmax() + 1} overlaps the one before it. List the regions from the inside out.")
+    for row, pads in enumerate(tpc.rows["pads"]):
+        if not FEWEST_PADS <= pads <= MOST_PADS:
+            raise RecoError(f"row {row} has {pads:,} pads, and a row has from {FEWEST_PADS} to {MOST_PADS}. Lengths are in mm.")

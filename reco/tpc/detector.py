@@ -116,16 +116,18 @@ class Tpc(Detector):
         return dataclasses.replace(self, **changes)
 
     def described(self) -> dict[str, Any]:
-        """As its TOML file has it."""
+        """The keys and values of a TOML file that describes this TPC."""
         plain = ("sectors", "continuous", "drift_length", "drift_velocity", "time_bin", "radiation_length")
         described = {"version": 1, "kind": "tpc", "field": self.field.bz} | {key: getattr(self, key) for key in plain}
         described["regions"] = [region._asdict() for region in self.regions]
         described["errors"] = dict(zip(ERRORS, self.errors, strict=True))
-        return described | {"tubes": [{"radius": r, "material": x} for r, x in self.tubes]} if self.tubes else described
+        if self.tubes:
+            described["tubes"] = [{"radius": radius, "material": material} for radius, material in self.tubes]
+        return described
 
     @functools.cached_property
     def rows(self) -> rk.Columns:
-        """Of one sector."""
+        """The position and the pads of each row of one sector."""
         number = np.concatenate([np.arange(region.rows) for region in self.regions])
         _, first_x, height, width, margin = np.repeat(self.regions, [region.rows for region in self.regions], axis=0).T
         x = first_x + number * height
@@ -157,6 +159,7 @@ class Tpc(Detector):
         return {table: typed_columns(table, columns) for table, columns in tables.items()}
 
     def angles(self, sector: np.ndarray) -> np.ndarray:
+        """The azimuth of each sector's middle."""
         return (sector % self.sectors + 0.5) * (2 * np.pi / self.sectors)
 
     def positions(self, pad_row: np.ndarray, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:

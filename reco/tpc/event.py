@@ -36,7 +36,9 @@ def first_bad_digit(digits: Mapping[str, np.ndarray], detector: Tpc, bins: int =
             row = int(np.argmax((digits[name] < 0) | (digits[name] >= end)))
             return name, row, f"{digits[name][row]} does not lie between 0 and {end - 1:,}"
     last_pads = (detector.rows["pads"] - 1).astype(np.uint8)[digits["row"]]
-    for row in np.flatnonzero(digits["pad"] > last_pads)[:1]:
+    is_outside = digits["pad"] > last_pads
+    if is_outside.any():
+        row = int(is_outside.argmax())
         return "pad", row, f"{digits['pad'][row]} is outside its row, which has 0 to {last_pads[row]}"
     return None
 
@@ -52,9 +54,18 @@ def placed(xyz: np.ndarray, detector: Tpc) -> tuple[Columns, np.ndarray]:
     rows = detector.rows["x"]
     row = np.searchsorted((rows[1:] + rows[:-1]) / 2, local_x)
     inside = np.abs(local_x - rows[row]) <= detector.rows["height"][row] / 2 + FARTHEST_FROM_ROW
-    hits = {"pad_row": (sector + detector.sectors * (z < 0)) * detector.n_rows + row, "local_x": local_x, "local_y": local_y}
-    hits |= {"z": z + 0.0, "charge": 0 * row, "flags": 0 * row, "crowding": 0 * row}
-    return hits, inside & (np.abs(z) <= detector.drift_length + FARTHEST_BEYOND_PADS)
+    inside &= np.abs(z) <= detector.drift_length + FARTHEST_BEYOND_PADS
+    sector = np.where(z < 0, sector + detector.sectors, sector)
+    hits = {
+        "pad_row": sector * detector.n_rows + row,
+        "local_x": local_x,
+        "local_y": local_y,
+        "z": z + 0.0,  # adding 0 turns -0.0 into 0.0
+        "charge": np.zeros_like(row),
+        "flags": np.zeros_like(row),
+        "crowding": np.zeros_like(row),
+    }
+    return hits, inside
 
 
 class TpcEvent(DetectorEvent):
@@ -111,8 +122,10 @@ class TimeFrame(Framed):
     input_kind = "digits"
 
     def __init__(self, digits: Mapping[str, Any], detector: Tpc, *, bins: int | None = None, **labels: Any) -> None:
-        last = min(int(np.max(digits.get("time", ()), initial=0)), MOST_BINS - 1) if bins is None else bins - 1
-        super().__init__({Digits: digits}, detector, bins=last + 1, **labels)
+        if bins is None:
+            last_time = int(np.max(digits.get("time", ()), initial=0))
+            bins = min(last_time + 1, MOST_BINS)
+        super().__init__({Digits: digits}, detector, bins=bins, **labels)
         if self.truth and len(self.truth.labels) != len(self.tables[Digits]["adc"]):
             raise RecoError("The truth must have a label for each digit.")
         if bad := first_bad_digit(self.tables[Digits], detector, self.bins):
@@ -134,11 +147,9 @@ class ClusterFrame(Framed):
         sector = self.tables[Clusters]["sector"]
         row = self.tables[Clusters]["row"]
         pad_row = sector.astype(np.uint16) << 8 | row
-        if (
-            sector.max(initial=0) >= 2 * detector.sectors
-            or row.max(initial=0) >= detector.n_rows
-            or np.any(pad_row[1:] < pad_row[:-1])
-        ):
+        is_in_chamber = sector.max(initial=0) < 2 * detector.sectors and row.max(initial=0) < detector.n_rows
+        is_sorted = np.all(pad_row[1:] >= pad_row[:-1])
+        if not (is_in_chamber and is_sorted):
             raise RecoError("The clusters must lie in the detector's sectors and rows, and be in their order.")
 
     @property
@@ -151,14 +162,15 @@ class TpcPoints(TpcEvent):
 
     def __init__(self, hits: Mapping[str, Any], detector: Tpc, *, hit_ids: Any = None, **labels: Any) -> None:
         hits = typed_columns(Hits, hits)
-        known = (hits["pad_row"] >= 0) & (hits["pad_row"] < 2 * detector.sectors * detector.n_rows)
-        for row in np.flatnonzero(~(known & np.isfinite([hits[name] for name in ("local_x", "local_y", "z")]).all(axis=0)))[:1]:
-            raise RecoError(f"The hit in row {row} does not lie in the chamber.")
+        is_valid = (hits["pad_row"] >= 0) & (hits["pad_row"] < 2 * detector.sectors * detector.n_rows)
+        for name in ("local_x", "local_y", "z"):
+            is_valid &= np.isfinite(hits[name])
+        if not is_valid.all():
+            raise RecoError(f"The hit in row {is_valid.argmin()} does not lie in the chamber.")
         order = np.lexsort([hits[name] for name in ("flags", "charge", "local_x", "local_y", "z", "pad_row")])
-        super().__init__(
-            {Hits: {name: values[order] for name, values in hits.items()}}, detector.replace(input_kind="points"), **labels
-        )
-        self.hit_ids = (np.arange(1, len(order) + 1) if hit_ids is None else np.asarray(hit_ids))[order]
+        in_order = {name: values[order] for name, values in hits.items()}
+        super().__init__({Hits: in_order}, detector.replace(input_kind="points"), **labels)
+        self.hit_ids = order + 1 if hit_ids is None else np.asarray(hit_ids)[order]
 
     def saved(self) -> tuple[dict[str, Any], dict[str, Mapping[str, Any]]]:
         facts, groups = super().saved()

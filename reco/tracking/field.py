@@ -31,11 +31,14 @@ class Field(NamedTuple):
         if not isinstance(bz, numbers.Real) or not WEAKEST_FIELD <= abs(float(bz)) <= 100:
             raise RecoError(f"The field must be between {WEAKEST_FIELD} and 100 tesla, of either sign, not {bz!r}.")
         field = cls(float(bz), **{name: float(value) for name, value in coil.items()})
-        if any(field[1:]) and not (min(field.coil_length, field.coil_radius) > 0 and all(map(math.isfinite, field))):
+        has_coil = any(getattr(field, name) for name in COIL_COLUMNS)
+        has_size = min(field.coil_length, field.coil_radius) > 0
+        if has_coil and not (has_size and all(map(math.isfinite, field))):
             raise RecoError("A coil needs a positive coil_length and coil_radius, and a finite centre.")
         return field
 
     def on_axis(self, z: Any) -> Any:
+        """Bz on the coil's axis, for a number or an array."""
         if not self.coil_length:
             return self.bz + 0.0 * z
         ends = [0.5 * self.coil_length + side * (z - self.coil_z) for side in (-1, 1)]
@@ -43,7 +46,7 @@ class Field(NamedTuple):
         return self.bz / middle * sum(end / np.sqrt(end * end + self.coil_radius**2) for end in ends)
 
     def at(self, position: np.ndarray) -> np.ndarray:
-        """To first order in the distance from the axis. Field lines do not end, so where Bz falls they spread."""
+        """The field vectors, to first order in the distance from the axis. Where Bz falls, the field lines spread."""
         x, y, z = position.T
         spread = -0.5 * (self.on_axis(z + 0.5) - self.on_axis(z - 0.5))
         return np.stack([spread * (x - self.coil_x), spread * (y - self.coil_y), self.on_axis(z)], axis=1)
@@ -52,11 +55,12 @@ class Field(NamedTuple):
         """The uniform field that would turn a track as fast around the beam."""
         if not self.coil_length:
             return np.full(len(position), self.bz)
-        (bx, by, bz), (x, y, z) = self.at(position).T, direction.T
+        bx, by, bz = self.at(position).T
+        x, y, z = direction.T
         return bz - z * (bx * x + by * y) / np.maximum(x * x + y * y, 1e-12)
 
     def map(self, reach: float) -> Columns:
-        """As kernels read it."""
+        """The columns of the table FieldMap: Bz on the axis, at equal steps from z = -reach to reach."""
         steps = math.ceil(reach / MAP_STEP) + 1 if self.coil_length else 1
         z = MAP_STEP * np.arange(-steps, steps + 1)
         return {"z": z, "bz": self.on_axis(z), "axis": np.tile([self.coil_x, self.coil_y], (len(z), 1))}

@@ -12,14 +12,27 @@ from reco.engine.table import Columns
 from reco.tracking.beam_line import Z_AXIS, BeamLine
 from reco.tracking.physics import ELECTRON_MASS, KAON_MASS, MUON_MASS, PION_MASS, PROTON_MASS
 
-MASSES = {11: ELECTRON_MASS, 13: MUON_MASS, 211: PION_MASS, 321: KAON_MASS, 2212: PROTON_MASS}  # GeV, by particle code
-HADRON_SHARES = {211: 0.85, 321: 0.10, 2212: 0.05}
+# The particles' codes, as the Particle Data Group numbers them.
+ELECTRON = 11
+MUON = 13
+PION = 211
+KAON = 321
+PROTON = 2212
+MASSES = {ELECTRON: ELECTRON_MASS, MUON: MUON_MASS, PION: PION_MASS, KAON: KAON_MASS, PROTON: PROTON_MASS}  # GeV
+HADRON_SHARES = {PION: 0.85, KAON: 0.10, PROTON: 0.05}
 MEAN_MULTIPLICITY = 42  # charged particles of one collision, within MAX_ETA
-MAX_ETA, MIN_PT = 4.0, 0.1
-TSALLIS_SCALE, TSALLIS_POWER = 1.05, 7.5  # dN/dpT is proportional to pT (1 + pT / scale)^-power
+MAX_ETA = 4.0
+MIN_PT = 0.1  # GeV
+# dN/dpT is proportional to pT (1 + pT / scale)^-power.
+TSALLIS_SCALE = 1.05  # GeV
+TSALLIS_POWER = 7.5
 BEAM_SIZE = (0.015, 0.015, 50.0)  # mm
-JET_PARTICLES, JET_PT, JET_WIDTH = 10, 4.0, 0.12
-KSHORT_MASS, KSHORT_CTAU, KSHORTS_PER_COLLISION = 0.49761, 26.84, 1.0
+JET_PARTICLES = 10  # in each of the two jets
+JET_PT = 4.0  # GeV, for each particle on average
+JET_WIDTH = 0.12  # in eta and in phi
+KSHORT_MASS = 0.49761  # GeV
+KSHORT_CTAU = 26.84  # mm
+KSHORTS_PER_COLLISION = 1.0
 
 
 def momentum(pt: np.ndarray, eta: np.ndarray, phi: np.ndarray) -> np.ndarray:
@@ -44,27 +57,33 @@ def _decays(parents: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, 
     """The flight paths of K-shorts with these momenta, and the momenta of one pion from each."""
     boost = parents / KSHORT_MASS
     direction = rng.normal(size=parents.shape)
-    at_rest = direction / np.linalg.norm(direction, axis=1, keepdims=True) * np.sqrt(KSHORT_MASS**2 / 4 - MASSES[211] ** 2)
+    pion_momentum = np.sqrt(KSHORT_MASS**2 / 4 - PION_MASS**2)
+    at_rest = direction / np.linalg.norm(direction, axis=1, keepdims=True) * pion_momentum
     gamma = np.sqrt(1 + (boost**2).sum(axis=1, keepdims=True))
-    pion = at_rest + boost * ((boost * at_rest).sum(axis=1, keepdims=True) / (gamma + 1) + KSHORT_MASS / 2)
-    return boost * rng.exponential(KSHORT_CTAU, (len(parents), 1)), pion
+    along_boost = (boost * at_rest).sum(axis=1, keepdims=True)
+    pion = at_rest + boost * (along_boost / (gamma + 1) + KSHORT_MASS / 2)
+    flight = boost * rng.exponential(KSHORT_CTAU, (len(parents), 1))
+    return flight, pion
 
 
 def particle_table(collision: np.ndarray, kind: np.ndarray, q: np.ndarray, vertex: np.ndarray, momenta: np.ndarray) -> Columns:
     # As in TrackML, the top bits number the collision, and a particle's code carries its sign.
     ids = (collision.astype(np.int64) + 1) << 52 | np.arange(1, len(q) + 1)
     columns = dict(zip(("vx", "vy", "vz", "px", "py", "pz"), np.hstack([vertex, momenta]).T, strict=True))
-    return {"particle_id": ids, "particle_type": np.where(kind <= 13, -1, 1) * kind * q, **columns, "q": q}
+    sign = np.where(kind <= MUON, -1, 1)  # a lepton with a positive code has a negative charge
+    return {"particle_id": ids, "particle_type": sign * kind * q, **columns, "q": q}
 
 
 def collide(collisions: int, rng: np.random.Generator, beam: BeamLine = Z_AXIS) -> Columns:
-    """The first collision has the jets."""
+    """The charged particles of a number of collisions along the beam. The first collision has the jets."""
     vertices = rng.normal(0, BEAM_SIZE, (collisions, 3))
     vertices += beam.offset(vertices[:, 2])
-    source = np.repeat(np.arange(collisions), rng.negative_binomial(3, 3 / (3 + MEAN_MULTIPLICITY), collisions))
+    multiplicity = rng.negative_binomial(3, 3 / (3 + MEAN_MULTIPLICITY), collisions)
+    source = np.repeat(np.arange(collisions), multiplicity)
     momenta = _soft_momenta(len(source), rng)
     if collisions:
-        source, momenta = np.append(np.zeros(2 * JET_PARTICLES, int), source), np.vstack([_jet_momenta(rng), momenta])
+        source = np.append(np.zeros(2 * JET_PARTICLES, int), source)
+        momenta = np.vstack([_jet_momenta(rng), momenta])
     kind = rng.choice(list(HADRON_SHARES), len(source), p=list(HADRON_SHARES.values()))
     q = rng.choice([-1, 1], len(source))
 
@@ -73,7 +92,7 @@ def collide(collisions: int, rng: np.random.Generator, beam: BeamLine = Z_AXIS) 
     flight, pion = _decays(parents, rng)
     return particle_table(
         np.concatenate([source, parent, parent]),
-        np.append(kind, np.full(2 * len(parent), 211)),
+        np.append(kind, np.full(2 * len(parent), PION)),
         np.append(q, np.repeat([1, -1], len(parent))),
         np.vstack([vertices[source], vertices[parent] + flight, vertices[parent] + flight]),
         np.vstack([momenta, pion, parents - pion]),
@@ -81,7 +100,7 @@ def collide(collisions: int, rng: np.random.Generator, beam: BeamLine = Z_AXIS) 
 
 
 def muon_values(given: Mapping[str, Any]) -> Sequence[np.ndarray]:
-    """pt, eta, phi, q and z0, from numbers or arrays for those that are given."""
+    """Arrays of pt, eta, phi, q and z0. Each may be given as a number or an array, or left at its default."""
     defaults = {"pt": 1.0, "eta": 0.0, "phi": 0.0, "q": 1, "z0": 0.0}
     if not isinstance(given, Mapping):
         raise RecoError(
@@ -104,4 +123,4 @@ def muons(given: Mapping[str, Any], beam: BeamLine = Z_AXIS) -> Columns:
     """Muons from the beam line."""
     pt, eta, phi, q, z0 = muon_values(given)
     vertices = z0[:, None] * np.array([0, 0, 1]) + beam.offset(z0)
-    return particle_table(0 * q, np.full(len(q), 13), q.astype(int), vertices, momentum(pt, eta, phi))
+    return particle_table(np.zeros(len(q), int), np.full(len(q), MUON), q.astype(int), vertices, momentum(pt, eta, phi))

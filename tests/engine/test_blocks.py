@@ -72,5 +72,5 @@ def test_a_warps_coalescing_and_divergence():
 
     run = chain_of(toy.scale, strided).start(numbers(np.ones(256)), "python").step()
     straight, apart = reco.qa.warp(run, "scale"), reco.qa.warp(run, "strided")
-    assert (straight.lane_use, straight.sector_use, straight.requests.sectors.tolist()) == (1, 1, [4, 4])
-    assert (apart.lane_use, apart.sector_use) == (0.5, 1 / 8)
+    assert (straight.thread_use, straight.sector_use, straight.requests.sectors.tolist()) == (1, 1, [4, 4])
+    assert (apart.thread_use, apart.sector_use) == (0.5, 1 / 8)

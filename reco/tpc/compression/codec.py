@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
+import itertools
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -34,40 +35,67 @@ from reco.tpc.packing import Clusters
 DECODER_INPUTS: list[type[Table]] = [TrailHeads, RowStrays, Residuals, Frame]
 
 
+def _encoding_settings(run: Run) -> dict[str, Any]:
+    return {name: setting.value for name, setting in run.chain.settings.items() if name.startswith("encoding.")}
+
+
 def encoded(run: Run, rounding: bool, drop_loopers: bool, on: str | None) -> Run:
     """A run that holds the encoder's tables."""
-    if not (isinstance(run, Run) and isinstance(run.event, TpcEvent) and run.done and "clusters" in run and "tracks" in run):
+    is_finished_tpc_run = isinstance(run, Run) and isinstance(run.event, TpcEvent) and run.done
+    if not (is_finished_tpc_run and "clusters" in run and "tracks" in run):
         raise RecoError("Only a finished run of a TPC's digits or clusters can be compressed. For a barrel's, use reco.compress.")
     if "fates" in run and not (rounding or drop_loopers):
         return run
     inputs: list[type[Table]] = [Clusters, Tracks, TrackHits, Assignments]
-    settings = {name: setting.value for name, setting in run.chain.settings.items() if name.startswith("encoding.")}
-    settings |= (ROUNDING if rounding else {}) | (WITHOUT_LOOPERS if drop_loopers else {})
+    settings = _encoding_settings(run)
+    if rounding:
+        settings |= ROUNDING
+    if drop_loopers:
+        settings |= WITHOUT_LOOPERS
     chain = Chain([ENCODING], inputs=inputs, constants=run.event.detector.tables, products=ENCODED, settings=settings)
     given = Event({})
     given.tables = {table: run.columns(table) for table in inputs}
     return chain.start(given, on or run.places[-1].name).finish()
 
 
+def _rows_of(columns: Columns, rows: slice | np.ndarray) -> Columns:
+    return {name: values[rows] for name, values in columns.items()}
+
+
+def _concatenated(tables: list[Columns]) -> Columns:
+    return {name: np.concatenate([columns[name] for columns in tables]) for name in tables[0]}
+
+
 def chunks_of(run: Run, detector: Tpc) -> list[Tables]:
-    heads, strays, residuals = (run.columns(table) for table in (TrailHeads, RowStrays, Residuals))
-    firsts, chunks = np.append(0, np.cumsum(heads["clusters"])), []
-    sectors, stray_firsts = residuals["sector"][firsts[:-1]], firsts[-1] + np.append(0, np.cumsum(strays["clusters"]))
-    for sector in range(0, 2 * detector.sectors, CHUNK_SECTORS):
-        ends = np.array([sector, min(sector + CHUNK_SECTORS, 2 * detector.sectors)])
-        trails, rows = np.searchsorted(sectors // CHUNK_SECTORS, sector // CHUNK_SECTORS + np.arange(2)), ends * detector.n_rows
-        parts = slice(*firsts[trails]), slice(*stray_firsts[rows])
-        own = {name: np.concatenate([values[part] for part in parts]) for name, values in residuals.items()}
-        own_heads = {name: values[slice(*trails)] for name, values in heads.items()}
-        chunks.append({TrailHeads: own_heads, RowStrays: {"clusters": strays["clusters"][slice(*rows)]}, Residuals: own})
+    """Split the encoder's tables by chunk. The residuals list all trails first, and then all strays."""
+    heads = run.columns(TrailHeads)
+    strays = run.columns(RowStrays)
+    residuals = run.columns(Residuals)
+    trail_starts = np.append(0, np.cumsum(heads["clusters"]))
+    stray_starts = trail_starts[-1] + np.append(0, np.cumsum(strays["clusters"]))
+    chunk_of_trail = residuals["sector"][trail_starts[:-1]] // CHUNK_SECTORS
+    n_sectors = 2 * detector.sectors
+    chunks: list[Tables] = []
+    for number, first_sector in enumerate(range(0, n_sectors, CHUNK_SECTORS)):
+        first_trail, end_trail = np.searchsorted(chunk_of_trail, [number, number + 1])
+        first_row = first_sector * detector.n_rows
+        end_row = min(first_sector + CHUNK_SECTORS, n_sectors) * detector.n_rows
+        on_trails = _rows_of(residuals, slice(trail_starts[first_trail], trail_starts[end_trail]))
+        of_strays = _rows_of(residuals, slice(stray_starts[first_row], stray_starts[end_row]))
+        chunks.append(
+            {
+                TrailHeads: _rows_of(heads, slice(first_trail, end_trail)),
+                RowStrays: _rows_of(strays, slice(first_row, end_row)),
+                Residuals: _concatenated([on_trails, of_strays]),
+            }
+        )
     return chunks
 
 
-def _by_chunk(clusters: Columns, detector: Tpc) -> Iterable[Columns]:
-    borders = np.searchsorted(clusters["sector"], np.arange(CHUNK_SECTORS, 2 * detector.sectors, CHUNK_SECTORS).astype(np.uint8))
-    return (
-        dict(zip(clusters, part, strict=True)) for part in zip(*(np.split(v, borders) for v in clusters.values()), strict=True)
-    )
+def _chunk_checksums(clusters: Columns, detector: Tpc) -> list[int]:
+    first_sectors = np.arange(0, 2 * detector.sectors, CHUNK_SECTORS).astype(np.uint8)
+    borders = [*np.searchsorted(clusters["sector"], first_sectors), len(clusters["sector"])]
+    return [checksum(_rows_of(clusters, slice(first, end))) for first, end in itertools.pairwise(borders)]
 
 
 def compress(run: Run, *, rounding: bool = False, drop_loopers: bool = False, on: str | None = None) -> bytes:
@@ -78,14 +106,18 @@ def compress(run: Run, *, rounding: bool = False, drop_loopers: bool = False, on
     on: where the encoder's kernels run; by default where the run ended. A synchronous chain has run them already.
     """
     with within_memory("compress the frame"):
-        source, event = encoded(run, rounding, drop_loopers, on), run.event
-        detector, kept = event.detector, source.columns("fates")["fate"] != DROPPED
-        checksums = [checksum(part) for part in _by_chunk({n: v[kept] for n, v in run.columns(Clusters).items()}, detector)]
-        losses = {name: setting.value for name, setting in source.chain.settings.items() if name.startswith("encoding.")}
-        facts = {"number": event.number, "bins": int(event.table(Frame)["bins"][0]), "losses": losses}  # type: ignore[attr-defined]
-        return pack(
-            facts | {"detector": detector.name, "description": detector.described()}, chunks_of(source, detector), checksums
-        )
+        source = encoded(run, rounding, drop_loopers, on)
+        detector = run.event.detector
+        is_kept = source.columns("fates")["fate"] != DROPPED
+        checksums = _chunk_checksums(_rows_of(run.columns(Clusters), is_kept), detector)
+        facts = {
+            "number": run.event.number,  # type: ignore[attr-defined]
+            "bins": int(run.event.table(Frame)["bins"][0]),
+            "losses": _encoding_settings(source),
+            "detector": detector.name,
+            "description": detector.described(),
+        }
+        return pack(facts, chunks_of(source, detector), checksums)
 
 
 @functools.lru_cache(maxsize=16)
@@ -94,32 +126,33 @@ def decoder(detector: Tpc) -> Chain:
 
 
 def joined(chunks: list[Tables]) -> Tables:
-    """All chunks' tables as those of one."""
-    attached = [int(chunk[TrailHeads]["clusters"].sum()) for chunk in chunks]
-    tables = {
-        table: {name: np.concatenate([chunk[table][name] for chunk in chunks]) for name in table.table_columns}
-        for table in DECODER_INPUTS[:2]
-    }
-    halves = [slice(n) for n in attached] + [slice(n, None) for n in attached]
-    pairs = list(zip(chunks * 2, halves, strict=True))
-    return tables | {
-        Residuals: {
-            name: np.concatenate([chunk[Residuals][name][half] for chunk, half in pairs]) for name in Residuals.table_columns
-        }
+    """The tables of a whole frame, from those of its chunks. It undoes `chunks_of`."""
+    on_trails = []
+    of_strays = []
+    for chunk in chunks:
+        attached = int(chunk[TrailHeads]["clusters"].sum())
+        on_trails.append(_rows_of(chunk[Residuals], slice(attached)))
+        of_strays.append(_rows_of(chunk[Residuals], slice(attached, None)))
+    return {
+        TrailHeads: _concatenated([chunk[TrailHeads] for chunk in chunks]),
+        RowStrays: _concatenated([chunk[RowStrays] for chunk in chunks]),
+        Residuals: _concatenated(on_trails + of_strays),
     }
 
 
 def open_compressed(data: bytes, **labels: Any) -> CompressedFrame:
-    """Only entropy-decoded, for the asynchronous chain, which decodes the rest itself."""
+    """Undo only the entropy coding. The asynchronous chain decodes the rest itself."""
     container = Container(data)
     with ThreadPoolExecutor() as pool:
         tables = joined(list(pool.map(container.chunk, range(len(container.sizes)))))
     return CompressedFrame(tables, container.detector, bins=container.bins, number=container.number, **labels)
 
 
-def decode_chunks(container: Container, chunk_of: Any, on: str, lanes: int) -> tuple[Columns, Timeline]:
+def decode_chunks(container: Container, chunk_of: Callable[[int], Tables], on: str, lanes: int) -> tuple[Columns, Timeline]:
     """Each lane takes the next chunk, so one's transfers overlap another's kernels. `chunk_of` gives a chunk's tables."""
-    detector, chain, switches = container.detector, decoder(container.detector), checked_options(lanes)
+    options = checked_options(lanes)
+    detector = container.detector
+    chain = decoder(detector)
     ends = np.cumsum([0, *(sizes.attached + sizes.strays for sizes in container.sizes)])
     clusters = {name: np.empty(ends[-1], column.dtype) for name, column in Clusters.table_columns.items()}
     places.place(on).prepare(chain.kernels, "exact")
@@ -128,7 +161,9 @@ def decode_chunks(container: Container, chunk_of: Any, on: str, lanes: int) -> t
         with lane.on_host("entropy decoding"):
             event = Event({Frame: {"bins": [container.bins]}})
             event.tables |= chunk_of(number)
-            before, strays = number * CHUNK_SECTORS * detector.n_rows, event.tables[RowStrays]["clusters"]
+            # The decoder expects a count of strays for every row of the chamber.
+            strays = event.tables[RowStrays]["clusters"]
+            before = number * CHUNK_SECTORS * detector.n_rows
             after = 2 * detector.sectors * detector.n_rows - before - len(strays)
             event.tables[RowStrays] = {"clusters": np.pad(strays, (before, after))}
         decoded = lane.run(chain, event, on).columns(Clusters)
@@ -138,7 +173,8 @@ def decode_chunks(container: Container, chunk_of: Any, on: str, lanes: int) -> t
             for name, values in decoded.items():
                 clusters[name][ends[number] : ends[number + 1]] = values
 
-    list(Lanes(switches, timeline := Timeline()).map(decode, range(len(container.sizes))))
+    timeline = Timeline()
+    list(Lanes(options, timeline).map(decode, range(len(container.sizes))))
     return clusters, timeline
 
 

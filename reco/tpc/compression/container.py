@@ -23,7 +23,8 @@ from reco.tpc.compression.tables import CHUNK_SECTORS
 from reco.tpc.description import described_tpc
 from reco.tpc.detector import MOST_BINS
 
-MAGIC, FORMAT_VERSION = b"RECOTPC\n", 1
+MAGIC = b"RECOTPC\n"
+FORMAT_VERSION = 1
 START = struct.Struct("<8sII")  # the magic, the version, and the header's length
 DIGEST_BYTES = 32
 CLUSTERS_FOR_A_BYTE = 8  # at most. A smaller file is padded, so that no header can claim more than its file could hold.
@@ -32,39 +33,47 @@ TABLE_BYTES = sum(coded.contexts for coded in CODED.values()) * entropy.TOKENS
 
 
 def checksum(clusters: Columns) -> int:
-    """Of the positions and flags, in canonical order. It shows a decoder that predicts otherwise than the encoder did."""
+    """A CRC of the positions and flags, in canonical order. It shows if the decoder predicts otherwise than the encoder."""
     value = 0
     for name in ("sector", "row", "time_and_flags", "packed_pad"):
         value = zlib.crc32(np.ascontiguousarray(clusters[name], clusters[name].dtype.newbyteorder("<")).data, value)
     return value
 
 
+def _encode_column(
+    name: str, chunks: Sequence[tuple[Columns, Sizes]], pool: ThreadPoolExecutor
+) -> tuple[np.ndarray, list[tuple[bytes, bytes]]]:
+    """The column's table of frequencies, which all chunks share, and each chunk's two blocks of words."""
+    values = [columns[name] for columns, _ in chunks]
+    contexts = list(pool.map(lambda chunk: context_of(name, *chunk), chunks))
+    counts = list(pool.map(entropy.counted, values, contexts, itertools.repeat(CODED[name].contexts)))
+    table = entropy.tokens_of(np.sum(counts, axis=0))
+    return table, list(pool.map(entropy.encode, values, contexts, itertools.repeat(table)))
+
+
 def pack(facts: dict[str, Any], chunks: Sequence[Tables], checksums: Sequence[int]) -> bytes:
-    """facts: the frame's number, bins, detector, description and losses."""
+    """The bytes of a file. `facts` has the frame's number, bins, detector, description and losses."""
+    tables = []
+    chunk_blocks: list[list[bytes]] = [[] for _ in chunks]
     with ThreadPoolExecutor() as pool:
-        parts = list(pool.map(to_columns, chunks))
-        blocks: list[list[bytes]] = [[] for _ in parts]
-        tables = []
-        for name, coded in CODED.items():
-            contexts = list(pool.map(lambda part, name=name: context_of(name, *part), parts))  # type: ignore[misc]
-            values = [columns[name] for columns, _ in parts]
-            tables.append(
-                entropy.tokens_of(
-                    np.sum(list(pool.map(entropy.counted, values, contexts, itertools.repeat(coded.contexts))), axis=0)
-                )
-            )
-            for own, words in zip(blocks, pool.map(entropy.encode, values, contexts, itertools.repeat(tables[-1])), strict=True):
-                own.extend(words)
+        as_columns = list(pool.map(to_columns, chunks))
+        for name in CODED:
+            table, encoded = _encode_column(name, as_columns, pool)
+            tables.append(table)
+            for blocks, new_blocks in zip(chunk_blocks, encoded, strict=True):
+                blocks.extend(new_blocks)
     frequencies = zlib.compress(np.concatenate(tables).tobytes(), 9)
+    chunk_sizes = [sizes for _, sizes in as_columns]
     listed = [
-        {"sizes": list(sizes), "checksum": value, "bytes": list(map(len, own))}
-        for (_, sizes), value, own in zip(parts, checksums, blocks, strict=True)
+        {"sizes": list(sizes), "checksum": value, "bytes": [len(block) for block in blocks]}
+        for sizes, value, blocks in zip(chunk_sizes, checksums, chunk_blocks, strict=True)
     ]
-    header = json.dumps(
-        facts | {"frequencies": len(frequencies), "chunks": listed}, separators=(",", ":"), sort_keys=True
-    ).encode()
-    content = b"".join([START.pack(MAGIC, FORMAT_VERSION, len(header)), header, frequencies, *itertools.chain(*blocks)])
-    content = content.ljust(sum(sizes.attached + sizes.strays for _, sizes in parts) // CLUSTERS_FOR_A_BYTE + 1, b"\0")
+    facts = facts | {"frequencies": len(frequencies), "chunks": listed}
+    header = json.dumps(facts, separators=(",", ":"), sort_keys=True).encode()
+    start = START.pack(MAGIC, FORMAT_VERSION, len(header))
+    content = b"".join([start, header, frequencies, *itertools.chain(*chunk_blocks)])
+    n_clusters = sum(sizes.attached + sizes.strays for sizes in chunk_sizes)
+    content = content.ljust(n_clusters // CLUSTERS_FOR_A_BYTE + 1, b"\0")
     return content + hashlib.sha256(content).digest()
 
 
@@ -93,10 +102,12 @@ class Container:
         data = memoryview(bytes(data))
         if data[: len(MAGIC)] != MAGIC[: len(data)] or not len(data):
             raise RecoError("This is not a compressed frame: it does not begin with RECOTPC.")
-        if len(data) >= START.size and (version := START.unpack_from(data)[1]) != FORMAT_VERSION:
-            raise RecoError(
-                f"The compressed frame has the format version {version}, and this release of reco reads {FORMAT_VERSION}."
-            )
+        if len(data) >= START.size:
+            _, version, _ = START.unpack_from(data)
+            if version != FORMAT_VERSION:
+                raise RecoError(
+                    f"The compressed frame has the format version {version}, and this release of reco reads {FORMAT_VERSION}."
+                )
         if len(data) < START.size + DIGEST_BYTES or hashlib.sha256(data[:-DIGEST_BYTES]).digest() != data[-DIGEST_BYTES:]:
             raise RecoError("The compressed frame is damaged or cut short: its checksum is wrong.")
         with _malformed():
@@ -104,35 +115,39 @@ class Container:
         check_need(f"Decoding {self.clusters:,} clusters", self.clusters * BYTES_TO_DECODE, HOST)
 
     def _read(self, data: memoryview) -> None:
-        end = START.size + START.unpack_from(data)[2]
-        header = json.loads(bytes(data[START.size : end]))
+        _, _, header_length = START.unpack_from(data)
+        header_end = START.size + header_length
+        header = json.loads(bytes(data[START.size : header_end]))
         with about("The compressed frame's detector"):
             self.detector = described_tpc(header["description"], str(header["detector"]))
-        self.number, self.bins, self.losses = (
-            _whole(header["number"], 2**63),
-            _whole(header["bins"] - 1, MOST_BINS - 1) + 1,
-            header["losses"],
-        )
-        most = CLUSTERS_FOR_A_BYTE * len(data)
-        self.sizes = [Sizes(*(_whole(size, most) for size in chunk["sizes"])) for chunk in header["chunks"]]
-        self.checksums = [_whole(chunk["checksum"], 2**32) for chunk in header["chunks"]]
-        self.clusters = _whole(sum(sizes.attached + sizes.strays for sizes in self.sizes), min(most, 2**31 - 1))
-        sectors = np.diff([*range(0, 2 * self.detector.sectors, CHUNK_SECTORS), 2 * self.detector.sectors])
-        if [sizes.rows for sizes in self.sizes] != (sectors * self.detector.n_rows).tolist() or any(
-            s.trails > s.attached for s in self.sizes
-        ):
+        self.number = _whole(header["number"], 2**63)
+        self.bins = _whole(header["bins"] - 1, MOST_BINS - 1) + 1
+        self.losses = header["losses"]
+        self._read_sizes(header["chunks"], CLUSTERS_FOR_A_BYTE * len(data))
+        self._read_blocks(header, data, header_end)
+
+    def _read_sizes(self, chunks: list[dict[str, Any]], most_clusters: int) -> None:
+        self.sizes = [Sizes(*(_whole(size, most_clusters) for size in chunk["sizes"])) for chunk in chunks]
+        self.checksums = [_whole(chunk["checksum"], 2**32) for chunk in chunks]
+        self.clusters = _whole(sum(sizes.attached + sizes.strays for sizes in self.sizes), min(most_clusters, 2**31 - 1))
+        n_sectors = 2 * self.detector.sectors
+        chunk_rows = np.diff([*range(0, n_sectors, CHUNK_SECTORS), n_sectors]) * self.detector.n_rows
+        has_empty_trails = any(sizes.trails > sizes.attached for sizes in self.sizes)
+        if [sizes.rows for sizes in self.sizes] != chunk_rows.tolist() or has_empty_trails:
             raise ValueError("its chunks do not fit its detector")
+
+    def _read_blocks(self, header: dict[str, Any], data: memoryview, start: int) -> None:
+        """First come the tables of frequencies, and then two blocks for each column of each chunk."""
         lengths = [header["frequencies"], *(length for chunk in header["chunks"] for length in chunk["bytes"])]
-        ends = list(itertools.accumulate((_whole(length, len(data)) for length in lengths), initial=end))
-        if ends[-1] > len(data) or len(lengths) != 1 + 2 * len(CODED) * len(self.sizes):
+        borders = list(itertools.accumulate((_whole(length, len(data)) for length in lengths), initial=start))
+        if borders[-1] > len(data) or len(lengths) != 1 + 2 * len(CODED) * len(self.sizes):
             raise ValueError("its columns do not fit the file")
-        frequencies, *self._blocks = (data[first:last] for first, last in itertools.pairwise(ends))
-        tokens = np.frombuffer(zlib.decompressobj().decompress(frequencies, TABLE_BYTES), np.uint8).reshape(
-            TABLE_BYTES // entropy.TOKENS, -1
-        )
-        self._tables = dict(
-            zip(CODED, np.split(tokens, np.cumsum([coded.contexts for coded in CODED.values()])[:-1]), strict=True)
-        )
+        blocks = [data[first:end] for first, end in itertools.pairwise(borders)]
+        self._blocks = blocks[1:]
+        frequencies = zlib.decompressobj().decompress(blocks[0], TABLE_BYTES)
+        table_ends = np.cumsum([coded.contexts for coded in CODED.values()])
+        all_tables = np.frombuffer(frequencies, np.uint8).reshape(table_ends[-1], -1)
+        self._tables = dict(zip(CODED, np.split(all_tables, table_ends[:-1]), strict=True))
 
     def _words(self, chunk: int, column: int) -> list[Any]:
         first = 2 * (chunk * len(CODED) + column)

@@ -17,7 +17,10 @@ class CompressedFrame(Framed):
 
     def __init__(self, tables: Mapping[type[Table], Mapping[str, Any]], detector: Tpc, **labels: Any) -> None:
         super().__init__(tables, detector, **labels)
-        trails, strays = (self.tables[table]["clusters"] for table in (TrailHeads, RowStrays))
-        fits = min(trails.min(initial=0), strays.min(initial=0)) >= 0 and len(strays) == 2 * detector.sectors * detector.n_rows
-        if not fits or trails.sum() + strays.sum() != len(self.tables[Residuals]["row"]):
+        trails = self.tables[TrailHeads]["clusters"]
+        strays = self.tables[RowStrays]["clusters"]
+        are_counts = trails.min(initial=0) >= 0 and strays.min(initial=0) >= 0
+        covers_all_rows = len(strays) == 2 * detector.sectors * detector.n_rows
+        adds_up = trails.sum() + strays.sum() == len(self.tables[Residuals]["row"])
+        if not (are_counts and covers_all_rows and adds_up):
             raise RecoError("The trails and rows do not hold the residuals.")

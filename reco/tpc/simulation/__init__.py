@@ -19,16 +19,19 @@ from reco.engine.table import Columns, Table
 from reco.tpc.charge_map import FRAGMENT, Frame
 from reco.tpc.detector import MOST_BINS, Pads, Tpc
 from reco.tpc.event import FrameTruth, TimeFrame
-from reco.tpc.simulation.particles import GENERATION, LARGEST_ETA, Collisions, Keys, Particles
+from reco.tpc.simulation.particles import GENERATION, LARGEST_ETA, PRIMARY, Collisions, Keys, Particles
 from reco.tpc.simulation.readout import READOUT, THRESHOLD, Electronics, LabelledDigits
 from reco.tpc.simulation.signals import BINS, SIGNALS
 from reco.tpc.simulation.transport import TRANSPORT, Exits
-from reco.tracking.generator import muon_values
+from reco.tracking.generator import MUON, muon_values
 
 CENTRAL = 2000.0  # charged primaries for each unit of eta, in a head-on Pb-Pb collision
 SYSTEMS = ("pp", "Pb-Pb", "central")
 BEAM_LENGTH = 60.0  # mm, the spread of the collisions' z
-BYTES_PER_PRIMARY, BYTES_PER_READING = 70_000, 16  # at the simulation's peak, as measured
+# The memory that the simulation needs at its peak, as measured. A reading is one pad in one fragment of time.
+BYTES_PER_PRIMARY = 70_000
+BYTES_PER_READING = 16
+BYTES_PER_NOISE_DIGIT = 30
 
 
 def densities(multiplicity: Any, collisions: int, rng: np.random.Generator) -> np.ndarray:
@@ -41,21 +44,36 @@ def densities(multiplicity: Any, collisions: int, rng: np.random.Generator) -> n
         raise unknown("multiplicity", multiplicity, SYSTEMS)
     # One collision from each equal share of the centralities, so that even a short frame has the usual occupancy.
     overlap = (rng.permutation(collisions) + rng.random(collisions)) / max(collisions, 1)
-    return {"pp": 1 + 18 * overlap**2, "Pb-Pb": 5 + 1.07 * CENTRAL * overlap**3, "central": np.full(collisions, CENTRAL)}[
-        multiplicity
-    ]
+    if multiplicity == "pp":
+        return 1 + 18 * overlap**2
+    if multiplicity == "Pb-Pb":
+        return 5 + 1.07 * CENTRAL * overlap**3
+    return np.full(collisions, CENTRAL)
 
 
 def _muons(given: Mapping[str, Any], time: float) -> Columns:
     pt, eta, phi, q, z0 = muon_values(given)
-    none = np.zeros(len(q), int)
-    start = {"collision": none, "origin": none, "code": none + 13, "t0": none + time, "vx": none, "vy": none, "vz": z0}
-    return start | {"q": q, "pt": pt, "eta": eta, "phi": np.remainder(phi + np.pi, 2 * np.pi) - np.pi}
+    zeros = np.zeros(len(q), int)
+    return {
+        "collision": zeros,
+        "origin": np.full(len(q), PRIMARY),
+        "code": np.full(len(q), MUON),
+        "t0": np.full(len(q), time),
+        "vx": zeros,
+        "vy": zeros,
+        "vz": z0,
+        "q": q,
+        "pt": pt,
+        "eta": eta,
+        "phi": np.remainder(phi + np.pi, 2 * np.pi) - np.pi,
+    }
 
 
 def simulation_chain(detector: Tpc, from_collisions: bool = True) -> Chain:
+    """It starts from collisions, or else from given particles."""
+    from_particles = [TRANSPORT, SIGNALS, READOUT]
     return Chain(
-        [GENERATION] * from_collisions + [TRANSPORT, SIGNALS, READOUT],
+        [GENERATION, *from_particles] if from_collisions else from_particles,
         inputs=[Collisions if from_collisions else Particles, Keys, Frame, Electronics],
         constants=detector.tables,
         products=[Particles, LabelledDigits, Exits],
@@ -76,16 +94,18 @@ def simulation_input(
     """The collisions or the muons, and the read-out. A frame that would not fit in memory is refused."""
     count = collisions if muons is None else 1
     keys = dict(zip(Keys.table_columns, rng.integers(0, 2**32, (len(Keys.table_columns), 1)), strict=True))
-    # So many collisions at random times in the span that they take at that rate.
+    # The collisions happen at random times, within the span that they take on average at that rate.
     duration = count * 1e6 / rate if detector.continuous else 0.0
     times = np.sort(duration * rng.random(count))
-    times = times // bunch_spacing * bunch_spacing if bunch_spacing else times
+    if bunch_spacing:
+        times = times // bunch_spacing * bunch_spacing
     length = (duration + detector.drift_length / detector.drift_velocity) / detector.time_bin + BINS
     if length > MOST_BINS - FRAGMENT:
         raise RecoError(f"{count:,} collisions at {rate:g} kHz take {length:,.0f} time bins, and the limit is {MOST_BINS:,}.")
-    fragments, passing = math.ceil(length / FRAGMENT), 0.5 * math.erfc(THRESHOLD / math.sqrt(2) / noise) if noise else 0.0
+    fragments = math.ceil(length / FRAGMENT)
+    noise_share = 0.5 * math.erfc(THRESHOLD / math.sqrt(2) / noise) if noise else 0.0  # of samples, over the threshold
     tables: dict[type[Table], Any] = {Keys: keys, Frame: {"bins": [fragments * FRAGMENT]}}
-    tables[Electronics] = {"noise": [noise], "quiet_bins": [1 / max(passing, 1e-30)]}
+    tables[Electronics] = {"noise": [noise], "quiet_bins": [1 / max(noise_share, 1e-30)]}
     if muons is None:
         primaries = rng.poisson(2 * LARGEST_ETA * densities(multiplicity, count, rng))
         tables[Collisions] = {"time": times, "z": BEAM_LENGTH * rng.standard_normal(count), "primaries": primaries}
@@ -93,13 +113,16 @@ def simulation_input(
         tables[Particles] = _muons(muons, times[0])
         primaries = np.array([len(tables[Particles]["q"])])
     readings = fragments * len(detector.tables[Pads]["pad_row"])
-    need = BYTES_PER_PRIMARY * int(primaries.sum()) + readings * (BYTES_PER_READING + int(30 * FRAGMENT * passing))
+    need = BYTES_PER_PRIMARY * int(primaries.sum()) + readings * (
+        BYTES_PER_READING + int(BYTES_PER_NOISE_DIGIT * FRAGMENT * noise_share)
+    )
     check_need("Simulating this frame", need, places.place(on).memory)
     return tables
 
 
 def frame_of(run: Run, particles: Columns, detector: Tpc, number: int) -> TimeFrame:
-    digits, bins = run.columns(LabelledDigits), int(run.event.table(Frame)["bins"][0])
+    digits = run.columns(LabelledDigits)
+    bins = int(run.event.table(Frame)["bins"][0])
     return TimeFrame(digits, detector, bins=bins, number=int(number), truth=FrameTruth(particles, digits["particle"]))
 
 
