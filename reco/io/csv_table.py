@@ -82,9 +82,9 @@ class CsvTable(InputTable):
         lost = super()._lost_digits(position, numbers)
         if np.abs(numbers).max(initial=0) >= 1e5:
             text = self._frame(usecols=[position], dtype="string")[position][self._values.index]
-            parts = text.str.extract(r"\d[.,]?(\d*)[eE]\+?(\d{1,3})\s*$")
-            decimals = parts[0].str.len().fillna(0)
-            power = parts[1].fillna("0").astype(int)
+            digits = text.str.extract(r"\d[.,]?(\d*)[eE]\+?(\d{1,3})\s*$")
+            decimals = digits[0].str.len().fillna(0)
+            power = digits[1].fillna("0").astype(int)
             lost |= ((decimals < power) & ((decimals >= 4) | (power >= 9))).to_numpy(bool)
         return lost
 

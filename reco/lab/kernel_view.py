@@ -85,15 +85,15 @@ class KernelView(RunPanel):
 
     def _source(self, step: Step) -> str:
         processor = next(processor for processor in self.run.chain.processors if processor.name == step.processor)
-        parts = (
+        sections = (
             {f"About {processor.name}": "".join(map(markup.paragraph, processor.description.split("\n\n")))}
             if processor.description
             else {}
         )
         for helper in step.kernel.helpers():
-            parts[f"{helper.__name__}()"] = markup.python(source_of(helper))
+            sections[f"{helper.__name__}()"] = markup.python(source_of(helper))
         return markup.python(step.kernel.source) + "".join(
-            f"<details><summary>{markup.text(k)}</summary>{v}</details>" for k, v in parts.items()
+            f"<details><summary>{markup.text(k)}</summary>{v}</details>" for k, v in sections.items()
         )
 
     def _ptx(self, kernel: Kernel) -> str:

@@ -88,19 +88,19 @@ class Stepper(RunPanel):
 
     def _strip(self, placed: list[Place]) -> str:
         """Only the pass nearest to the cursor shows its kernels. The others have a cell for each processor."""
-        chain, parts = self.run.chain, []
+        chain, boxes = self.run.chain, []
         steps = {p.name: [step for step in chain.steps if step.processor == p.name] for p in chain.processors}
         staged = [(abs(step.index - self.current.index), p.stage) for p in chain.processors for step in steps[p.name] if p.stage]
         for stage, members in itertools.groupby(enumerate(chain.processors), lambda member: member[1].stage):
             numbered = [(index, p.name) for index, p in members if steps[p.name]]
             if stage and stage != min(staged)[1]:
                 ends = [(name, steps[name][-1]) for _, name in numbered]
-                parts.append(self._group(f"stage-{numbered[0][0]}", stage, ends, placed))
+                boxes.append(self._group(f"stage-{numbered[0][0]}", stage, ends, placed))
                 continue
             for index, name in numbered:
                 label = f"{stage}: " * bool(stage and index == numbered[0][0]) + self._short(name, stage)
-                parts.append(self._group(f"processor-{index}", label, [(step.name, step) for step in steps[name]], placed))
-        return f'<div class="reco-strip">{"".join(parts)}</div>'
+                boxes.append(self._group(f"processor-{index}", label, [(step.name, step) for step in steps[name]], placed))
+        return f'<div class="reco-strip">{"".join(boxes)}</div>'
 
     def draw(self) -> None:
         run = self.run

@@ -60,7 +60,7 @@ class Why(RunPanel):
         }
         if self.particle is not None and str(self.particle) not in options.values():
             options[f"id {self.particle}"] = str(self.particle)
-        self.lost_box.options = {f"{len(lost):,} above {LEAST_PT} GeV; choose among the stiffest": ""} | options
+        self.lost_box.options = {f"{len(lost):,} above {LEAST_PT} GeV; choose among those of highest pT": ""} | options
         self.lost_box.value = "" if self.particle is None else str(self.particle)
         cause = "" if self.particle is None else repr(found.why_lost(self.particle))
         self.cause.value = "".join(map(markup.paragraph, cause.splitlines()))
@@ -68,27 +68,27 @@ class Why(RunPanel):
     def _truth(self, kind: str, chosen: int) -> str:
         if not self.losses:
             return ""
-        parts = analysis_of(self.run).truth_of(self.run, self.losses.matches, kind, chosen)
-        body = "".join(markup.paragraph(part) if isinstance(part, str) else markup.frame(part) for part in parts)
+        blocks = analysis_of(self.run).truth_of(self.run, self.losses.matches, kind, chosen)
+        body = "".join(markup.paragraph(block) if isinstance(block, str) else markup.frame(block) for block in blocks)
         return markup.heading("Truth") + (body or markup.paragraph("Truth has no label for this.", "muted"))
 
     def _hit(self, hit: int) -> str:
-        parts = [markup.heading(f"Cluster and hit {hit}")]
-        parts += [markup.table_rows(self.run, name, range(hit, hit + 1)) for name in ("clusters", "hits") if name in self.run]
-        parts.append(self._truth("cluster", hit))
+        blocks = [markup.heading(f"Cluster and hit {hit}")]
+        blocks += [markup.table_rows(self.run, name, range(hit, hit + 1)) for name in ("clusters", "hits") if name in self.run]
+        blocks.append(self._truth("cluster", hit))
         if not self.run.done:
-            return "".join(parts) + markup.paragraph("Run all to see its truth, and who bids for it.", "muted")
+            return "".join(blocks) + markup.paragraph("Run all to see its truth, and who bids for it.", "muted")
         if "tracks" not in self.run:
-            return "".join(parts)
+            return "".join(blocks)
         contest = qa.why_assigned(self.run, hit)
-        parts += [markup.heading("Who got it"), markup.paragraph(f"{contest.decision[0].upper()}{contest.decision[1:]}.")]
-        return "".join(parts) + (markup.frame(contest.bids.reset_index()) if len(contest.bids) else "")
+        blocks += [markup.heading("Who got it"), markup.paragraph(f"{contest.decision[0].upper()}{contest.decision[1:]}.")]
+        return "".join(blocks) + (markup.frame(contest.bids.reset_index()) if len(contest.bids) else "")
 
     def _track(self, track: int) -> str:
-        parts = [markup.heading(f"Track {track}"), markup.table_rows(self.run, "tracks", range(track, track + 1))]
-        parts.append(self._truth("track", track))
+        blocks = [markup.heading(f"Track {track}"), markup.table_rows(self.run, "tracks", range(track, track + 1))]
+        blocks.append(self._truth("track", track))
         if not analysis_of(self.run).replays_filter:
-            return "".join(parts)
+            return "".join(blocks)
         residuals = markup.frame(qa.filter_steps(self.run, track).round(4))
-        parts += [markup.heading("Residuals"), plot.kalman(self.run, track, (5.2, 2)).svg()]
-        return "".join(parts) + f"<details><summary>As a table, in mm</summary>{residuals}</details>"
+        blocks += [markup.heading("Residuals"), plot.kalman(self.run, track, (5.2, 2)).svg()]
+        return "".join(blocks) + f"<details><summary>As a table, in mm</summary>{residuals}</details>"

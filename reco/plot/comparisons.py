@@ -116,21 +116,21 @@ def report(comparison: Compared, path: str | os.PathLike, *, overwrite: bool = F
     start = '<!doctype html><meta charset="utf-8"><title>reco comparison</title>'
     refuse_foreign(Path(path), "a report", lambda file: begins_with(file, start.encode()), overwrite)
     recording = record(comparison)
-    parts = [f"<h1>Comparison of {escape(recording.event)}</h1>", summary_html(recording)]
-    parts += ["<h2>Where they part</h2>", difference_map(recording).svg()]
+    sections = [f"<h1>Comparison of {escape(recording.event)}</h1>", summary_html(recording)]
+    sections += ["<h2>Where they part</h2>", difference_map(recording).svg()]
     if any(any(finding["ulps"]) for finding in recording.findings):
-        parts.append(ulps(recording).svg())
+        sections.append(ulps(recording).svg())
     if recording.tracks:
-        parts += [
+        sections += [
             "<h2>Tracks</h2>",
             differing_tracks(recording).svg(),
             *(overlay(recording, name).svg() for name in ("pt", "eta", "chi2")),
         ]
-    parts += ["<h2>Each difference</h2>", *map(finding_html, recording.findings)]
+    sections += ["<h2>Each difference</h2>", *map(finding_html, recording.findings)]
     style = (
         ":root{color-scheme:light dark}body{font:15px/1.4 system-ui,sans-serif;max-width:1050px;margin:2em auto;padding:0 1em}"
     )
     with whole_file(Path(path)) as partial:
         head = f"{start}<style>{style}</style>"
-        partial.write_text("\n".join([head, *parts]), encoding="utf-8")
+        partial.write_text("\n".join([head, *sections]), encoding="utf-8")
     return Path(path)

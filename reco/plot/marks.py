@@ -1,4 +1,4 @@
-"""The parts that an event display is made of: points and lines in space."""
+"""The marks of an event display: points and lines in space."""
 
 from __future__ import annotations
 

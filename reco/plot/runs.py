@@ -115,7 +115,7 @@ def pulls(run: Run) -> Picture:
 
 
 def kalman(run: Run, track: int, size: tuple[float, float] = (9, 2.8)) -> Picture:
-    """The filter on one track, from its outer hits inwards: how well it predicts each hit, and what it learns."""
+    """The filter on one track, from its outer hits inwards: how well it predicts each hit, and how each hit updates it."""
     steps = qa.filter_steps(run, track)
     with picture(*size, 1, 2) as (figure, (residuals, momentum)):
         turn = np.arange(len(steps))

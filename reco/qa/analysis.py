@@ -109,12 +109,12 @@ def particles_behind(particles: pd.DataFrame, labels: pd.Series, noise_hits: int
     """For `truth_of`: the particles that some hits are labelled with, and how many of those hits each has."""
     counts = labels.rename("particle_id").value_counts()
     known = particles.loc[counts.index[counts.index.isin(particles.index)]].assign(here=counts).reset_index()
-    parts: list[pd.DataFrame | str] = []
+    blocks: list[pd.DataFrame | str] = []
     if len(known):
-        parts.append(known[[*SHOWN_COLUMNS, "here"]])
+        blocks.append(known[[*SHOWN_COLUMNS, "here"]])
     if noise_hits:
-        parts.append(f"Noise: {noise_hits} hit(s).")
-    return parts
+        blocks.append(f"Noise: {noise_hits} hit(s).")
+    return blocks
 
 
 def require_cluster(run: Run, cluster: int) -> None:

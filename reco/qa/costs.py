@@ -127,9 +127,9 @@ def _crossings(run: Run) -> Iterator[tuple[Version, str]]:
 
 
 def amdahl(chain: Chain, event: Event, placements: Mapping[str, Placement], repeats: int = 3) -> pd.DataFrame:
-    """For each named placement, the time in ms that its parts add up to, beside its measured time.
+    """For each named placement, the time in ms that its terms add up to, beside its measured time.
 
-    The parts come from runs of the whole chain in each place. All runs go kernel by kernel, as a mixed one must.
+    The terms come from runs of the whole chain in each place. All runs go kernel by kernel, as a mixed one must.
     """
     if chain.alternatives:
         raise RecoError("The prediction needs the same kernels in every place, and this chain has alternatives.")
@@ -137,13 +137,13 @@ def amdahl(chain: Chain, event: Event, placements: Mapping[str, Placement], repe
     rows: dict[str, Any] = {}
     for label, on in placements.items():
         run, spans = _timed(chain, event, on, repeats, graph=False)
-        parts = {"host": 0.0, "device": 0.0, "transfers": 0.0}
+        terms = {"host": 0.0, "device": 0.0, "transfers": 0.0}
         for step, place in zip(chain.steps, run.places, strict=True):
-            parts["host" if place.memory is HOST else "device"] += costs(place.name).steps[step.name]
+            terms["host" if place.memory is HOST else "device"] += costs(place.name).steps[step.name]
         for version, device in _crossings(run):
             size = run.store.rows(version.size) * row_bytes(version.table)
-            parts["transfers"] += costs(device).per_transfer + costs(device).per_byte * size
-        rows[label] = parts | {"predicted": sum(parts.values()), "measured": spans.groupby("item").since_last.sum().median()}
+            terms["transfers"] += costs(device).per_transfer + costs(device).per_byte * size
+        rows[label] = terms | {"predicted": sum(terms.values()), "measured": spans.groupby("item").since_last.sum().median()}
     return 1e3 * pd.DataFrame.from_dict(rows, "index")
 
 

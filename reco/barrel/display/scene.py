@@ -56,16 +56,19 @@ def global_lines(run: Run, rows: np.ndarray, name: str, colour: str, size: float
         return listed["hit"][span][listed["leg"][span] == 0] if "leg" in listed else listed["hit"][span]
 
     for row in rows.tolist():
-        parts: list[Any] = []
+        corners: list[Any] = []
         tracklets = tracks["tracklets"][row]
-        if (its := tracks["its_track"][row]) >= 0:
+        its = tracks["its_track"][row]
+        if its >= 0:
             hits = run.columns("its_hits")
             inner = hits_of("its", its)
-            parts += [[[0, 0, tracks["z0"][row]]], np.stack([hits[axis][inner] for axis in "xyz"], axis=1)]
+            corners += [[[0, 0, tracks["z0"][row]]], np.stack([hits[axis][inner] for axis in "xyz"], axis=1)]
         if tracks["tpc_track"][row] >= 0:
-            parts.append(hit_positions(tpc, hits_of("tpc", tracks["tpc_track"][row])[::HITS_FOR_A_CORNER], tracks["t0"][row]))
-        parts += [outer["trd"][tracklets[tracklets >= 0]], outer["tof"][[hit] if (hit := tracks["tof_hit"][row]) >= 0 else []]]
-        lines.append(np.vstack([*parts, np.full((1, 3), np.nan)]))
+            corners.append(hit_positions(tpc, hits_of("tpc", tracks["tpc_track"][row])[::HITS_FOR_A_CORNER], tracks["t0"][row]))
+        corners.append(outer["trd"][tracklets[tracklets >= 0]])
+        if tracks["tof_hit"][row] >= 0:
+            corners.append(outer["tof"][[tracks["tof_hit"][row]]])
+        lines.append(np.vstack([*corners, np.full((1, 3), np.nan)]))
     return Mark(name, "lines", np.vstack(lines), colour, size, "track", np.repeat(rows, [len(line) for line in lines[1:]]))
 
 
@@ -83,7 +86,8 @@ class BarrelDrawing(Drawing):
     def detectors(self) -> None:
         run = self.run
         if "tpc_hits" in run:
-            rows = np.flatnonzero(in_the_gas(tpc := run.part("tpc"), self.t0))
+            tpc = run.part("tpc")
+            rows = np.flatnonzero(in_the_gas(tpc, self.t0))
             rows = rows[self.choose("TPC hits", len(rows), MOST_POINTS // 2)]
             self.marks.append(Mark("TPC hits", "points", hit_positions(tpc, rows, self.t0), GREY, 2))
         if "its_hit_slices" in run and "its_hits" in run:

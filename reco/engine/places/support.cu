@@ -8,13 +8,13 @@ template <typename T> __device__ void shift(T *&address, i64 stride) { address =
 // The sum of `value` over this thread and all lower ones in the block. Every thread also learns the block's total.
 __device__ i64 running_sum(i64 value, i64 &total) {
     __shared__ i64 of_warp[THREADS / 32];
-    const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
+    const int thread_in_warp = threadIdx.x % 32, warp = threadIdx.x / 32;
     for (int distance = 1; distance < 32; distance *= 2) {
         const i64 lower = __shfl_up_sync(0xffffffff, value, distance);
-        if (lane >= distance) value += lower;
+        if (thread_in_warp >= distance) value += lower;
     }
     __syncthreads();  // the last call's readers are done
-    if (lane == 31) of_warp[warp] = value;
+    if (thread_in_warp == 31) of_warp[warp] = value;
     __syncthreads();
     total = 0;
     for (int other = 0; other < THREADS / 32; ++other) {
