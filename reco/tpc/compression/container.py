@@ -1,4 +1,4 @@
-"""The bytes of a compressed frame. docs/formats.md describes them."""
+"""The bytes of a compressed frame. docs/compression.md describes them."""
 
 from __future__ import annotations
 
