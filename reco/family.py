@@ -43,6 +43,10 @@ class Option(NamedTuple):
     parse: Callable[[str], Any] | None = None  # from its text on the command line; by default the default's type does that
     on_command_line: bool = True
 
+    def explained(self, name: str) -> str:
+        choices = f" One of: {', '.join(map(repr, self.choices))}." if self.choices else ""
+        return f"{name}={self.default!r}: {self.meaning}{choices}"
+
     def checked(self, name: str, value: Any) -> Any:
         if value is None:
             return self.default
@@ -56,7 +60,7 @@ class Option(NamedTuple):
             low, high = self.limits
             is_whole = isinstance(self.default, int)
             number: Any = numbers.Integral if is_whole else numbers.Real
-            if not (isinstance(value, number) and low <= value <= high):
+            if isinstance(value, bool) or not (isinstance(value, number) and low <= value <= high):
                 wanted = "whole number" if is_whole else "number"
                 raise RecoError(f"{name} must be a {wanted} from {low} to {high:,}, not {value!r}.")
         return self.convert(value) if self.convert else value
@@ -184,9 +188,7 @@ class Family(ABC):
         for function, options in (("reco.chain", self.chain_options), ("reco.simulate", self.simulation_options)):
             if options:
                 lines.append(f"Its options for {function}:")
-            for name, option in options.items():
-                choices = f" One of: {', '.join(map(repr, option.choices))}." if option.choices else ""
-                lines.append(f"  {name}={option.default!r}: {option.meaning}{choices}")
+            lines += [f"  {option.explained(name)}" for name, option in options.items()]
         return "\n".join(lines)
 
 

@@ -1,6 +1,9 @@
 """The core knows no family, and the public names change only on purpose. `make lint` checks the layers."""
 
 import graphlib
+import inspect
+import pickle
+import pydoc
 import subprocess
 import sys
 import textwrap
@@ -64,3 +67,17 @@ def test_what_the_families_add_to_the_core(module, added):
     module = getattr(reco, module)
     assert added <= set(dir(module))
     assert all(callable(getattr(module, name)) for name in dir(module))
+
+
+@pytest.mark.parametrize(
+    "function, defaults, meaning",
+    [
+        (reco.chain, {"math": "exact", "seeding": "automaton", "charge_bits": 32, "beam": None}, "One of: 'kalman'"),
+        (reco.simulate, {"seed": 1, "collisions": None, "raw": False, "rate": 50}, "collisions=3: How many"),
+    ],
+)
+def test_help_shows_the_options_of_the_families(function, defaults, meaning):
+    parameters = inspect.signature(function).parameters
+    assert {name: parameters[name].default for name in defaults} == defaults
+    assert meaning in pydoc.render_doc(function)
+    assert pickle.loads(pickle.dumps(function)) is function

@@ -8,9 +8,11 @@ from reco.engine.chain import Chain
 from reco.engine.errors import RecoError
 from reco.family import Family, families
 from reco.io.detectors import DetectorLike, read_detector
+from reco.io.family_help import shows_options
 from reco.io.options import checked_options
 
 
+@shows_options(lambda family: family.chain_options)
 def chain(
     detector: DetectorLike,
     *,
@@ -30,8 +32,6 @@ def chain(
     limits: False goes on with an event so crowded that it may take hours.
     products: tables such as ["clusters"]. Only the kernels and transfers that they need are run.
     specialise: compile the settings and the small geometry tables into the kernels. Each new value then recompiles.
-    options: those of the detector's family, such as pixels_only, seeding, fit, association and beam for silicon, or
-        charge_bits and workflow for a TPC. `print(event.detector.family)` explains each.
     """
     detector = read_detector(detector)
     family = detector.family

@@ -5,17 +5,17 @@ from typing import Any
 from reco.engine.errors import within_memory
 from reco.family import Option
 from reco.io.detectors import DetectorLike, read_detector
+from reco.io.family_help import shows_options
 from reco.io.options import checked_options
 
 SEED = Option(1, "Of the random numbers.", limits=(0, 2**63 - 1))
 
 
+@shows_options(lambda family: family.simulation_options)
 def simulate(detector: DetectorLike = "silicon", *, seed: int = 1, field: float | None = None, **options: Any) -> Any:
     """Simulate one event or time frame, with truth. The same arguments give the same event, whose number is the seed.
 
     field: a uniform Bz in tesla, in place of the detector's own.
-    options: those of the detector's family, such as collisions, muons, noise, dead_modules, beam and raw for silicon, or
-        multiplicity, rate and on for a TPC. `print(reco.family.named("silicon"))` explains each.
     """
     detector = read_detector(detector, field)
     checked = checked_options(detector, options, lambda family: family.simulation_options)
