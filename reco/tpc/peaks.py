@@ -53,7 +53,7 @@ def sign(offset: int) -> int:
     return max(-1, min(offset, 1))
 
 
-def is_local_maximum(address: Address, charge: int, charge_map: ChargeMap) -> bool:
+def is_peak(address: Address, charge: int, charge_map: ChargeMap) -> bool:
     for pads in (0, -1, 1):  # its own pad first, which is the nearest in memory and settles most cases
         for bins in range(-1, 2):
             wins_ties = pads < 0 or (pads == 0 and bins <= 0)
@@ -74,7 +74,7 @@ def find_peaks(i: int, charge_map: ChargeMap, cuts: PeakCuts, found: rk.Out[Peak
         digit_bits &= digit_bits - 1  # clears the lowest bit
         address = Address(words.pad_row[i], words.pad[i], words.fragment[i] * FRAGMENT + k)
         charge = charge_map.charges.adc[digit]
-        if charge > cuts.min_adc and is_local_maximum(address, charge, charge_map):
+        if charge > cuts.min_adc and is_peak(address, charge, charge_map):
             peak_bits |= 1 << k
     found.bits[i] = peak_bits
     found.count[i] = rk.count_bits(peak_bits)
