@@ -158,6 +158,21 @@ class OutdatedCheckpoint:
         earlier.position = min(position, self.position)
         return earlier
 
+    def part(self, name: str) -> OutdatedCheckpoint:
+        """One detector of several, such as "tpc", with its tables under their plain names."""
+        if self.event is None:
+            self._refuse()
+        prefix = f"{name}_"
+        part = copy.copy(self)
+        part.event = self.event.part(name)
+        part._digest = None  # only that of the whole was saved
+        part._versions = []
+        for writer, about, columns in self._versions:
+            if about["name"].startswith(prefix):
+                lists = {key: [other.removeprefix(prefix), *rest] for key, (other, *rest) in about["lists"].items()}
+                part._versions.append((writer, about | {"name": about["name"].removeprefix(prefix), "lists": lists}, columns))
+        return part
+
     def columns(self, table: str | type[Table]) -> Columns:
         name = getattr(table, "table_name", table)
         if name not in self.tables:
@@ -187,13 +202,20 @@ class OutdatedCheckpoint:
             "If it was saved with kernels of your own, use reco.load(path, chain=yours)."
         )
 
-    step = back = until = go_to = move = change = switch = replay = save = _refuse
+    step = back = until = go_to = move = change = switch = replay = save = version = _refuse
+    chain = launches = transfers = next = property(_refuse)
 
     def finish(self) -> OutdatedCheckpoint:
         return self if self.done else self._refuse()
 
     def digest(self) -> str:
-        return str(self.finish()._digest)
+        return str(self.finish()._digest or self._refuse())
 
     def __repr__(self) -> str:
         return f"<checkpoint at kernel {self.position} of {self._length}, which cannot go on: {self.reason}>"
+
+
+def refuse_outdated(run: object) -> None:
+    """For what needs a run's chain, and not only its tables."""
+    if isinstance(run, OutdatedCheckpoint):
+        run._refuse()

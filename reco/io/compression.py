@@ -1,5 +1,6 @@
 """Store a reconstructed time frame in less room, in the format of its detector's family."""
 
+from reco.engine.checkpoint import refuse_outdated
 from reco.engine.errors import RecoError
 from reco.engine.run import Run
 from reco.family import Detector
@@ -18,6 +19,7 @@ def compress(run: Run, *, rounding: bool = False, drop_loopers: bool = False, on
 
     Only the TPC's clusters are coded against the tracks, as in `reco.tpc.compress`. The other detectors' data stay whole.
     """
+    refuse_outdated(run)
     if not (isinstance(run, Run) and isinstance(run.event.detector, Detector)):
         raise RecoError("Only a finished run of a time frame can be compressed.")
     return compression_of(run.event.detector).compress(run, rounding=rounding, drop_loopers=drop_loopers, on=on)

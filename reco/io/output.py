@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from reco.engine.checkpoint import refuse_outdated
 from reco.engine.errors import RecoError, within_memory
 from reco.engine.files import PathLike, as_path, has_format, refuse_foreign, refuse_inputs, whole_file
 from reco.engine.run import Run
@@ -42,6 +43,7 @@ class Output:
         refuse_foreign(self.path, "a file of results", self._format.is_ours, self.overwrite)
 
     def record(self, run: Run) -> Record:
+        refuse_outdated(run)
         if not isinstance(run, Run):
             raise RecoError(f"Only runs can be written, such as chain.run(event), and not a {type(run).__name__}.")
         if not isinstance(run.event, DetectorEvent):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from reco.engine.checkpoint import refuse_outdated
 from reco.engine.errors import RecoError, unknown
 from reco.engine.run import Run
 from reco.family import Family, family_of
@@ -35,6 +36,7 @@ class Rate(NamedTuple):
 
 
 def judged_family(run: Run) -> Family:
+    refuse_outdated(run)
     if not isinstance(run, Run):
         raise RecoError(f"Only a run can be judged, not a {type(run).__name__}.")
     family = family_of(run)

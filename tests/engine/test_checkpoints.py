@@ -93,6 +93,13 @@ def test_a_checkpoint_of_version_1_opens():
     assert reco.chain(saved.event.detector).run(saved.event, "cpu")["tracks"].pt.tolist() == [pytest.approx(1, rel=0.1)]
 
 
+@pytest.mark.parametrize("use", [reco.qa.performance, reco.plot.event, reco.compress, lambda run: reco.write(run, "out.csv")])
+def test_what_needs_an_outdated_checkpoints_chain_says_how_to_get_a_run(use, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(reco.RecoError, match=r"a chain can run on its \.event"):
+        use(reco.load(STORED / "version-1.reco", "cpu"))
+
+
 class Trap:
     def __init__(self, path):
         self.path = path
