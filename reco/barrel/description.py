@@ -13,12 +13,14 @@ from reco.pixels.hits import UNIFORM_ERROR
 from reco.silicon.description import described_silicon
 from reco.silicon.detector import SiliconDetector
 from reco.tpc.description import described_tpc
+from reco.tracking.beam_line import BeamLine
 from reco.tracking.field import Field
 from reco.tracking.keys import REQUIRED, TUBE_KEYS, Keys, checked
 
 TOP_KEYS: Keys = {"version": ("count", REQUIRED), "kind": ("name", REQUIRED), "field": ("number", REQUIRED)}
 TOP_KEYS |= {"bunch_spacing": ("positive", REQUIRED), "bunches_per_slice": ("count", REQUIRED)}
 TOP_KEYS |= dict.fromkeys(("its", "tpc", "trd", "tof"), ("section", REQUIRED))
+TOP_KEYS |= {"beam": ("section", None)}
 SIZE_KEYS: Keys = dict.fromkeys(("length", "gap", "pad_length"), ("length", REQUIRED))
 TRD_KEYS: Keys = SIZE_KEYS | {"x": ("lengths", REQUIRED), "resolution": ("length", REQUIRED), "wall": ("section", REQUIRED)}
 TRD_KEYS |= {"slope_resolution": ("positive", REQUIRED), "material": ("material", REQUIRED)}
@@ -41,10 +43,18 @@ def _chambers(name: str, radii: list[float], sectors: int, pitch_u: float, value
     return described_silicon(described, name).replace(input_kind="points")
 
 
+def _inner_tracker(described: dict[str, Any], beam: dict[str, Any] | None) -> SiliconDetector:
+    """The barrel's beam, like its field, stands in place of the ITS's own."""
+    if beam is not None:
+        with about("[beam]"):
+            described = described | {"beam": BeamLine.checked(beam)._asdict()}
+    with about("its"):
+        return described_silicon(described, "its")
+
+
 def described_barrel(described: dict[str, Any], name: str) -> Barrel:
     values = checked(described, TOP_KEYS)
-    with about("its"):
-        its = described_silicon(values["its"], "its")
+    its = _inner_tracker(values["its"], values["beam"])
     with about("tpc"):
         tpc = described_tpc(values["tpc"], "tpc")
         if not tpc.continuous:

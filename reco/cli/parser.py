@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import re
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import reco
 from reco.cli import commands as actions
@@ -17,6 +18,11 @@ from reco.io.options import numbers
 
 
 class Parser(argparse.ArgumentParser):
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        # Before Python 3.14, argparse takes the value in `--beam -0.5,1.2` for an option.
+        self._negative_number_matcher = re.compile(r"-\.?\d")
+
     def error(self, message: str) -> NoReturn:
         raise RecoError(f"{message}. See: {self.prog} --help")
 

@@ -68,6 +68,21 @@ def test_a_checkpoint_goes_on_with_its_truth(barrel_run, barrel_chain, tmp_path)
     assert np.array_equal(loaded.event.truth.trd, frame.truth.trd) and reco.qa.match(loaded).particles.track.max() > 10
 
 
+def test_an_outdated_checkpoint_gives_each_detectors_tables(barrel_run, tmp_path):
+    barrel_run.save(tmp_path / "run.reco")
+    outdated = reco.load(tmp_path / "run.reco", "cpu", chain=reco.chain("barrel", pixels_only=True))
+    assert "cannot go on" in repr(outdated)
+    for name in ("its", "tpc"):
+        assert outdated.part(name)["tracks"].hits.tolist() == barrel_run[f"{name}_tracks"].hits.tolist()
+        assert outdated.part(name).event.detector == barrel_run.part(name).event.detector
+
+
+def test_a_barrels_description_gives_the_beam(tmp_path):
+    (tmp_path / "mine.toml").write_text(DESCRIPTION + "\n[beam]\nx = -1.5\nslope_y = 0.001\n")
+    settings = reco.chain(tmp_path / "mine.toml").settings
+    assert [settings[f"its_beam.{name}"].value for name in ("x", "y", "slope_y")] == pytest.approx([-1.5, 0, 0.001])
+
+
 def test_each_detectors_own_file_gives_the_same_frame(barrel_run, tmp_path):
     frame = barrel_run.event
     tof = pd.DataFrame(frame.readings("tof")).astype({axis: float for axis in "xyz"})

@@ -8,6 +8,8 @@ from folders import ROOT
 
 import reco
 from reco.cli import main
+from reco.plot.marks import positions
+from reco.silicon.display.marks import helices
 
 BEAM = (-3.0, 4.0, 0.001, -0.0005)
 DESCRIPTION = (ROOT / "data/silicon.toml").read_text()
@@ -33,6 +35,21 @@ def test_a_beam_5_mm_off_is_measured_and_costs_no_tracks(shifted, chain, pixel_c
     assert found.figures["efficiency"] > 0.985 and found.figures["efficiency_soft"] > 0.975
     assert found.figures["vertex_efficiency"] > 0.85 and found.figures["vertex_split_rate"] == 0
     assert found.pull_moments().width[["d0", "z0", "phi"]].between(0.9, 1.2).all()
+
+
+def test_tracks_are_drawn_from_the_beam(shifted, chain):
+    run = chain.run(shifted, "cpu")
+    tracks = run.columns("tracks")
+    rows = np.flatnonzero((tracks["vertex"] >= 0) & (tracks["pt"] > 1))
+    line = helices(run, rows, "tracks", "blue")
+    starts = line.xyz[np.unique(line.rows, return_index=True)[1]]
+    vertices = positions(run.columns("vertices"))[tracks["vertex"][rows]]
+    assert np.median(np.linalg.norm(starts - vertices, axis=1)) < 0.2
+
+
+def test_a_beam_on_the_command_line_may_begin_with_a_minus(tmp_path):
+    assert main(["simulate", "--collisions", "1", "--beam", "-3,4", "--out", str(tmp_path)]) == 0
+    assert np.median(reco.read(tmp_path).truth.particles["vx"]) == pytest.approx(-3, abs=0.06)
 
 
 def test_an_event_does_not_depend_on_the_beam_of_its_neighbours(shifted, event, chain, on):
@@ -77,6 +94,8 @@ def test_a_barrel_measures_its_beam(barrel_chain):
 def test_the_simulator_explains_a_number_of_muons_and_a_lack_of_memory(monkeypatch):
     with pytest.raises(reco.RecoError, match="muons is a dict"):
         reco.simulate(muons=50)
+    with pytest.raises(reco.RecoError, match="collisions must be a whole number"):
+        reco.simulate(collisions=True)
     monkeypatch.setattr(sys.modules["reco.silicon.simulation.digitise"], "deposits", lambda *_: np.empty(2**50))
     with pytest.raises(reco.RecoError, match="too little memory"):
         reco.simulate(collisions=1)

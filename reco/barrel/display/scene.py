@@ -13,6 +13,7 @@ from reco.plot.marks import MOST_LINES, MOST_POINTS, Mark, Scene, broken, positi
 from reco.plot.style import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, RED, SKY
 from reco.silicon.detector import SiliconDetector
 from reco.silicon.display.marks import outline as silicon_outline
+from reco.silicon.display.marks import track_origins
 from reco.tpc.display.marks import HITS_FOR_A_CORNER, busiest_time, hit_positions, in_the_gas
 from reco.tpc.display.marks import outline as tpc_outline
 
@@ -45,6 +46,7 @@ def global_lines(run: Run, rows: np.ndarray, name: str, colour: str, size: float
     frame: Any = run.event
     tracks: Any = run.columns("tracks")
     tpc = run.part("tpc")
+    origins = track_origins(run.part("its"), tracks)
     lines = [np.empty((0, 3))]
     outer = {name: positions(frame.readings(name)) for name in NOUNS}
 
@@ -62,7 +64,7 @@ def global_lines(run: Run, rows: np.ndarray, name: str, colour: str, size: float
         if its >= 0:
             hits = run.columns("its_hits")
             inner = hits_of("its", its)
-            corners += [[[0, 0, tracks["z0"][row]]], np.stack([hits[axis][inner] for axis in "xyz"], axis=1)]
+            corners += [origins[row], np.stack([hits[axis][inner] for axis in "xyz"], axis=1)]
         if tracks["tpc_track"][row] >= 0:
             corners.append(hit_positions(tpc, hits_of("tpc", tracks["tpc_track"][row])[::HITS_FOR_A_CORNER], tracks["t0"][row]))
         corners.append(outer["trd"][tracklets[tracklets >= 0]])

@@ -53,6 +53,20 @@ def hit_mark(run: Run, rows: np.ndarray, name: str, colour: str, size: float) ->
     return Mark(name, "points", positions(run.columns("hits"))[rows], colour, size, "hit", rows)
 
 
+def track_origins(run: Run, tracks: Columns) -> np.ndarray:
+    """Where tracks pass closest to the run's beam. Their d0 and z0 refer to the z axis, and from there they count as straight."""
+    cos = np.cos(tracks["phi"])
+    sin = np.sin(tracks["phi"])
+    at_axis = np.stack([-tracks["d0"] * sin, tracks["d0"] * cos, tracks["z0"]], axis=1)
+    if "beam" not in run:
+        return at_axis
+    beam = run.columns("beam")
+    beam_x = beam["x"] + beam["slope_x"] * tracks["z0"]
+    beam_y = beam["y"] + beam["slope_y"] * tracks["z0"]
+    path = beam_x * cos + beam_y * sin  # in the transverse plane
+    return at_axis + path[:, None] * np.stack([cos, sin, np.sinh(tracks["eta"])], axis=1)
+
+
 def helices(run: Run, rows: np.ndarray, name: str, colour: str, size: float = 1.0) -> Mark:
     """Fitted tracks, as arcs from the beam and from hit to hit: no single helix holds through material and an uneven field."""
     tracks = {key: values[rows] for key, values in run.columns("tracks").items()}
@@ -61,7 +75,7 @@ def helices(run: Run, rows: np.ndarray, name: str, colour: str, size: float = 1.
     ends = positions(hits)[listed].astype(float)
     starts = np.roll(ends, 1, axis=0)
     firsts = np.cumsum(tracks["n_hits"]) - tracks["n_hits"]
-    starts[firsts] = np.stack([-tracks["d0"] * np.sin(tracks["phi"]), tracks["d0"] * np.cos(tracks["phi"]), tracks["z0"]], axis=1)
+    starts[firsts] = track_origins(run, tracks)
 
     x, y, z = starts.T[..., None]
     dx, dy, dz = (ends - starts).T[..., None]
