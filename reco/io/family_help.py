@@ -15,7 +15,11 @@ WIDTH = 120  # characters of a line of help
 
 def shows_options(declared: Declared) -> Callable[[Function], Function]:
     """A decorator for a function whose last parameter is `**options`."""
-    return lambda function: cast(Function, _FunctionWithOptions(function, declared))
+
+    def decorate(function: Function) -> Function:
+        return cast(Function, _FunctionWithOptions(function, declared))
+
+    return decorate
 
 
 # A plain function's help is fixed when it is defined. This one's is made when it is read, since it imports every family.
