@@ -124,6 +124,7 @@ class Checker:
         self.seconds = seconds
         self.unwritten: dict[tuple[Version, str], np.ndarray] = {}
         self.traced: dict[str, tuple[int, int]] = {}
+        self.arithmetic: dict[Kernel, list[Problem]] = {}
 
     def _run_again(self, step: Step, place: Any) -> dict[Version, Columns]:
         return {version: buffer.live() for version, buffer in launch(step, self.run.store, place, "exact").written.items()}
@@ -162,7 +163,9 @@ class Checker:
                     yield Problem("unwritten memory", step.name, f"it leaves {rows}, though the table says cleared=False.")
 
     def problems(self, step: Step) -> Iterator[Problem]:
-        yield from arithmetic_problems(step.kernel)
+        if step.kernel not in self.arithmetic:  # once for all its launches
+            self.arithmetic[step.kernel] = list(arithmetic_problems(step.kernel))
+        yield from self.arithmetic[step.kernel]
         yield from self.left_unwritten(step)
         tracer = Tracer(step)
         Watcher(step, self.run.store, tracer, self.unwritten).run_rows(self._threads(step))
