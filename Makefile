@@ -6,7 +6,7 @@ GPU_EXTRA := $(if $(CUDA),$(if $(filter 12,$(CUDA)),cuda12,cuda13),cuda-compiler
 # The tests start many Pythons, and each would otherwise compile every library that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: env lab test lint pytest
+.PHONY: env lab test quick lint pytest
 
 env: .venv/.ready
 
@@ -28,5 +28,8 @@ lint: env
 test: env
 	$(MAKE) --jobs 2 --keep-going lint pytest
 
+quick: env
+	$(MAKE) --jobs 2 --keep-going lint pytest TESTS='-m "not slow"'
+
 pytest: env
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(TESTS)
