@@ -1,4 +1,7 @@
+import gc
+import gzip
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -6,22 +9,41 @@ from hardware import GPU
 from hypothesis import settings
 
 import reco
+from reco.silicon.reading.simulated import write_event
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+gc.set_threshold(50_000)  # with the usual 700, collecting garbage takes 7% of the time to compile a kernel
+
+SLOW_FIXTURES = {"crowded", "data"}
+# The first worker starts with these. They are long, and the first of them compiles nothing that the other workers need.
+FIRST_TESTS = ["test_every_kernel_compiles_for_cuda", "test_a_notebook_runs", "test_step_move_click"]
 
 
-@pytest.fixture(scope="session", params=["cpu", "emulated", GPU])
+def turn_of(test):
+    return next((turn for turn, name in enumerate(FIRST_TESTS) if test.name.startswith(name)), len(FIRST_TESTS))
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m reads the marks
+def pytest_collection_modifyitems(items):
+    for test in items:
+        if SLOW_FIXTURES.intersection(test.fixturenames):
+            test.add_marker("slow")
+    items.sort(key=turn_of)
+
+
+# Were these the session's, pytest would sort all tests by place, and so build each module's fixtures several times.
+@pytest.fixture(scope="module", params=["cpu", "emulated", GPU])
 def on(request):
     return request.param
 
 
-@pytest.fixture(scope="session", params=["emulated", GPU])
+@pytest.fixture(scope="module", params=["emulated", GPU])
 def device(request):
     return request.param
 
 
-@pytest.fixture(scope="session", params=[GPU])
+@pytest.fixture(scope="module", params=[GPU])
 def gpu(request):
     return request.param
 
@@ -41,14 +63,6 @@ def chain(event):
     return reco.chain(event.detector)
 
 
-@pytest.fixture(scope="session", autouse=True)
-def share_the_compiling(request):
-    """Parallel workers would all begin by compiling the same kernels for `cpu`."""
-    if os.environ.get("PYTEST_XDIST_WORKER") == "gw1":
-        chain, event = map(request.getfixturevalue, ("chain", "event"))
-        chain.run(event, "emulated")
-
-
 @pytest.fixture(scope="session")
 def finished(chain, event):
     """Shared, so only for looking at."""
@@ -58,6 +72,22 @@ def finished(chain, event):
 @pytest.fixture(scope="session")
 def pixel_chain(event):
     return reco.chain(event.detector, pixels_only=True)
+
+
+@pytest.fixture(scope="session")
+def trackml_folder(event, tmp_path_factory):
+    """`event` as plain CSV files. Shared, so only for reading."""
+    folder = write_event(event, tmp_path_factory.mktemp("plain")).parent
+    for path in folder.glob("*.gz"):
+        path.with_suffix("").write_bytes(gzip.decompress(path.read_bytes()))
+        path.unlink()
+    return folder
+
+
+@pytest.fixture
+def prefix(trackml_folder, tmp_path):
+    """Of the event's files in a copy of that folder."""
+    return shutil.copytree(trackml_folder, tmp_path / "in [1]") / "event000000003"
 
 
 @pytest.fixture(scope="session")

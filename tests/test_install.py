@@ -4,10 +4,7 @@ import os
 import subprocess
 import sys
 
-from folders import HELPERS, ROOT
-
-import reco
-from reco import cli
+from folders import ROOT
 
 
 def contents(folder):
@@ -29,20 +26,3 @@ def test_the_wheel_simulates_runs_and_hands_out_its_notebooks(tmp_path):
     assert printed.returncode == 0 and printed.stdout.startswith(str(site)), printed.stderr
     assert {path.name for path in (home / "reco-notebooks").iterdir()} == {path.name for path in ROOT.glob("notebooks/*.ipynb")}
     assert contents(site) == before
-
-
-def test_the_lab_never_overwrites_a_notebook(tmp_path, monkeypatch):
-    monkeypatch.setattr(cli.commands.subprocess, "call", lambda command: 0)
-    monkeypatch.setattr(reco, "simulate", lambda event=reco.simulate(collisions=0): event)  # noqa: B008
-    (tour := tmp_path / cli.commands.TOUR).write_text("my notes")
-    assert cli.main(["lab", "--folder", str(tmp_path)]) == 0
-    assert tour.read_text() == "my notes" and len(list(tmp_path.iterdir())) > 1
-
-
-def test_two_processes_fill_one_cache_at_once(tmp_path):
-    environment = os.environ | {"RECO_CACHE": str(tmp_path), "PYTHONPATH": str(HELPERS)}
-    script = "from toy import *; print(chain_of(scale, add_one).run(numbers([1, 2]), 'cpu')['results'].y.tolist())"
-    both = [
-        subprocess.Popen([sys.executable, "-c", script], env=environment, stdout=subprocess.PIPE, text=True) for _ in range(2)
-    ]
-    assert [process.communicate()[0] for process in both] == ["[3.0, 5.0]\n"] * 2

@@ -210,3 +210,11 @@ def test_the_barrels_own_kernels_and_those_of_beam_and_vertices_pass_the_check(b
     assert report.ok, report
     assert len(report.traced) == sum(step.kernel.compiled for step in barrel_chain.steps if step.processor in processors)
     assert all(report.traced[name][0] > 0 for name in ("its_fit_vertices", "trd_cross_trd", "tof_measure_velocity"))
+
+
+def test_a_barrel_measures_its_beam(barrel_chain):
+    frame = reco.simulate("barrel", collisions=2, multiplicity=20, noise=0, seed=1, beam=(2, -1), on="cpu")
+    run = barrel_chain.run(frame, "cpu")
+    assert run["vertices"].x.tolist() == pytest.approx([2, 2], abs=0.06)
+    assert (run["beam"].x[0], run["beam"].y[0]) == pytest.approx((2, -1), abs=0.15)
+    assert reco.qa.performance(run).figures["its_tpc_efficiency"] > 0.9

@@ -171,3 +171,9 @@ def test_a_barrel_of_your_own(tmp_path):
         and ak.all(abs(whole.pt - 1) < 0.04)
         and ak.all(whole.tracklets[:, 4:] < 0)
     )
+
+
+def test_the_unit_of_a_time_of_flight_counts():
+    x = reco.chain("barrel").detector.tof.centres[0]
+    frame = reco.read({"tof": {"x": x[:1], "y": x[1:2], "z": x[2:], "bunch": [0], "time [ps]": [12_500]}}, "barrel")
+    assert frame.tof.time.tolist() == [12.5]

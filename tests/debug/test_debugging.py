@@ -137,7 +137,7 @@ def mistyped(i: int, numbers: Numbers, results: rk.Out[Results]) -> None:
     ],
 )
 def test_check_names_kernel_and_line(kernel, kind, line):
-    problems = reco.check(chain_of(kernel, products=[]), numbers(np.linspace(1, 9, 300))).problems
+    problems = reco.check(chain_of(kernel, products=[]), numbers(np.linspace(1, 9, 300)), seconds=math.inf).problems
     assert {(problem.kind, problem.kernel) for problem in problems} == {(kind, kernel.name)}
     assert line in problems[0].where and "test_debugging.py, line" in problems[0].where
 
@@ -159,8 +159,10 @@ def test_check_follows_unwritten_rows_to_their_reader():
 def test_the_built_in_kernels_that_share_rows_pass_their_own_check(chain):
     """The others' arithmetic is checked in their PTX, and their order on `emulated`."""
     processors = ["sorting", "clustering", "binning", "automaton", "association", "vertices"]
-    report = reco.check(chain, reco.simulate(collisions=1, noise=0.01), processors, seconds=0.02)
+    event = reco.simulate(muons={"pt": [1.0, 1.1, 3.0, 0.6], "eta": [0.3, 0.3, -1.0, 2.0], "phi": [1.0, 1.0, 2.0, -2.0]}, noise=0)
+    report = reco.check(chain, event, processors, seconds=math.inf)
     assert report.ok, report
+    assert all(traced == threads for traced, threads in report.traced.values())
     assert len(report.traced) == sum(step.kernel.compiled for step in chain.steps if step.processor in processors)
 
 

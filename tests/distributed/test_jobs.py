@@ -145,7 +145,7 @@ def test_an_interrupted_job_resumes_unless_input_or_chain_have_changed(tmp_path,
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 9 and out.read_bytes() == earlier
     shutil.copytree(parts := tmp_path / ".out.parquet.parts", tmp_path / "kept")
-    assert reco.run_files(folder, out, functools.partial(reco.chain, math="fast"), "cpu").resumed == 0
+    assert reco.run_files(folder, out, functools.partial(reco.chain, settings={"clustering.min_charge": 0.5}), "cpu").resumed == 0
 
     shutil.copytree(tmp_path / "kept", parts)
     damaged = next(path for path in parts.glob("*.npz") if find_partial_result(path).heading.event["event_id"] == 3)

@@ -122,6 +122,15 @@ def test_the_disk_cache_is_used_never_stale_and_survives_damage(tmp_path):
     assert result("x + 2.0")[0] == "5.0"
 
 
+def test_two_processes_fill_one_cache_at_once(tmp_path):
+    environment = os.environ | {"RECO_CACHE": str(tmp_path), "PYTHONPATH": str(HELPERS)}
+    script = "from toy import *; print(chain_of(scale, add_one).run(numbers([1, 2]), 'cpu')['results'].y.tolist())"
+    both = [
+        subprocess.Popen([sys.executable, "-c", script], env=environment, stdout=subprocess.PIPE, text=True) for _ in range(2)
+    ]
+    assert [process.communicate()[0] for process in both] == ["[3.0, 5.0]\n"] * 2
+
+
 def test_a_cached_file_stays_as_it_is_when_another_process_stores_the_same_kernel(tmp_path, monkeypatch):
     monkeypatch.setenv("RECO_CACHE", str(tmp_path))
     assert cache.find("kernel") is None

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import toy
+from hardware import GPU
 from toy import Numbers, Results, chain_of, numbers
 
 import reco
@@ -73,9 +74,13 @@ def test_the_hash_covers_the_detector_and_the_maths():
     assert hashes[0] == hashes[1] and len(set(hashes)) == 3
 
 
-def test_specialised_kernels_give_the_same_bits_and_follow_a_new_value(event, on):
+@pytest.mark.parametrize("on", ["cpu", GPU])  # for `emulated` they would all be compiled once more
+def test_specialised_kernels_give_the_same_bits(event, on):
     chains = [reco.chain(event.detector, pixels_only=True, specialise=flag).only("doublets") for flag in (False, True)]
     assert chains[0].run(event, on).digest() == chains[1].run(event, on).digest() == chains[1].run(event, on).digest()
     assert sum(frozen is not None for frozen in chains[1].programs[-1].frozen) == 3  # layers, their pairs, and the cuts
+
+
+def test_a_specialised_kernel_follows_a_new_value(on):
     run = chain_of(toy.scale, specialise=True).start(numbers([1, 2]), on).finish()
     assert run["results"].y.tolist() == [2, 4] and run.change({"toy.factor": 5})["results"].y.tolist() == [5, 10]

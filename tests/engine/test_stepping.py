@@ -3,6 +3,7 @@ import pytest
 
 import reco
 from reco import RecoError
+from reco.debug.differences import differences
 
 
 @pytest.mark.parametrize("place", ["cpu:1", "cpu:2", "cpu:5", "emulated:1", "emulated:2", "emulated:3", "auto"])
@@ -30,13 +31,16 @@ def test_the_digest_sees_one_cells_charge(chain, event, finished):
     assert chain.run(type(event)(cells, event.detector), "cpu").digest() != finished.digest()
 
 
-def test_a_hand_over_after_each_kernel_in_both_directions(chain, event, finished, device):
+def test_a_hand_over_before_each_kernel_in_both_directions(chain, event, finished, device):
     for first, second in (("cpu", device), (device, "cpu")):
         run = chain.start(event, first).finish()
-        for position in reversed(range(1, len(chain.steps))):  # going back leaves the earlier kernels' tables as they were
-            run.go_to(position).move(second).finish()
-            assert (run.launches[position - 1].place, run.launches[position].place) == (first, second)
-            assert run.digest() == finished.digest()
+        for step in reversed(chain.steps[1:]):  # going back leaves the earlier kernels' tables as they were
+            run.go_to(step.index).move(second).step()
+            assert [launch.place for launch in run.launches[-2:]] == [first, second]
+            for version in step.writes:
+                assert not differences(step.name, version.table, run.store.on_host(version), finished.store.on_host(version))
+            if step.index % 20 == 0:  # finishing from every kernel would take a time quadratic in their number
+                assert run.finish().digest() == finished.digest()
 
 
 def test_only_the_tables_that_a_kernel_needs_cross_over(chain, event, device):

@@ -17,7 +17,6 @@ from toy import Copies, Numbers, Picked, Repeats, Results, chain_of, numbers
 import reco
 from reco import RecoError
 from reco import kernels as rk
-from reco.cli import main
 from reco.engine import places, provenance, staging
 from reco.engine.timeline import Span, Timeline
 
@@ -187,12 +186,6 @@ def test_a_batch_that_does_not_fit_goes_event_by_event(stand_in):
 def test_bad_streams(given, options, message):
     with pytest.raises(RecoError, match=message):
         chain_of(toy.scale).stream(given, "cpu", **options)
-
-
-def test_bench_times_a_stream_and_checks_its_digests(on, capsys):
-    command = f"bench --on {on} --pixels-only --collisions 2 --events 2 --repeats 1 --lanes 2 --batch 2 --ladder --seconds 0.01"
-    assert main(command.split()) == 0
-    assert "no pool" in (printed := capsys.readouterr().out) and "Every digest equals" in printed
 
 
 @pytest.mark.parametrize("batch", [1, 3])

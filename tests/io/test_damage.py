@@ -1,4 +1,7 @@
-"""Whatever is done to an input, reading it gives an event or a RecoError. So does reconstructing that event."""
+"""Whatever is done to an input, it is reconstructed, or refused with a RecoError that says where the fault is.
+
+Each test has the sound input as an example, which must not be refused.
+"""
 
 import contextlib
 import gzip
@@ -13,7 +16,7 @@ import pandas as pd
 import pytest
 import uproot
 from folders import STORED
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
@@ -73,12 +76,15 @@ def retyped(content, edits, separator=b","):
 
 
 @contextlib.contextmanager
-def damaged(path, change):
+def damaged(path, change, named=True):
+    """named: a refusal must name the file, or one beside it that refers to it."""
     sound = path.read_bytes()
     path.write_bytes(change(sound))
     try:
-        with contextlib.suppress(*[reco.RecoError] * (path.read_bytes() != sound)):  # a sound file must pass
-            yield
+        yield
+    except reco.RecoError as error:
+        assert path.read_bytes() != sound, "a sound file was refused"
+        assert not named or any(file.name in str(error) for file in path.parent.iterdir()), "the refusal names no file"
     finally:
         path.write_bytes(sound)
 
@@ -113,6 +119,8 @@ def folder(tmp_path_factory):
 
 @pytest.mark.parametrize("form", ["trackml", "words", "acts"])
 @given(part=st.integers(0, 5), fields=FIELDS, edits=BYTES, cells=st.booleans())
+@example(part=0, fields=[], edits=[], cells=True)
+@example(part=0, fields=[], edits=[], cells=False)
 def test_an_event_of_several_files(folder, form, part, fields, edits, cells):
     paths = sorted((folder / form).iterdir())
     with damaged(paths[part % len(paths)], lambda content: spliced(retyped(content, fields), edits)):
@@ -120,6 +128,9 @@ def test_an_event_of_several_files(folder, form, part, fields, edits, cells):
 
 
 @given(name=st.sampled_from(["points.csv", "positions.csv", "pixels.csv"]), fields=FIELDS, edits=BYTES, known=st.booleans())
+@example(name="points.csv", fields=[], edits=[], known=True)
+@example(name="positions.csv", fields=[], edits=[], known=False)
+@example(name="pixels.csv", fields=[], edits=[], known=True)
 def test_a_text_table(folder, name, fields, edits, known):
     with damaged(folder / name, lambda content: spliced(retyped(content, fields), edits)):
         reconstruct(folder / name, detector=folder / "small.toml" if known else None, field=2.0)
@@ -127,18 +138,35 @@ def test_a_text_table(folder, name, fields, edits, known):
 
 @pytest.mark.parametrize("name", ["points.csv.gz", "points.parquet", "points.root"])
 @given(edits=st.lists(st.tuples(st.floats(0, 1), st.just(1), st.binary(min_size=1, max_size=1)), max_size=4) | BYTES)
+@example(edits=[])
 def test_a_binary_table(folder, name, edits):
     with damaged(folder / name, lambda content: spliced(content, edits)):
         reconstruct(folder / name, field=2.0)
 
 
-@given(points=arrays(np.float32, st.tuples(st.integers(0, 12), st.just(3)), elements=st.floats(-99, 99, width=32)))
-def test_any_points(points):
-    with contextlib.suppress(reco.RecoError):
-        reconstruct(points, columns=["x", "y", "z"], units="mm", field=2.0)
+@pytest.mark.parametrize("name", ["points.csv", "positions.csv"])
+@given(row=st.integers(1, 12), token=st.sampled_from(["x", "-1", "1.5", "nan", "1e400", "µ", "[]"]))
+def test_damage_to_a_column_that_is_not_read_changes_nothing(folder, name, row, token):
+    sound = reco.read(folder / name, folder / "small.toml").points.tolist()
+    changed = folder / f"changed-{name}"
+    changed.write_bytes(retyped((folder / name).read_bytes(), [(row, 0, token)]))  # the index that pandas wrote
+    assert reco.read(changed, folder / "small.toml").points.tolist() == sound
+
+
+@given(strays=arrays(np.float32, st.tuples(st.integers(0, 12), st.just(3)), elements=st.floats(-99, 99, width=32)))
+def test_stray_points_among_sound_ones_are_reconstructed(folder, strays):
+    sound = pd.read_csv(folder / "positions.csv")[["x", "y", "z"]].to_numpy()
+    reconstruct(np.vstack([sound, strays]), columns=["x", "y", "z"], units="mm", field=2.0)
+
+
+@given(points=arrays(np.float32, st.tuples(st.integers(0, 2), st.just(3)), elements=st.floats(-99, 99, width=32)))
+def test_two_points_are_too_few_to_derive_layers(points):
+    with pytest.raises(reco.RecoError, match="too sparse to derive layers|no point to derive layers"):
+        reco.read(points, columns=["x", "y", "z"], units="mm", field=2.0)
 
 
 @given(lines=st.lists(st.tuples(st.integers(0, 40), st.just(1), st.sampled_from(TOKENS)), max_size=2), edits=BYTES)
+@example(lines=[], edits=[])
 def test_a_description(folder, lines, edits):
     with damaged(folder / "small.toml", lambda content: spliced(retyped(content, lines, b"="), edits)):
         event = reco.simulate(folder / "small.toml", collisions=1, noise=0)
@@ -165,6 +193,7 @@ def hits(saved):
 
 
 @given(edits=BYTES)
+@example(edits=[])
 def test_a_damaged_checkpoint_is_refused_or_unharmed(saved, hits, edits):
     with damaged(saved, lambda content: spliced(content, edits)):
         assert reco.load(saved)["hits"].tolist() == hits
@@ -173,6 +202,7 @@ def test_a_damaged_checkpoint_is_refused_or_unharmed(saved, hits, edits):
 @given(
     path=st.lists(st.integers(0, 200), min_size=1, max_size=4), value=JSON, member=st.integers(0, 400), change=st.integers(0, 3)
 )
+@example(path=[], value=None, member=400, change=0)
 def test_a_checkpoint_with_a_right_checksum_and_wrong_content(saved, path, value, member, change):
     def forged(content):
         with zipfile.ZipFile(io.BytesIO(content)) as old, zipfile.ZipFile(result := io.BytesIO(), "w") as new:
@@ -192,8 +222,10 @@ def test_a_checkpoint_with_a_right_checksum_and_wrong_content(saved, path, value
             if node is not manifest:
                 parent[key] = value
             new.writestr(archive.MANIFEST, json.dumps(manifest | {"checksum": archive._checksum(manifest, new)}))
-        return result.getvalue()
+        return result.getvalue() if path else content
 
-    with damaged(saved, forged):
+    with damaged(saved, forged, named=False):  # wrong values may stop a kernel, which knows no file
         run = reco.load(saved, "emulated")
-        assert all(len(run[name]) >= 0 for name in run.tables) and repr(run) and run.finish().digest()
+        for name in run.tables:
+            assert {len(values) for values in run.columns(name).values()} == {len(run[name])}
+        assert repr(run) and run.finish().done

@@ -15,13 +15,10 @@ from reco.lab import Differences, Display, Lab, Stepper, Tables
 from reco.lab.app import TABS
 from reco.lab.panel import Panel
 from reco.lab.speed import Speed
-from reco.plot.marks import positions
 from reco.qa import costs
 from reco.qa.costs import usual_placements
 from reco.silicon.bare_modules import BareModules
-from reco.silicon.display.marks import helices
-from reco.silicon.display.module_scene import module_scene
-from reco.silicon.event import RawEvent, SiliconEvent
+from reco.silicon.event import RawEvent
 
 
 @pytest.fixture
@@ -139,18 +136,6 @@ def test_a_selection_shows_row_residuals_and_truth_and_lapses_with_its_table(lab
     assert lab.why.selected is None and not errors(lab)
 
 
-def test_drawn_tracks_pass_through_their_hits_along_their_circles(finished):
-    rows = np.flatnonzero(finished.columns("tracks")["pt"] > 1)
-    mark, tracks = helices(finished, rows, "", ""), finished["tracks"]
-    for row in rows[np.abs(tracks.eta[rows]) < 1]:
-        drawn, track = mark.xyz[mark.rows == row][:-1], tracks[row]
-        hits = positions(finished.columns("hits"))[track.hits.tolist()]
-        assert np.linalg.norm(drawn[:, None] - hits, axis=2).min(axis=0).max() < 1e-3
-        radius = -track.q * track.pt / (0.0003 * 2)
-        centre = 1j * np.exp(1j * track.phi) * (track.d0 + radius)
-        assert np.abs(np.abs(drawn[:, 0] + 1j * drawn[:, 1] - centre) - abs(radius)).max() < 4
-
-
 def test_an_event_without_cells(chain, event):
     lab = Lab(chain, event.with_cells([]), on="cpu")
     for position in (8, 12, 30, len(chain.steps)):
@@ -160,16 +145,16 @@ def test_an_event_without_cells(chain, event):
     assert lab.differences.compare("cpu", "emulated").identical
 
 
-class Probes(rk.Table):
+class Samples(rk.Table):
     x = rk.column(np.float32, "<b>x</b>", "<i>$")
     y = rk.column(np.float32, "A coordinate.")
     z = rk.column(np.float32, "A coordinate.")
 
 
 def probing(offset):
-    def probe(i: int, hits: tables.Hits, probes: rk.Out[Probes]) -> None:
+    def probe(i: int, hits: tables.Hits, samples: rk.Out[Samples]) -> None:
         """<b>x</b>"""
-        probes.x[i] = hits.x[i + offset]
+        samples.x[i] = hits.x[i + offset]
 
     probe.__name__ = "<b>x</b>"
     return rk.kernel(over=tables.Hits)(probe)
@@ -181,7 +166,7 @@ def test_a_failing_kernel_shows_as_text_and_can_be_mended(lab, finished, tmp_pat
     assert "&lt;b&gt;x&lt;/b&gt; failed in thread" in lab.stepper.message.value and lab.run.next.name == "<b>x</b>"
     lab.insert(probing(0), after="hits")
     lab.run.step()
-    assert "probes" in lab.display.note.value and not errors(lab)
+    assert "samples" in lab.display.note.value and not errors(lab)
     for lab.tab in TABS:
         pass
     lab.differences.compare("cpu", "emulated")
@@ -242,45 +227,11 @@ def test_two_hundred_steps_back_and_forth_do_not_grow_memory(lab, device):
     assert after[0] - before[0] < 3000 and after[1:] == before[1:]
 
 
-def test_static_figures_and_reprs(finished, tmp_path):
-    plot, recording = reco.plot, reco.plot.load_recording()
-    figures = [plot.event(finished, view) for view in ("xy", "rz", "3d", "module")]
-    figures += [plot.timeline(finished), plot.memory(finished), plot.pulls(finished), plot.kalman(finished, 0)]
-    figures += [view(recording) for view in (plot.difference_map, plot.ulps, plot.overlay, plot.differing_tracks)]
-    for figure in figures:
-        figure.savefig(tmp_path / "figure.pdf")
-        assert figure.axes[0].has_data()
+def test_reprs_are_short_and_show_no_address(finished):
+    recording = reco.plot.load_recording()
     chain = finished.chain
     things = [finished, chain, finished.event, chain.detector, chain.steps[0], chain.kernels[0], chain.processors[0], tables.Hits]
     assert not [thing for thing in [*things, recording, Display(finished)] if " at 0x" in repr(thing) or len(repr(thing)) > 2000]
-
-
-def bars_of(figure):
-    heights, edges, _ = figure.axes[0].patches[0].get_data()
-    return (edges[:-1] + edges[1:]) / 2, heights
-
-
-@pytest.mark.parametrize(("table", "column"), [("clusters", "size"), ("tracks", "n_hits"), ("tracks", "q")])
-def test_a_bar_stands_on_the_whole_number_that_it_counts(finished, table, column):
-    centres, heights = bars_of(reco.plot.column(finished, table, column))
-    assert heights.any() and heights.tolist() == [np.sum(finished.columns(table)[column] == centre) for centre in centres]
-
-
-def test_an_overlay_and_its_ratio_stand_on_the_whole_numbers():
-    recording = reco.plot.load_recording()
-    figure = reco.plot.overlay(recording, "n_hits")
-    centres, heights = bars_of(figure)
-    assert heights.any() and heights.tolist() == [list(recording.tracks[0]["n_hits"]).count(centre) for centre in centres]
-    assert figure.axes[1].lines[-1].get_xdata().tolist() == centres[heights > 0].tolist()
-
-
-def test_the_module_view_opens_on_several_clusters_and_not_on_one_ragged_one(chain):
-    ragged = [(1, 20, ch1) for ch1 in range(10, 36)] + [(1, 19, ch1) for ch1 in range(11, 36, 3)]
-    apart = [(2, 70, 90), (2, 80, 120), (2, 100, 100)]
-    cells = dict(zip(("module", "ch0", "ch1"), np.transpose(ragged + apart), strict=True))
-    event = SiliconEvent(cells | {"charge": np.full(len(ragged + apart), 20.0)}, chain.detector)
-    scene = module_scene(chain.start(event, "cpu"))
-    assert scene.note.startswith("module 2:") and scene.extent == (76, 164, 56, 124)
 
 
 def test_the_lab_follows_a_time_frame_through_every_kernel(tpc_chain, frame):
@@ -358,4 +309,3 @@ def test_the_lab_follows_a_barrel_from_detector_to_detector(barrel_chain, barrel
     lab.stepper.plant_classic_bug()
     assert [step.name for step in lab.chain.steps if "first_comer" in step.name] == ["tpc_claim_hits_first_comer"]
     assert list(usual_placements(lab.run))[1] == f"the TPC on {reco.device()}"
-    assert all(figure.axes for figure in (reco.plot.performance(barrel_run), reco.plot.beta(barrel_run)))

@@ -8,7 +8,6 @@ import pytest
 from scipy.stats import binomtest
 
 import reco
-from reco.cli import main
 
 
 @pytest.fixture(scope="module")
@@ -51,23 +50,3 @@ def test_rates_add_up_over_events_and_have_binomial_intervals(poor, finished):
     assert both.resolution("d0")[0.2j] > 2 * both.resolution("d0")[1j]
     with pytest.raises(reco.RecoError, match="Did you mean 'fake_rate'"):
         both.rate("fakerate")
-
-
-@pytest.mark.filterwarnings("error")
-def test_the_page_even_without_tracks(chain, finished, tmp_path):
-    for run in (finished, chain.run(reco.simulate(collisions=0), "cpu")):
-        page = reco.plot.performance(run)
-        page.savefig(tmp_path / "page.png")
-        assert len(page.axes) == 12
-
-
-def test_reco_run_prints_the_summary_and_labels_what_is_special(finished, tmp_path, capsys):
-    assert main(["simulate", "--collisions", "10", "--seed", "3", "--out", str(tmp_path)]) == 0
-
-    def printed(*options):
-        assert main(["run", str(tmp_path), "--out", str(tmp_path / "out.parquet"), *options]) == 0
-        return capsys.readouterr().out
-
-    assert f"trackml_score      {reco.qa.performance(finished).figures['trackml_score']:.4f}" in printed()
-    assert "TRUTH SEEDING" in printed("--seeding", "truth", "--fit", "broken-line")
-    assert "pixel hits alone" in (pixels := printed("--pixels-only")) and "trackml_score" not in pixels

@@ -83,14 +83,6 @@ def test_a_bad_beam_is_refused(beam):
             call("silicon", beam=beam)
 
 
-def test_a_barrel_measures_its_beam(barrel_chain):
-    frame = reco.simulate("barrel", collisions=2, multiplicity=20, noise=0, seed=1, beam=(2, -1), on="cpu")
-    run = barrel_chain.run(frame, "cpu")
-    assert run["vertices"].x.tolist() == pytest.approx([2, 2], abs=0.06)
-    assert line_of(run)[:2] == pytest.approx((2, -1), abs=0.15)
-    assert reco.qa.performance(run).figures["its_tpc_efficiency"] > 0.9
-
-
 def test_the_simulator_explains_a_number_of_muons_and_a_lack_of_memory(monkeypatch):
     with pytest.raises(reco.RecoError, match="muons is a dict"):
         reco.simulate(muons=50)

@@ -134,9 +134,3 @@ def test_a_name_like_trackmls_does_not_hide_the_tables_beside_it(gun, tmp_path):
         gun.loc[gun.event_id == number, [*"xyz"]].to_csv(tmp_path / name)
     (tmp_path / "notes.txt").write_text("x, y and z are in mm")
     assert [event.number for event in reco.read_all(tmp_path, "silicon")] == [0, 1]
-
-
-def test_the_unit_of_a_time_of_flight_counts():
-    x = reco.chain("barrel").detector.tof.centres[0]
-    frame = reco.read({"tof": {"x": x[:1], "y": x[1:2], "z": x[2:], "bunch": [0], "time [ps]": [12_500]}}, "barrel")
-    assert frame.tof.time.tolist() == [12.5]

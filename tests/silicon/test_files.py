@@ -1,8 +1,7 @@
-"""Reading, writing and the command line."""
+"""Events in TrackML's format, as people save and damage them."""
 
 import gzip
 import re
-import shutil
 
 import numpy as np
 import pandas as pd
@@ -10,21 +9,6 @@ import pytest
 
 import reco
 from reco.cli import main
-from reco.silicon.reading.simulated import write_event
-
-
-@pytest.fixture(scope="module")
-def plain(event, tmp_path_factory):
-    folder = write_event(event, tmp_path_factory.mktemp("plain")).parent
-    for path in folder.glob("*.gz"):
-        path.with_suffix("").write_bytes(gzip.decompress(path.read_bytes()))
-        path.unlink()
-    return folder
-
-
-@pytest.fixture
-def prefix(plain, tmp_path):
-    return shutil.copytree(plain, tmp_path / "in [1]") / "event000000003"
 
 
 def rewrite(prefix, part, change):
@@ -131,8 +115,8 @@ def test_identifiers_beyond_53_bits_stay_exact_and_truth_is_not_read(prefix, eve
 
 
 @pytest.mark.parametrize("name", ["event000000003", "event000000003-truth.csv", ".", "event*", "event00000000?", "*"])
-def test_an_event_is_named_by_prefix_file_folder_or_pattern(plain, event, name):
-    found = reco.read(plain / name)
+def test_an_event_is_named_by_prefix_file_folder_or_pattern(trackml_folder, event, name):
+    found = reco.read(trackml_folder / name)
     assert found.number == 3 and found.cells.tolist() == event.cells.tolist() and len(found.truth.hits["hit_id"]) > 3000
 
 
@@ -184,42 +168,6 @@ def test_damaged_truth_is_named_when_it_is_needed(prefix, part, change, message)
     event = reco.read(prefix)
     with pytest.raises(reco.RecoError, match=message):
         assert event.truth
-
-
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
-        (["run", "{prefix}", "missing", "--out", "{out}"], "no file missing, and no file missing-hits.csv"),
-        (["run", "{prefix}", "--out", "{out}.txt"], "End it with one of"),
-        (["run", "{prefix}", "--out", "{prefix}-hits.csv"], "is an input"),
-        (["run", "{prefix}", "--out", "{prefix}-truth.csv"], "is an input"),
-        (["run", "{prefix}", "--out", "{prefix.parent}/../in [1]/detectors.csv"], "is an input"),
-        (["run", "{prefix}", "--out", "{out}", "--units", "inch"], "no unit 'inch'"),
-        (["run", "{prefix}", "--out", "{out}", "--columns", "posX=x"], "Our name comes first"),
-        (["run", "{prefix}", "--out", "{out}", "--on", "tpu"], "no place 'tpu'"),
-        (["run", "{prefix}", "--out", "{out}", "--field", "0"], "field must be"),
-        (["run", "{prefix}", "--out", "{out}", "--set", "doublets.min_pt=-1"], "must lie between"),
-        (["run", "{prefix}"], "required: --out"),
-        (["simulate", "--field", "1", "--collisions", "0", "--out", "{prefix.parent}"], "another detector or field"),
-    ],
-)
-def test_an_error_is_one_line_and_status_2_and_loses_no_file(prefix, tmp_path, capsys, arguments, message):
-    out = tmp_path / "out.csv"
-    earlier = "event_id,hit_id,track_id\n1,1,0\n"
-    out.write_text(earlier)
-    assert main([argument.format(prefix=prefix, out=out) for argument in arguments]) == 2
-    (line,) = capsys.readouterr().err.splitlines()
-    assert message in line and out.read_text() == earlier
-
-
-def test_compare_bench_and_doctor(prefix, capsys):
-    assert main(["compare", str(prefix), "--on", "cpu", "--against", "emulated"]) == 0
-    assert "not a GPU" in capsys.readouterr().out
-    assert main(["compare", str(prefix), "--against", "emulated", "--association", "first-comer"]) == 1
-    assert "First difference: kernel claim_hits_first_comer" in capsys.readouterr().out
-    assert main(["bench", str(prefix), "--repeats", "2", "--kernels"]) == main(["doctor"]) == 0
-    printed = capsys.readouterr().out
-    assert "fit_tracks" in printed and "median" in printed and "the same bits" in printed
 
 
 def test_the_small_trackml_sample_with_sparse_ids_and_an_index_column(data):
