@@ -40,6 +40,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if code_blocks(page, "python")], ids=lambda page: page.stem)
 def test_a_pages_examples_give_what_they_assert(page, tmp_path, monkeypatch):
     examples = code_blocks(page, "python")
