@@ -150,8 +150,7 @@ def _event_rows(table: InputTable, options: ColumnOptions, number: int) -> list[
         number = int(singles["event_id"][0]) if singles.columns else table.number
     if "event_id" not in table.columns or not len(rows):
         return [(number, rows)]
-    runs = [table.codes("run")] if table.has("run") else []
-    by_event = pd.Series(rows).groupby(numbered(*runs, table["event_id"])).indices
+    by_event = pd.Series(rows).groupby(numbered(*table.event_keys())).indices
     return [(int(table["event_id"][found[0]]), found) for _, found in sorted(by_event.items())]
 
 

@@ -113,8 +113,15 @@ class InputTable:
         for row in np.flatnonzero(~sound)[:1]:
             raise self.error(column, row, fault.format(self.columns[column][row] if column in self.columns else ""))
 
-    def require_unique(self, column: str, *within: str) -> None:
-        keys = pd.DataFrame({name: self[name] for name in (column, *within) if name in self.columns})
+    def event_keys(self) -> list[np.ndarray]:
+        """The columns that together tell events apart, if there are any. Event numbers start again in each run."""
+        if "event_id" not in self.columns:
+            return []
+        return [self.codes("run"), self["event_id"]] if self.has("run") else [self["event_id"]]
+
+    def require_unique(self, column: str) -> None:
+        """Within each event."""
+        keys = pd.DataFrame(dict(enumerate([self[column], *self.event_keys()])))
         self.require(column, ~keys.duplicated().to_numpy(), f"an earlier row has the {column} {{}} too")
 
     def _require_a_count(self, name: str, position: int) -> None:

@@ -32,7 +32,7 @@ def _digits(table: InputTable, detector: Tpc) -> Columns:
 def _points(table: InputTable, detector: Tpc) -> Columns:
     table.take(POSITION_KINDS | {"hit_id": int, "event_id": int}, ["hit_id", "event_id"])
     if "hit_id" in table.columns:
-        table.require_unique("hit_id", "event_id")
+        table.require_unique("hit_id")
     xyz = positions(table)
     hits, inside = placed(xyz, detector)
     for row in np.flatnonzero(~inside)[:1]:

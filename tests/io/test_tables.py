@@ -227,3 +227,11 @@ def test_events_of_different_runs_stay_apart(name, runs, tmp_path):
     for source in (table, tmp_path / "pixels.csv", tmp_path / "pixels.parquet"):
         events = [(event.number, event.cells.ch0.tolist()) for event in reco.read_all(source)]
         assert events == [(1, [1]), (2, [2]), (1, [0, 3, 4])]
+
+
+@pytest.mark.parametrize("detector, x", [("silicon", 35.0), ("tpc-run1", 1200.0)])
+def test_a_hit_id_may_recur_in_another_run_but_not_in_one_event(detector, x):
+    table = pd.DataFrame({"run": [7, 8], "event": 1, "hit_id": 5, "x": x, "y": x / 6, "z": [10.0, 20.0]})
+    assert [event.hit_ids.tolist() for event in reco.read_all(table, detector)] == [[5], [5]]
+    with pytest.raises(reco.RecoError, match="an earlier row has the hit_id 5"):
+        reco.read(table.assign(run=7), detector)

@@ -34,7 +34,7 @@ def take_pixels_or_points(table: InputTable, options: ColumnOptions) -> InputTab
         optional |= placing.ERROR_KINDS
         table.take(POSITION_KINDS | optional, optional)
         if "hit_id" in table.columns:
-            table.require_unique("hit_id", "event_id")
+            table.require_unique("hit_id")
         placing.checked_points(table)
         return table
     wanted = ("ch0", "ch1") if options.cells and (table.has("ch0") or table.has("ch1")) else "xyz"
