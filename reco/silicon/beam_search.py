@@ -49,7 +49,7 @@ class BeamGrid(rk.Table, rows=1):
     step = rk.column(float32, "From one point to the next.", "mm")
 
 
-class ProbeNumbers(rk.Ranges):
+class BeamProbeNumbers(rk.Ranges):
     """For each thread that found a probe: 1, and the probe's row."""
 
     middle = rk.column(int32, "Its second hit: a row of the binned hits.")
@@ -57,7 +57,7 @@ class ProbeNumbers(rk.Ranges):
     variance = rk.column(float32, "Of its distance from a point near the beam.", "mm²")
 
 
-class Probes(rk.Table, rows=rk.Total(ProbeNumbers), cleared=False):
+class BeamProbes(rk.Table, rows=rk.Total(BeamProbeNumbers), cleared=False):
     """Circles through three hits, as they pass their first hit."""
 
     x = rk.column(float32, "The position.", "mm")
@@ -221,7 +221,7 @@ def sample_spacing(hits: BinnedHits, cuts: BeamSearchCuts) -> int:
     return max(len(hits) // cuts.samples, 1)
 
 
-def find_probe(i: int, search: ProbeSearch, numbers: rk.Out[ProbeNumbers]) -> bool:
+def find_probe(i: int, search: ProbeSearch, numbers: rk.Out[BeamProbeNumbers]) -> bool:
     """Try some of a sampled hit's partners, and note the probe whose hits line up best. It says whether there is one."""
     spacing = sample_spacing(search.hits, search.cuts)
     threads = min(spacing, THREADS_PER_SAMPLE)
@@ -247,7 +247,9 @@ def find_probe(i: int, search: ProbeSearch, numbers: rk.Out[ProbeNumbers]) -> bo
     return least_chi2 < MAX_CHI2
 
 
-def write_probe(i: int, row: int, numbers: ProbeNumbers, hits: BinnedHits, cuts: BeamSearchCuts, probes: rk.Out[Probes]) -> None:
+def write_probe(
+    i: int, row: int, numbers: BeamProbeNumbers, hits: BinnedHits, cuts: BeamSearchCuts, probes: rk.Out[BeamProbes]
+) -> None:
     """Write the probe that thread i found, as a circle."""
     first = i - i % sample_spacing(hits, cuts)
     second = numbers.middle[i]
@@ -266,7 +268,7 @@ def write_probe(i: int, row: int, numbers: ProbeNumbers, hits: BinnedHits, cuts:
     probes.variance[row] = numbers.variance[i]
 
 
-PROBING = rk.select(find_probe, over=BinnedHits, via=ProbeNumbers, into=write_probe, names=["find_probes", "list_probes"])
+PROBING = rk.select(find_probe, over=BinnedHits, via=BeamProbeNumbers, into=write_probe, names=["find_probes", "list_probes"])
 
 
 def grid_point(point: int, beam: Beam, grid: BeamGrid) -> tuple[float, float]:
@@ -277,7 +279,7 @@ def grid_point(point: int, beam: Beam, grid: BeamGrid) -> tuple[float, float]:
 
 
 @rk.kernel(over=VoteShares)
-def vote_for_beam(i: int, probes: Probes, beam: Beam, grid: BeamGrid, shares: rk.Out[VoteShares]) -> None:
+def vote_for_beam(i: int, probes: BeamProbes, beam: Beam, grid: BeamGrid, shares: rk.Out[VoteShares]) -> None:
     """Add up the votes that some of the probes give to one point, by how near to it they pass."""
     x, y = grid_point(i // THREADS_PER_POINT, beam, grid)
     grid_variance = rk.square(grid.step[0]) * (1 / 6)  # the beam lies between the points

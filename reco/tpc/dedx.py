@@ -13,7 +13,7 @@ from numpy import float32, int32, uint16
 from reco import kernels as rk
 from reco.tpc.collecting import Merged, MergedTracks
 from reco.tpc.detector import MOST_ROWS
-from reco.tpc.outward_fit import OutwardFits, OutwardResults, Predictions, first_leg_of
+from reco.tpc.outward_fit import OutwardFits, OutwardPredictions, OutwardResults, first_leg_of
 from reco.tpc.packing import EDGE, SPLIT_IN_PAD, SPLIT_IN_TIME
 from reco.tracking.kalman import COT, Q_OVER_PT
 from reco.tracking.physics import KAON_MASS, MASSES, PION_MASS, PROTON_MASS, bethe_bloch
@@ -44,7 +44,7 @@ class Ionisation(rk.Table, rows=MergedTracks):
     fit_mass = rk.column(float32, "The mass for which the fit reckons scattering and energy loss.", "GeV")
 
 
-def charge_per_path(k: int, merged: Merged, predictions: Predictions, model: ChargeModel) -> float:
+def charge_per_path(k: int, merged: Merged, predictions: OutwardPredictions, model: ChargeModel) -> float:
     """The ionisation that merged hit k measures, relative to the minimum. It is 0 if the hit does not count."""
     hits = merged.hits
     hit = merged.listed.hit[k]

@@ -13,7 +13,7 @@ from reco.tpc.dedx import Ionisation
 from reco.tpc.detector import Chamber, Geometry, sector_angle, side_of
 from reco.tpc.filtering import errors_of, propagate_in_gas, reset_covariance
 from reco.tpc.hits import Errors, Hits, side_of_hit
-from reco.tpc.outward_fit import OutwardResults, Predictions, allow_for_electrode, first_leg_of, pivot_at
+from reco.tpc.outward_fit import OutwardPredictions, OutwardResults, allow_for_electrode, first_leg_of, pivot_at
 from reco.tpc.selection import Claims
 from reco.tracking import association, fit
 from reco.tracking.association import NO_BID, bidder, rank
@@ -64,7 +64,12 @@ class Assignments(association.Assignments, rows=Hits):
 
 
 def smoothed_chi2(
-    k: int, axis: int, hit_variance: float, predictions: Predictions, state: rk.Array[float32], covariance: rk.Array[float32]
+    k: int,
+    axis: int,
+    hit_variance: float,
+    predictions: OutwardPredictions,
+    state: rk.Array[float32],
+    covariance: rk.Array[float32],
 ) -> float:
     """The chi-square of hit k in D or Z, against the weighted mean of the predictions from inside and outside."""
     weight = covariance[axis, axis] / (covariance[axis, axis] + predictions.variance[k, axis])
@@ -73,7 +78,12 @@ def smoothed_chi2(
 
 
 def is_compatible(
-    k: int, errors: Errors, predictions: Predictions, cuts: OutlierCuts, state: rk.Array[float32], covariance: rk.Array[float32]
+    k: int,
+    errors: Errors,
+    predictions: OutwardPredictions,
+    cuts: OutlierCuts,
+    state: rk.Array[float32],
+    covariance: rk.Array[float32],
 ) -> bool:
     var_d, _, var_z = errors
     return (

@@ -22,7 +22,7 @@ class OutwardFits(States, rows=MergedTracks):
     """The Kalman state on each track's last hit."""
 
 
-class Predictions(rk.Table, rows=MergedHits):
+class OutwardPredictions(rk.Table, rows=MergedHits):
     """Where the hits further in expect each hit."""
 
     offset = rk.column(float32, "From the hit, sideways and in z.", "mm", shape=(2,))
@@ -34,7 +34,7 @@ class OutwardResults(rk.Group):
     """What the outward fit leaves for dE/dx and the inward fit."""
 
     fits: OutwardFits
-    predictions: Predictions
+    predictions: OutwardPredictions
 
 
 def pivot_at(hit: int, shift: float, hits: Hits, chamber: Chamber) -> Pivot:

@@ -68,7 +68,7 @@ class Beam(rk.Table, rows=1):
     covariance = rk.column(float32, "Of its x and y at mean_z; zeros if it was given.", "mm²", shape=(2, 2))
 
 
-class Impacts(rk.Table, rows=Tracks):
+class BeamImpacts(rk.Table, rows=Tracks):
     """Each track where it passes closest to the beam line. The errors have the beam's scale. A failed track has zeros."""
 
     x = rk.column(float32, "The position.", "mm")
@@ -103,14 +103,14 @@ def beam_at(z: float, beam: Beam) -> tuple[float, float]:
     return beam.x[0] + beam.slope_x[0] * z, beam.y[0] + beam.slope_y[0] * z
 
 
-def distance_to_beam(track: int, impacts: Impacts, beam: Beam) -> float:
+def distance_to_beam(track: int, impacts: BeamImpacts, beam: Beam) -> float:
     """Positive if the track passes with the beam on its right."""
     x, y = beam_at(impacts.z[track], beam)
     return (impacts.y[track] - y) * impacts.cos[track] - (impacts.x[track] - x) * impacts.sin[track]
 
 
 @rk.kernel(over=Tracks)
-def propagate_tracks_to_beam(i: int, tracks: Tracks, beam: Beam, field: FieldMap, impacts: rk.Out[Impacts]) -> None:
+def propagate_tracks_to_beam(i: int, tracks: Tracks, beam: Beam, field: FieldMap, impacts: rk.Out[BeamImpacts]) -> None:
     """A track's parameters refer to the z axis. Move them to the beam line."""
     if not tracks.ok[i]:
         return
@@ -140,7 +140,7 @@ def propagate_tracks_to_beam(i: int, tracks: Tracks, beam: Beam, field: FieldMap
     impacts.cov_dz[i] = scale * covariance[D, Z]
 
 
-def has_impact(track: int, impacts: Impacts) -> bool:
+def has_impact(track: int, impacts: BeamImpacts) -> bool:
     return impacts.var_d[track] > 0.0 and impacts.var_z[track] > 0.0 and abs(impacts.z[track]) < LARGEST_Z
 
 
@@ -148,7 +148,7 @@ def current_width(beam: Beam, priors: BeamPriors) -> float:
     return beam.width[0] if beam.n_tracks[0] else priors.first_width
 
 
-def add_beam_residual(track: int, impacts: Impacts, beam: Beam, priors: BeamPriors, equations: rk.Array[float32]) -> bool:
+def add_beam_residual(track: int, impacts: BeamImpacts, beam: Beam, priors: BeamPriors, equations: rk.Array[float32]) -> bool:
     """Add a track's distance from the present line to the normal equations, with Tukey's weight. False if that is 0."""
     residual = distance_to_beam(track, impacts, beam)
     own_variance = rk.square(beam.error_scale[0]) * impacts.var_d[track]
@@ -175,8 +175,8 @@ def add_beam_residual(track: int, impacts: Impacts, beam: Beam, priors: BeamPrio
     return True
 
 
-@rk.kernel(over=Impacts)
-def sum_beam_residuals(i: int, impacts: Impacts, beam: Beam, priors: BeamPriors, sums: rk.Out[BeamSums]) -> None:
+@rk.kernel(over=BeamImpacts)
+def sum_beam_residuals(i: int, impacts: BeamImpacts, beam: Beam, priors: BeamPriors, sums: rk.Out[BeamSums]) -> None:
     """A thread sums the equations of a few tracks before it adds them to the common ones, which spares most atomics."""
     threads = (len(impacts) + TRACKS_PER_THREAD - 1) // TRACKS_PER_THREAD
     if i >= threads:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from numpy import float32, int32
 
 from reco import kernels as rk
-from reco.tracking.beam import Beam, Impacts, distance_to_beam, has_impact
+from reco.tracking.beam import Beam, BeamImpacts, distance_to_beam, has_impact
 from reco.tracking.fit import Tracks
 
 Z_BINS = 4096  # in each time slice
@@ -57,7 +57,7 @@ class BeamTracks(rk.Table, rows=rk.Total(ZBins), cleared=False):
 
 
 class TracksAtBeam(rk.Group):
-    impacts: Impacts
+    impacts: BeamImpacts
     beam: Beam
     selection: TrackSelection
 
@@ -107,7 +107,7 @@ def bin_of_track(i: int, at_beam: TracksAtBeam, slices: rk.Out[TrackSlices]) -> 
     return bin_if_precise(i, 0, at_beam)
 
 
-def z_of_track(i: int, impacts: Impacts) -> float:
+def z_of_track(i: int, impacts: BeamImpacts) -> float:
     return impacts.z[i]
 
 

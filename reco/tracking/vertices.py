@@ -9,7 +9,7 @@ Of equal sums of pT², and of vertices that are equally likely to have made a tr
 from numpy import float32, int32, int64
 
 from reco import kernels as rk
-from reco.tracking.beam import Beam, Impacts, beam_at
+from reco.tracking.beam import Beam, BeamImpacts, beam_at
 from reco.tracking.beam_tracks import (
     LEAST_VARIANCE,
     SORTING_BY_Z,
@@ -93,7 +93,7 @@ def start_vertex_fits(i: int, vertices: VertexCandidates, beam: Beam, fits: rk.O
 
 
 def add_track(
-    track: int, vertex: int, share: float, impacts: Impacts, fits: VertexFits, equations: rk.InOut[VertexEquations]
+    track: int, vertex: int, share: float, impacts: BeamImpacts, fits: VertexFits, equations: rk.InOut[VertexEquations]
 ) -> None:
     """Add a track to a vertex's normal equations, as a straight line."""
     sin, cos, cot = impacts.sin[track], impacts.cos[track], impacts.cot[track]
@@ -127,7 +127,7 @@ def add_track(
 def sum_vertex_residuals(
     i: int,
     mixture: Mixture,
-    impacts: Impacts,
+    impacts: BeamImpacts,
     tracks: Tracks,
     fits: VertexFits,
     cuts: VertexFitCuts,

@@ -173,7 +173,7 @@ def test_dedx_is_the_truncated_mean(tpc_run):
     merged, listed, hits = (tpc_run.columns(name) for name in ("merged_tracks", "merged_hits", "hits"))
     for track in range(0, len(merged["start"]), 9):
         rows = merged["start"][track] + np.arange(merged["first_leg"][track])
-        hit, path = listed["hit"][rows], tpc_run.columns("predictions")["path"][rows]
+        hit, path = listed["hit"][rows], tpc_run.columns("outward_predictions")["path"][rows]
         used = (path > 0) & (hits["flags"][hit] & 4 == 0)
         excess = 1 + np.where(hits["flags"][hit] & 3, 800, 100) * hits["crowding"][hit]
         charges = np.sort((hits["charge"][hit] + 12.0)[used] ** 0.9 / (4.0 * excess * path)[used])

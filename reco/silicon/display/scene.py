@@ -16,7 +16,7 @@ from reco.tracking.association import ACCEPTED, BIDDING
 from reco.tracking.physics import CURVATURE_PER_TESLA
 
 BUILT = ("doublets", "triplets", "candidates", "track_hits", "tracks")  # each has its method below
-DRAWN_WITH_HITS = ("hits", "binned_hits", "points", "impacts", "vertex_fits", "vertices")  # or not worth points of their own
+DRAWN_WITH_HITS = ("hits", "binned_hits", "points", "beam_impacts", "vertex_fits", "vertices")  # or not worth points of their own
 
 
 class SiliconDrawing(Drawing):

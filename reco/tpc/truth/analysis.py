@@ -89,7 +89,7 @@ class TpcAnalysis(TruthAnalysis):
         return tpc_contest(run, cluster)
 
     def filter_steps(self, run: Run, track: int) -> pd.DataFrame:
-        raise RecoError("The filter is replayed only for silicon. A TPC's residuals are in the table predictions.")
+        raise RecoError("The filter is replayed only for silicon. A TPC's residuals are in the table outward_predictions.")
 
     def truth_of(self, run: Run, matches: TpcMatches, kind: str, row: int) -> list[pd.DataFrame | str]:
         clusters = [row] if kind == "cluster" else run["tracks"].hits[row].to_numpy()
