@@ -50,7 +50,7 @@ def match_vertices(particles: pd.DataFrame, collisions: pd.DataFrame, tracks: Co
     table["is_split"] = table.index.isin(main.index[main.collision.duplicated()])
     table["is_merged"] = table.index.isin(main.index[main.share < CLEAN_SHARE]) & ~table.is_split
     clean = main[~table.any(axis=1).to_numpy()[main.index]]
-    for axis, name in enumerate("xyz"):
+    for name in "xyz":
         residuals = vertices[name][clean.index] - collisions[name][clean.collision].to_numpy()
-        table[name] = pd.Series(residuals / np.sqrt(vertices["covariance"][clean.index, axis, axis]), clean.index)
+        table[name] = pd.Series(residuals / np.sqrt(vertices[f"cov_{name}{name}"][clean.index]), clean.index)
     return table

@@ -6,6 +6,9 @@ and a track that misses it counts less. The beam line hardly constrains that fit
 Of equal sums of pT², and of vertices that are equally likely to have made a track, the lower z comes first.
 """
 
+from typing import Any
+
+import numpy as np
 from numpy import float32, int32, int64
 
 from reco import kernels as rk
@@ -48,15 +51,29 @@ class VertexFitCuts(rk.Settings):
 
 
 class VertexColumns(rk.Table):
+    """Each column holds one number for a vertex, so that the columns make a pandas DataFrame."""
+
     x = rk.column(float32, "The position.", "mm")
     y = rk.column(float32, "The position.", "mm")
     z = rk.column(float32, "The position along the beam.", "mm")
     z_error = rk.column(float32, "The error of z.", "mm")
-    covariance = rk.column(float32, "Of x, y and z.", "mm²", shape=(3, 3))
+    cov_xx = rk.column(float32, "The variance of x.", "mm²")
+    cov_xy = rk.column(float32, "The covariance of x and y.", "mm²")
+    cov_xz = rk.column(float32, "The covariance of x and z.", "mm²")
+    cov_yy = rk.column(float32, "The variance of y.", "mm²")
+    cov_yz = rk.column(float32, "The covariance of y and z.", "mm²")
+    cov_zz = rk.column(float32, "The variance of z.", "mm²")
     chi2 = rk.column(float32, "Of the fit, with each track's weight.")
     ndf = rk.column(float32, "Its degrees of freedom: twice the sum of those weights, less 3.")
     n_tracks = rk.column(int32, "How many of the precise tracks belong mostly to it.")
     sum_pt2 = rk.column(float32, "The sum of their pT².", "GeV²")
+
+    @classmethod
+    def view(cls, records: Any) -> Any:
+        """With the 3 x 3 `covariance`."""
+        entries = [records[f"cov_{pair}"].to_numpy() for pair in ("xx", "xy", "xz", "xy", "yy", "yz", "xz", "yz", "zz")]
+        records["covariance"] = np.stack(entries, axis=1).reshape(-1, 3, 3)
+        return records
 
 
 class VertexFits(VertexColumns, rows=VertexCandidates):
@@ -148,12 +165,15 @@ def sum_vertex_residuals(
 def write_errors(i: int, inverse: rk.Array[float32], equations: VertexEquations, fits: rk.InOut[VertexFits]) -> None:
     # The tracks' errors are only as right as the detector's material, so the scatter that the fit sees corrects them.
     scale = (fits.chi2[i] + TRUSTED_NDF) / (fits.ndf[i] + TRUSTED_NDF)
-    for row in range(3):
-        for column in range(3):
-            fits.covariance[i, row, column] = scale * inverse[max(row, column), min(row, column)]
+    fits.cov_xx[i] = scale * inverse[X, X]
+    fits.cov_xy[i] = scale * inverse[Y, X]
+    fits.cov_xz[i] = scale * inverse[Z, X]
+    fits.cov_yy[i] = scale * inverse[Y, Y]
+    fits.cov_yz[i] = scale * inverse[Z, Y]
+    fits.cov_zz[i] = scale * inverse[Z, Z]
     missing_share = float(equations.missing[i]) / float(max(equations.matrix[i, Z, Z], 1))
-    fits.covariance[i, Z, Z] /= 1.0 - min(missing_share, LARGEST_MISSING_SHARE)
-    fits.z_error[i] = rk.sqrt(fits.covariance[i, Z, Z])
+    fits.cov_zz[i] /= 1.0 - min(missing_share, LARGEST_MISSING_SHARE)
+    fits.z_error[i] = rk.sqrt(fits.cov_zz[i])
 
 
 @rk.kernel(over=VertexFits)
@@ -189,9 +209,12 @@ def fit_vertices(i: int, equations: VertexEquations, beam: Beam, cuts: VertexFit
 def copy_vertex(source: VertexColumns, i: int, target: rk.InOut[VertexColumns], row: int) -> None:
     target.x[row], target.y[row], target.z[row] = source.x[i], source.y[i], source.z[i]
     target.z_error[row] = source.z_error[i]
-    for one in range(3):
-        for other in range(3):
-            target.covariance[row, one, other] = source.covariance[i, one, other]
+    target.cov_xx[row] = source.cov_xx[i]
+    target.cov_xy[row] = source.cov_xy[i]
+    target.cov_xz[row] = source.cov_xz[i]
+    target.cov_yy[row] = source.cov_yy[i]
+    target.cov_yz[row] = source.cov_yz[i]
+    target.cov_zz[row] = source.cov_zz[i]
     target.chi2[row] = source.chi2[i]
     target.ndf[row] = source.ndf[i]
     target.n_tracks[row] = source.n_tracks[i]

@@ -53,7 +53,7 @@ def test_vertices_agree_with_least_squares_and_are_in_order_of_their_sum_of_pt2(
         own = np.hstack(equations[:, :, source == collision]).T
         errors = np.sqrt(np.diag(np.linalg.inv(own[:, :3].T @ own[:, :3])))
         assert (np.abs(positions(run)[row] - np.linalg.lstsq(own[:, :3], own[:, 3])[0]) < 0.6 * errors).all()
-        assert np.sqrt(np.diag(run.columns("vertices")["covariance"][row])) == pytest.approx(errors, rel=0.3)
+        assert np.sqrt(np.diag(run["vertices"].covariance.to_numpy()[row])) == pytest.approx(errors, rel=0.3)
     assert run["vertices"].sum_pt2.tolist() == pytest.approx([180, 80, 20, 5])
     assert run.columns("tracks")["vertex"].tolist() == np.argsort(order)[source].tolist()
 
@@ -73,7 +73,7 @@ def test_the_beam_and_the_pulls_are_right_even_if_the_stated_errors_are_not(widt
     assert found.collision.nunique() == 300 and len(found) < 1.05 * 300  # in pile-up, a few are split for the sake of the rest
     found = found.drop_duplicates(keep=False)
     order, true = found.index, true[found.collision]
-    pulls = (positions(run)[order] - true) / np.sqrt(np.diagonal(run.columns("vertices")["covariance"][order], axis1=1, axis2=2))
+    pulls = (positions(run)[order] - true) / np.sqrt(np.diagonal(run["vertices"].covariance.to_numpy()[order], axis1=1, axis2=2))
     assert ((0.9 < pulls.std(axis=0)) & (pulls.std(axis=0) < 1.2)).all()
 
 
@@ -113,6 +113,15 @@ def test_without_tracks_the_beam_is_the_axis_and_says_so(on):
     assert len(run["vertices"]) == 0 and (beam.x, beam.y, beam.measured, beam.given, beam.n_tracks) == (0, 0, 0, 0, 0)
 
 
+def test_the_columns_make_a_data_frame_and_the_records_have_a_matrix(finished):
+    vertices = pd.DataFrame(finished.columns("vertices"))
+    matrices = finished["vertices"].covariance.to_numpy()
+    assert len(vertices) > 3 and np.array_equal(matrices, matrices.transpose(0, 2, 1))
+    for row, column in zip(*np.triu_indices(3), strict=True):
+        assert matrices[:, row, column].tolist() == vertices[f"cov_{'xyz'[row]}{'xyz'[column]}"].tolist()
+    assert np.linalg.eigvalsh(matrices).min() > 0
+
+
 def test_split_and_merged_vertices_are_counted():
     """The first collision is cut in two. The second and third are one vertex. The last is right."""
     collision = np.repeat(np.arange(4), 10)
@@ -120,7 +129,7 @@ def test_split_and_merged_vertices_are_counted():
     particles = pd.DataFrame(true, index=(collision + 1) << 52 | np.arange(40))
     tracks = {"vertex": np.repeat([0, 1, 2, 3], [6, 4, 20, 10]), "covariance": np.ones((40, 5, 5))}
     vertices = {"x": np.full(4, 3.0), "y": np.zeros(4), "z": np.array([-0.02, 0.03, 5.05, 9.02])}
-    vertices["covariance"] = np.tile(1e-4 * np.eye(3), (4, 1, 1))
+    vertices |= dict.fromkeys(["cov_xx", "cov_yy", "cov_zz"], np.full(4, 1e-4))
     judged = match_vertices(particles, match_collisions(particles, vertices["z"]), tracks, vertices)
     assert judged.is_split.tolist() == [False, True, False, False]
     assert judged.is_merged.tolist() == [False, False, True, False]
