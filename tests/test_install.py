@@ -11,6 +11,7 @@ def contents(folder):
     return {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
 
 
+@pytest.mark.slow
 def test_the_wheel_simulates_runs_and_hands_out_its_notebooks(tmp_path):
     site, home = tmp_path / "site", tmp_path / "home"
     subprocess.run(

@@ -203,6 +203,7 @@ def test_a_scopes_tables_survive_pickling():
     assert pickle.loads(pickle.dumps(reco.barrel.TpcTracks)) is reco.barrel.TpcTracks
 
 
+@pytest.mark.slow
 def test_the_barrels_own_kernels_and_those_of_beam_and_vertices_pass_the_check(barrel_chain, barrel_run):
     own = ["match_ends", "match_tracks", "match_refit", "trd_following", "tof_matching", "identification", "collisions"]
     processors = ["its_beam", "its_beam_fit", "its_vertices", *own]

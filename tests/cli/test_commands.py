@@ -42,6 +42,7 @@ def test_compare_bench_and_doctor(prefix, capsys):
     assert "fit_tracks" in printed and "median" in printed and "the same bits" in printed
 
 
+@pytest.mark.slow
 def test_bench_times_a_stream_and_checks_its_digests(on, capsys):
     command = f"bench --on {on} --pixels-only --collisions 2 --events 2 --repeats 1 --lanes 2 --batch 2 --ladder --seconds 0.01"
     assert main(command.split()) == 0

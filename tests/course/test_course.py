@@ -54,6 +54,7 @@ def solution(name, folder=None, slip=("", "")):
     return getattr(module, name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_a_notebook_runs_and_its_stubs_fail(path, tmp_path):
     notebook, lesson = nbformat.read(path, as_version=4), int(path.stem[:2])
@@ -68,6 +69,7 @@ def test_a_notebook_runs_and_its_stubs_fail(path, tmp_path):
     assert any("image/png" in output.get("data", {}) for output in outputs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", course.EXERCISES)
 def test_a_solution_passes_and_a_slip_fails(name, tmp_path):
     assert (result := course.check(solution(name))).passed, result
@@ -75,6 +77,7 @@ def test_a_solution_passes_and_a_slip_fails(name, tmp_path):
     assert not result.passed and SLIPS[name][2] in result.message, result
 
 
+@pytest.mark.slow
 def test_the_three_planted_bugs_are_found_and_the_solutions_mend_them(device):
     event = reco.simulate(collisions=50)
     chain, planted = course.buggy_chain(event.detector), ["find_roots", "sum_module_charges", "count_track_hits"]
@@ -84,6 +87,7 @@ def test_the_three_planted_bugs_are_found_and_the_solutions_mend_them(device):
     assert reco.compare(chain, event, "cpu:1", device).identical
 
 
+@pytest.mark.slow
 def test_marking_runs_each_notebook_afresh(tmp_path, capsys):
     def hand_in(name, *cells):
         notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells])

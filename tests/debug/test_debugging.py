@@ -156,6 +156,7 @@ def test_check_follows_unwritten_rows_to_their_reader():
     assert (first.kernel, second.kernel) == ("some", "reader") and "row 2" in first.message and "given.y[2]" in second.message
 
 
+@pytest.mark.slow
 def test_the_built_in_kernels_that_share_rows_pass_their_own_check(chain):
     """The others' arithmetic is checked in their PTX, and their order on `emulated`."""
     processors = ["sorting", "clustering", "binning", "automaton", "association", "vertices"]

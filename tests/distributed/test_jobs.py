@@ -48,6 +48,7 @@ def written(path):
     return events.event_id.tolist(), (ak.num(events.clusters) - 1).tolist()
 
 
+@pytest.mark.slow
 def test_one_unreadable_event_among_a_hundred(tmp_path, capsys, on):
     folder, out = write_events(tmp_path / "in", range(100)), tmp_path / "out.parquet"
     (folder / "pixels042.csv").write_text("ch0,ch1\n1,two\n")
@@ -136,6 +137,7 @@ def test_what_no_event_is_to_blame_for_ends_the_job_at_once(tmp_path, capsys):
     assert os.listdir(tmp_path) == ["in"]
 
 
+@pytest.mark.slow
 def test_an_interrupted_job_resumes_unless_input_or_chain_have_changed(tmp_path, monkeypatch):
     folder, out = write_events(tmp_path / "in", range(12)), tmp_path / "out.parquet"
     reco.run_files(folder / "pixels000.csv", out, on="cpu")
@@ -155,6 +157,7 @@ def test_an_interrupted_job_resumes_unless_input_or_chain_have_changed(tmp_path,
     assert written(out) == (list(range(12)), [*cluster_counts(range(7)), 1, *cluster_counts(range(8, 12))])
 
 
+@pytest.mark.slow
 def test_a_killed_worker_loses_and_duplicates_nothing_and_local_workers_listen_on_loopback(tmp_path):
     pytest.importorskip("distributed")
     folder, out, numbers = write_events(tmp_path / "in", range(80)), tmp_path / "out.parquet", list(range(80))
@@ -183,6 +186,7 @@ def die_of_large_clusters(clusters: Clusters, sizes: rk.Out[Sizes]) -> None:
         os._exit(1)
 
 
+@pytest.mark.slow
 def test_an_event_that_kills_its_workers_is_named_and_no_other(tmp_path):
     distributed, dask = pytest.importorskip("distributed"), pytest.importorskip("dask")
     folder = write_events(tmp_path / "in", range(16))  # four for each task, so that the culprit has innocent neighbours

@@ -22,6 +22,7 @@ from reco.lab.stepper import Stepper
 
 distributed = pytest.importorskip("distributed")
 dask = pytest.importorskip("dask")
+pytestmark = pytest.mark.slow
 CAP = 200_000_000
 
 

@@ -34,6 +34,7 @@ def shift(i: int, numbers: Numbers, results: rk.Out[Results]) -> None:
     results.y[i] = shifted(numbers.x[i])
 
 
+@pytest.mark.slow
 @needs_cuda_compiler
 @pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
 def test_every_kernel_compiles_for_cuda_without_float64_or_approximations(kernel):
@@ -42,12 +43,14 @@ def test_every_kernel_compiles_for_cuda_without_float64_or_approximations(kernel
     assert not [word for word in (".f64", "fma.", ".approx", ".ftz") if word in ptx]
 
 
+@pytest.mark.slow
 @needs_cuda_compiler
 def test_fast_maths_contracts():
     ptx, registers = cuda_compiler.inspected(next(k for k in KERNELS if k.name == "locate_hits"), "fast", (8, 0))
     assert "fma." in ptx and 0 < registers < 255
 
 
+@pytest.mark.slow
 @needs_cuda_compiler
 def test_the_track_model_is_exact_even_in_fast_maths():
     for kernel in (kernel for kernel in KERNELS if kernel.name in ("encode_trails", "replay_trails")):
@@ -65,6 +68,7 @@ def test_a_typing_error_for_cuda_names_its_line():
         cuda_compiler.inspected(mistyped, "exact", (9, 0))
 
 
+@pytest.mark.slow
 def test_cpu_code_counts_no_references():
     result, _ = cpu_compiler.compile_kernel(
         next(k for k in KERNELS if k.name == "collect_hits"), Target("cpu", "exact"), "0" * 16
@@ -97,6 +101,7 @@ def python(code, **environment):
     return done.stdout.strip()
 
 
+@pytest.mark.slow
 def test_the_disk_cache_is_used_never_stale_and_survives_damage(tmp_path):
     program = f"""
         import sys
@@ -122,6 +127,7 @@ def test_the_disk_cache_is_used_never_stale_and_survives_damage(tmp_path):
     assert result("x + 2.0")[0] == "5.0"
 
 
+@pytest.mark.slow
 def test_two_processes_fill_one_cache_at_once(tmp_path):
     environment = os.environ | {"RECO_CACHE": str(tmp_path), "PYTHONPATH": str(HELPERS)}
     script = "from toy import *; print(chain_of(scale, add_one).run(numbers([1, 2]), 'cpu')['results'].y.tolist())"

@@ -44,11 +44,13 @@ def refusal_within_2_gb(path, *options):
     return ended.stderr.splitlines()[-1]
 
 
+@pytest.mark.slow
 def test_a_million_hits_in_one_bin(tmp_path):
     one_bin(10**6).to_parquet(path := tmp_path / "hits.parquet")
     assert "phi_bins makes 1e+12 pairs" in refusal_within_2_gb(path, "--detector", "silicon")
 
 
+@pytest.mark.slow
 def test_a_gzip_file_that_expands_without_end(tmp_path):
     (path := tmp_path / "hits.csv.gz").write_bytes(gzip.compress(b"x,y,z\n") + 1000 * gzip.compress(b"1,2,3\n" * 10**7))
     assert "hits.csv.gz holds over" in refusal_within_2_gb(path)
@@ -75,6 +77,7 @@ def test_too_many_rows(tmp_path, monkeypatch, name):
         reco.read(tmp_path / name, "silicon")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["cpu", "cpu:1", "emulated"])
 def test_ctrl_c_stops_a_kernel_in_its_course_and_the_run_goes_on(place):
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background starts with it ignored

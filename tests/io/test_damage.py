@@ -117,6 +117,7 @@ def folder(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["trackml", "words", "acts"])
 @given(part=st.integers(0, 5), fields=FIELDS, edits=BYTES, cells=st.booleans())
 @example(part=0, fields=[], edits=[], cells=True)
@@ -136,6 +137,7 @@ def test_a_text_table(folder, name, fields, edits, known):
         reconstruct(folder / name, detector=folder / "small.toml" if known else None, field=2.0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["points.csv.gz", "points.parquet", "points.root"])
 @given(edits=st.lists(st.tuples(st.floats(0, 1), st.just(1), st.binary(min_size=1, max_size=1)), max_size=4) | BYTES)
 @example(edits=[])
@@ -199,6 +201,7 @@ def test_a_damaged_checkpoint_is_refused_or_unharmed(saved, hits, edits):
         assert reco.load(saved)["hits"].tolist() == hits
 
 
+@pytest.mark.slow
 @given(
     path=st.lists(st.integers(0, 200), min_size=1, max_size=4), value=JSON, member=st.integers(0, 400), change=st.integers(0, 3)
 )

@@ -24,6 +24,7 @@ lab
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not CHROMIUM, reason="there is no Chromium on the PATH")
 def test_step_move_click_and_find_the_planted_kernel(tmp_path):
     playwright = pytest.importorskip("playwright.sync_api")

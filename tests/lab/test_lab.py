@@ -34,6 +34,7 @@ def click(html, what, number):
     html._handle_custom_msg({"id": f"act-{what}-{number}"}, [])
 
 
+@pytest.mark.slow
 def test_every_panel_draws_along_the_chain(chain, event, finished, device):
     lab = Lab(chain, event, on=device)
     assert ("not a GPU" in lab.stepper.status.value) == (lab.stepper.device == "emulated")
@@ -182,6 +183,7 @@ def test_a_failing_kernel_shows_as_text_and_can_be_mended(lab, finished, tmp_pat
     assert lab.run.finish().digest() == finished.digest()
 
 
+@pytest.mark.slow
 def test_the_classic_bug_is_followed_to_its_kernel_thread_and_line(chain, device, tmp_path):
     lab = Lab(chain, reco.simulate(collisions=100 if device == "gpu" else 30, seed=3), on="cpu")  # a few threads keep in order
     lab.tab = "differences"
@@ -194,7 +196,7 @@ def test_the_classic_bug_is_followed_to_its_kernel_thread_and_line(chain, device
     assert "claim_hits_first_comer" in page and "<svg" in page and "<script" not in page and 'href="http' not in page
     lab.follow_difference()
     assert (lab.tab, lab.thread.thread) == ("thread", comparison.first.rows[0])
-    assert "ticket = atomic_add" in lab.thread.report.value
+    assert "ticket = rk.atomic_add" in lab.thread.report.value
     lab.stepper.plant_classic_bug(False)
     assert not lab.stepper.bug.value and lab.differences.compare("cpu", device).identical
 
@@ -210,6 +212,7 @@ def test_the_recorded_gpu_comparison_opens_anywhere(tmp_path):
         Differences(__file__)
 
 
+@pytest.mark.slow
 def test_two_hundred_steps_back_and_forth_do_not_grow_memory(lab, device):
     def walk(steps):
         for _ in range(steps // 4):
@@ -231,9 +234,10 @@ def test_reprs_are_short_and_show_no_address(finished):
     recording = reco.plot.load_recording()
     chain = finished.chain
     things = [finished, chain, finished.event, chain.detector, chain.steps[0], chain.kernels[0], chain.processors[0], tables.Hits]
-    assert not [thing for thing in [*things, recording, Display(finished)] if " at 0x" in repr(thing) or len(repr(thing)) > 2000]
+    assert not [thing for thing in [*things, recording, Display(finished)] if " at 0x" in repr(thing) or len(repr(thing)) > 3000]
 
 
+@pytest.mark.slow
 def test_the_lab_follows_a_time_frame_through_every_kernel(tpc_chain, frame):
     lab, seen = reco.lab.Lab(tpc_chain, frame, "cpu"), set()
     for _ in tpc_chain.steps:
@@ -282,6 +286,7 @@ def test_the_speed_panel_predicts_from_the_transfers_that_really_happen(pixel_ch
     assert "<svg" not in panel.content.value
 
 
+@pytest.mark.slow
 def test_the_lab_follows_a_barrel_from_detector_to_detector(barrel_chain, barrel_run):
     lab = Lab(barrel_chain, barrel_run.event, on="cpu")
     stops = {

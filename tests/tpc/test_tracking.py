@@ -109,6 +109,7 @@ def test_every_table_is_the_same_on_a_device(tpc_chain, frame, device):
     assert reco.compare(tpc_chain, frame, "cpu", device).identical
 
 
+@pytest.mark.slow
 def test_the_kernels_that_share_rows_pass_their_own_check(tpc_chain):
     """Those with a Kalman filter take a minute to check. Their arithmetic is checked in their PTX, their order on `emulated`."""
     processors = ["charge_map", "ordering", "grid", "association"]
