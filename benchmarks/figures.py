@@ -43,6 +43,7 @@ def main():
         print(line, flush=True)
     found = reco.qa.performance(chain.run(event) for event in events)
     print(found, "Pulls:", found.pull_moments().round(3), "Above 1 GeV:", found.pull_moments(1.0).round(3), sep="\n")
+    print("Vertices:", found.vertex_pull_moments().round(3), sep="\n")
 
 
 if __name__ == "__main__":
