@@ -20,6 +20,7 @@ from reco.tracking.matrices import invert_symmetric
 from reco.tracking.propagation import FieldMap, field_at
 
 ITERATIONS = 5
+FEWEST_TRACKS = 2  # one track says only that the beam lies somewhere along it
 # The fit's parameters. A slope is fitted as the shift over SLOPE_LENGTH, so that all four are of one size.
 X, Y, SLOPE_X, SLOPE_Y, PARAMETERS = range(5)
 WIDTH, SCALE = range(2)  # the parameters of the spread around the line: the squares of the width and of the errors' scale
@@ -53,7 +54,7 @@ class BeamPriors(rk.Settings):
 
 
 class Beam(rk.Table, rows=1):
-    """The beam line, in one row. If it was neither given nor measured, as in an event without tracks, it is the z axis."""
+    """The beam line, in one row. If it was neither given nor measured, the event had too few tracks to tell."""
 
     x = rk.column(float32, "Where it crosses z = 0.", "mm")
     y = rk.column(float32, "Where it crosses z = 0.", "mm")
@@ -271,7 +272,7 @@ def update_beam(i: int, sums: BeamSums, priors: BeamPriors, old: Beam, new: rk.O
 
     new.slope_x[i], new.slope_y[i] = line[SLOPE_X] / SLOPE_LENGTH, line[SLOPE_Y] / SLOPE_LENGTH
     new.x[i], new.y[i] = line[X] - new.slope_x[i] * old.mean_z[i], line[Y] - new.slope_y[i] * old.mean_z[i]
-    new.measured[i] = 1
+    new.measured[i] = new.n_tracks[i] >= FEWEST_TRACKS
     for row in range(2):
         for column in range(2):
             new.covariance[i, row, column] = matrix[max(row, column), min(row, column)]

@@ -21,6 +21,7 @@ DISPLACED_ODDS = 0.3  # the odds that a track is no primary grow by this times t
 class TrackSelection(rk.Settings):
     max_z_error = rk.setting(0.45, "A track with a larger error of z takes no part in the fit.", "mm", limits=(0, 1e3))
     max_d0 = rk.setting(4.0, "Nor does one that misses the beam by more.", "sigma", limits=(0, 1e3))
+    max_pt = rk.setting(50.0, "A higher pT is uncertain, and counts as this in the sum of pT².", "GeV", limits=(0, 1e4))
     background_share = rk.setting(0.03, "The share of the others that belong to no vertex.", limits=(1e-6, 1))
 
 
@@ -53,6 +54,7 @@ class BeamTracks(rk.Table, rows=rk.Total(ZBins), cleared=False):
     variance = rk.column(float32, "Of z0, with what the beam's width adds.", "mm²")
     weight = rk.column(float32, "Its inverse, so that the sums need not divide.", "1/mm²")
     height = rk.column(float32, "The inverse of the error.", "1/mm")
+    pt2 = rk.column(float32, "Its pT².", "GeV²")
     background = rk.column(float32, "The density of such tracks here that belong to no vertex.", "1/mm")
 
 
@@ -112,7 +114,7 @@ def z_of_track(i: int, impacts: BeamImpacts) -> float:
 
 
 def write_beam_track(
-    i: int, row: int, at_beam: TracksAtBeam, slices: TrackSlices, bins: ZBins, sorted_tracks: rk.Out[BeamTracks]
+    i: int, row: int, tracks: Tracks, at_beam: TracksAtBeam, slices: TrackSlices, bins: ZBins, sorted_tracks: rk.Out[BeamTracks]
 ) -> None:
     z0 = at_beam.impacts.z[i]
     variance = z_variance(i, at_beam)
@@ -122,6 +124,7 @@ def write_beam_track(
     sorted_tracks.variance[row] = variance
     sorted_tracks.weight[row] = 1.0 / variance
     sorted_tracks.height[row] = 1.0 / rk.sqrt(variance)
+    sorted_tracks.pt2[row] = rk.square(min(tracks.pt[i], at_beam.selection.max_pt))
 
     # Decays and bad fits are a share of all tracks nearby. One that nearly misses the beam is far likelier to be such.
     nearby = rows_near(slices.time_slice[i], z0, BACKGROUND_REACH, bins)

@@ -47,7 +47,6 @@ TRUSTED_NDF = 10.0  # the tracks' own errors count as this many degrees of freed
 class VertexFitCuts(rk.Settings):
     beam_constraint = rk.setting(1.0, "How far from the beam's edge the fit expects a vertex.", "mm", limits=(1e-3, 100))
     max_track_chi2 = rk.setting(12.0, "How far along the beam a track may lie from its vertex.", limits=(0, 1e6))
-    max_pt = rk.setting(50.0, "A higher pT is uncertain, and counts as this in the sum of pT².", "GeV", limits=(0, 1e4))
 
 
 class VertexColumns(rk.Table):
@@ -145,9 +144,7 @@ def sum_vertex_residuals(
     i: int,
     mixture: Mixture,
     impacts: BeamImpacts,
-    tracks: Tracks,
     fits: VertexFits,
-    cuts: VertexFitCuts,
     equations: rk.Out[VertexEquations],
 ) -> None:
     """Each track adds itself to the equations of the vertices that have a share of it."""
@@ -159,7 +156,7 @@ def sum_vertex_residuals(
             add_track(track, vertex, share, impacts, fits, equations)
         if share > 0.5:
             rk.atomic_add(equations.n_tracks, vertex, 1)
-            rk.atomic_add(equations.sum_pt2, vertex, rk.to_fixed(rk.square(min(tracks.pt[track], cuts.max_pt))))
+            rk.atomic_add(equations.sum_pt2, vertex, rk.to_fixed(mixture.tracks.pt2[i]))
 
 
 def write_errors(i: int, inverse: rk.Array[float32], equations: VertexEquations, fits: rk.InOut[VertexFits]) -> None:

@@ -122,6 +122,11 @@ def test_the_columns_make_a_data_frame_and_the_records_have_a_matrix(finished):
     assert np.linalg.eigvalsh(matrices).min() > 0
 
 
+def test_one_track_does_not_measure_the_beam():
+    beam = vertexed(straight_tracks([[3, -4, 0]], np.random.default_rng(1)))["beam"][0]
+    assert (beam.n_tracks, beam.measured) == (1, 0)
+
+
 def test_split_and_merged_vertices_are_counted():
     """The first collision is cut in two. The second and third are one vertex. The last is right."""
     collision = np.repeat(np.arange(4), 10)
