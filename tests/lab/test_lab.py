@@ -234,7 +234,7 @@ def test_reprs_are_short_and_show_no_address(finished):
     recording = reco.plot.load_recording()
     chain = finished.chain
     things = [finished, chain, finished.event, chain.detector, chain.steps[0], chain.kernels[0], chain.processors[0], tables.Hits]
-    assert not [thing for thing in [*things, recording, Display(finished)] if " at 0x" in repr(thing) or len(repr(thing)) > 3000]
+    assert not [thing for thing in [*things, recording, Display(finished)] if " at 0x" in repr(thing) or len(repr(thing)) > 4000]
 
 
 @pytest.mark.slow

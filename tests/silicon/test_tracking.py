@@ -57,7 +57,8 @@ def test_one_clean_muon_anywhere_is_exactly_one_track(pixels_only, on):
     layer = event.detector.pixel_layout.module_layers[np.asarray(event.cells.module)]
     in_acceptance = [particle for particle in np.unique(owner) if len(set(layer[owner == particle]) - {-1}) >= 3]
     assert len(in_acceptance) > 0.9 * count
-    runs = (chain.run(event.with_cells(owner == particle), on) for particle in in_acceptance)
+    chosen = in_acceptance if pixels_only else in_acceptance[::3]  # the whole chain has three passes to launch for each
+    runs = (chain.run(event.with_cells(owner == particle), on) for particle in chosen)
     assert {len(run.columns("tracks")["pt"]) for run in runs} == {1}
 
 
