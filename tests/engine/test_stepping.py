@@ -71,7 +71,7 @@ def test_until_and_back(chain, event):
     assert run.until("claim_hits").launches[-1].step == "claim_hits"
     assert run.until("claim_hits").launches[-1].step == "claim_hits#2"
     assert run.until("doublets", before=True).next.name == "count_doublets"
-    assert "binned_hits" in run and "binned_hits" not in run.back()
+    assert "binned_hits" in run.until("binning") and "binned_hits" not in run.back()
     assert not run.done and run.finish().done
 
 
