@@ -39,6 +39,7 @@ def test_no_cycle_leads_through_a_packages_init(imports):
     assert len(list(graphlib.TopologicalSorter(imports).static_order())) == len(imports)
 
 
+@pytest.mark.slow
 def test_the_core_loads_no_family_and_silicon_needs_no_other(tmp_path):
     script = """
         import sys

@@ -21,6 +21,7 @@ def busy(barrel_chain):
     return barrel_chain.run(reco.simulate("barrel", collisions=2, multiplicity=250, rate=400, noise=0, seed=4, on="cpu"), "cpu")
 
 
+@pytest.mark.slow
 def test_the_detectors_are_matched_rightly_and_the_combined_fit_gains(busy):
     found = reco.qa.performance(busy)
     figures = found.figures
@@ -40,6 +41,7 @@ def test_wrong_matches_are_counted_as_wrong(barrel_run, barrel_chain):
     assert (figures["trd_wrong"], figures["tof_wrong"], figures["trd_efficiency"], figures["tof_efficiency"]) == (1, 1, 0, 0)
 
 
+@pytest.mark.slow
 def test_velocities_and_species_are_the_true_ones(busy):
     true, tracks = reco.qa.match(busy).findable(0.5, "tof").query("tof and its_tpc"), busy.columns("tracks")
     p, mass = true.pt * np.cosh(true.eta), true.code.map(MASSES)
@@ -53,6 +55,7 @@ def test_velocities_and_species_are_the_true_ones(busy):
     assert reco.qa.beta(busy).sum(flow=True) == np.sum(tracks["detectors"] & 9 == 9)
 
 
+@pytest.mark.slow
 def test_stiff_tracks_find_their_pad_wherever_they_cross_it(barrel_chain):
     rng = np.random.default_rng(0)
     muons = {"pt": 8, "eta": rng.uniform(-0.7, 0.7, 90), "phi": np.radians(20 * np.arange(90) + 10 + rng.uniform(-5, 5, 90))}
@@ -61,6 +64,7 @@ def test_stiff_tracks_find_their_pad_wherever_they_cross_it(barrel_chain):
     assert particles.tof[frame.truth.tof[frame.truth.tof >= 0]].mean() > 0.97
 
 
+@pytest.mark.slow
 def test_each_detector_sharpens_the_time(busy):
     true, tracks = reco.qa.match(busy).findable(0.2).query("its_tpc"), busy.columns("tracks")
     late, error = tracks["t0"][true.track] - true.t0, tracks["t0_error"][true.track]
@@ -76,6 +80,7 @@ def test_each_detector_sharpens_the_time(busy):
     )
 
 
+@pytest.mark.slow
 def test_no_hit_or_track_is_used_twice_and_none_is_lost(busy):
     tracks = busy.columns("tracks")
     for name in ("tracklets", "tof_hit", "its_track", "tpc_track"):
@@ -124,6 +129,7 @@ def test_the_tpc_is_the_chain_that_it_is_alone(barrel_run, tpc_chain):
             barrel_run.part(name)
 
 
+@pytest.mark.slow
 def test_the_same_bits_on_the_device_and_no_table_comes_back_early(barrel_run, barrel_chain, device):
     for _ in range(2 if device == "gpu" else 1):  # the second is a graph
         run = barrel_chain.run(barrel_run.event, device)
@@ -142,6 +148,7 @@ def test_the_same_bits_with_one_detector_on_the_device_and_rows_in_any_order(bar
     assert moved == {"match_ends", "match_tracks", "tof_hits", "tof_binning", "tof_matching"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("lacks", "bits", "fullest"),
     [("its", 1, 14), ("tpc", 2, 1), ("trd", 4, 11), ("tof", 8, 7), ("its trd", 5, 10), ("trd tof", 12, 3)],
@@ -163,6 +170,7 @@ def test_a_frame_without_anything(barrel_chain, on):
     assert len(run["tracks"]) == len(run["vertices"]) == 0
 
 
+@pytest.mark.slow
 def test_a_lost_match_names_the_cut(barrel_run, barrel_chain):
     true = reco.qa.match(barrel_run).findable().query("its_tpc")
     run = barrel_chain.start(barrel_run.event, "cpu").finish()
@@ -213,6 +221,7 @@ def test_the_barrels_own_kernels_and_those_of_beam_and_vertices_pass_the_check(b
     assert all(report.traced[name][0] > 0 for name in ("its_fit_vertices", "trd_cross_trd", "tof_measure_velocity"))
 
 
+@pytest.mark.slow
 def test_a_barrel_measures_its_beam(barrel_chain):
     frame = reco.simulate("barrel", collisions=2, multiplicity=20, noise=0, seed=1, beam=(2, -1), on="cpu")
     run = barrel_chain.run(frame, "cpu")

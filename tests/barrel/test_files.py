@@ -20,6 +20,7 @@ def compressed(barrel_run):
     return reco.compress(barrel_run)
 
 
+@pytest.mark.slow
 def test_the_asynchronous_chain_goes_from_a_compressed_frame_to_the_same_tracks(barrel_run, compressed, device):
     stored = reco.read(compressed)
     run = reco.chain("barrel", workflow="asynchronous").run(stored, "cpu" if device == "emulated" else device)
@@ -28,6 +29,7 @@ def test_the_asynchronous_chain_goes_from_a_compressed_frame_to_the_same_tracks(
     assert len(compressed) < 6 * len(barrel_run["tpc_clusters"]) + 200_000
 
 
+@pytest.mark.slow
 def test_from_the_command_line_to_root_and_parquet(tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for line in (
@@ -68,6 +70,7 @@ def test_a_checkpoint_goes_on_with_its_truth(barrel_run, barrel_chain, tmp_path)
     assert np.array_equal(loaded.event.truth.trd, frame.truth.trd) and reco.qa.match(loaded).particles.track.max() > 10
 
 
+@pytest.mark.slow
 def test_an_outdated_checkpoint_gives_each_detectors_tables(barrel_run, tmp_path):
     barrel_run.save(tmp_path / "run.reco")
     outdated = reco.load(tmp_path / "run.reco", "cpu", chain=reco.chain("barrel", pixels_only=True))

@@ -32,6 +32,7 @@ def test_an_error_is_one_line_and_status_2_and_loses_no_file(prefix, tmp_path, c
     assert message in line and out.read_text() == earlier
 
 
+@pytest.mark.slow
 def test_compare_bench_and_doctor(prefix, capsys):
     assert main(["compare", str(prefix), "--on", "cpu", "--against", "emulated"]) == 0
     assert "not a GPU" in capsys.readouterr().out
@@ -49,6 +50,7 @@ def test_bench_times_a_stream_and_checks_its_digests(on, capsys):
     assert "no pool" in (printed := capsys.readouterr().out) and "Every digest equals" in printed
 
 
+@pytest.mark.slow
 def test_reco_run_prints_the_summary_and_labels_what_is_special(finished, tmp_path, capsys):
     assert main(["simulate", "--collisions", "10", "--seed", "3", "--out", str(tmp_path)]) == 0
 

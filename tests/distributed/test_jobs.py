@@ -69,6 +69,7 @@ def test_a_bad_entry_of_a_tree_does_not_hide_the_next(tmp_path):
     assert list(report.digests) == [0, 2] and len(report.failed) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("numbers", [None, [7, 9]])
 def test_events_whose_numbers_repeat_are_all_written_and_told_apart(tmp_path, event, numbers):
     points = event.as_points().points
@@ -116,6 +117,7 @@ def test_earlier_results_among_the_inputs_are_replaced_and_not_read(tmp_path):
         assert list(report.digests) == [0, 1] and not report.failed
 
 
+@pytest.mark.slow
 def test_a_job_writes_what_write_does(tmp_path, chain):
     assert main(["simulate", "--collisions", "2", "--events", "3", "--out", str(tmp_path / "in")]) == 0
     runs = [reco.chain(event.detector).run(event, "cpu") for event in reco.read_all(tmp_path / "in")]

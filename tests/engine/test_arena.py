@@ -26,6 +26,7 @@ def test_live_tables_never_overlap_and_reuse_saves_memory(name, request):
     assert 1.7 * layout.bytes < layout.bytes_without_reuse
 
 
+@pytest.mark.slow
 def test_events_of_any_size_give_the_same_bits_in_the_arena(device):
     chain, events = reco.chain("silicon", pixels_only=True), [reco.simulate(collisions=n, seed=n) for n in (3, 2, 12, 3, 12)]
     on = {"*": "cpu", "clustering": device, "fit": device}

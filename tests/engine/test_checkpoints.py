@@ -34,6 +34,7 @@ def edited(path, folder, change):
     return copy
 
 
+@pytest.mark.slow
 def test_a_run_goes_on_from_every_kernel_in_another_place(tmp_path, device):
     event = reco.simulate(collisions=1, noise=0)
     chain = reco.chain(event.detector, pixels_only=True, settings={"doublets.min_pt": 0.3})

@@ -148,6 +148,7 @@ def test_a_cached_file_stays_as_it_is_when_another_process_stores_the_same_kerne
     assert cache.find("kernel").read_bytes() == b"entry_v2"
 
 
+@pytest.mark.slow
 def test_without_cuda_packages_import_works_and_gpu_says_what_to_install():
     printed = python("""
         import sys

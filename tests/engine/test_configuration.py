@@ -13,6 +13,7 @@ from reco.engine import provenance
 from reco.engine.table import canonical_bits
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["finished", "tpc_run"])
 def test_any_table_on_demand_is_that_of_the_whole_chain(name, request):
     whole = request.getfixturevalue(name)

@@ -11,6 +11,7 @@ def test_one_digest_in_every_place(chain, event, finished, place):
     assert chain.run(event, place).digest() == finished.digest()
 
 
+@pytest.mark.slow
 def test_plain_python_gives_the_same_bits_after_every_kernel(on):
     event = reco.simulate(collisions=1, seed=2, noise=0.01)
     comparison = reco.compare(reco.chain(event.detector), event, "python", on)

@@ -47,6 +47,7 @@ def digests(events, pixel_chain):
     return [pixel_chain.start(event, "cpu").finish().digest() for event in events]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "switches", [{"lanes": 1}, {"lanes": 3}, {"lanes": 1, "batch": 5}, {"batch": 3}, {"graph": False}, {"pool": False}], ids=str
 )
@@ -142,6 +143,7 @@ def test_an_endless_source_is_read_only_a_little_ahead_and_the_lanes_end():
         assert not thread.is_alive()
 
 
+@pytest.mark.slow
 def test_memory_is_flat(graphs):
     chain, event, used = chain_of(toy.scale, toy.add_one), numbers(np.ones(20_000)), []
     for number, _ in enumerate(chain.stream(itertools.repeat(event, 3000), graphs, lanes=2, batch=2)):
@@ -188,6 +190,7 @@ def test_bad_streams(given, options, message):
         chain_of(toy.scale).stream(given, "cpu", **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch", [1, 3])
 def test_staging_in_threads_and_pinned_events_change_nothing(graphs, batch, events, digests, monkeypatch):
     pixel_chain = reco.chain("silicon", pixels_only=True)

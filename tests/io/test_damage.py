@@ -128,6 +128,7 @@ def test_an_event_of_several_files(folder, form, part, fields, edits, cells):
         reconstruct(folder / form, field=2.0, cells=cells)
 
 
+@pytest.mark.slow
 @given(name=st.sampled_from(["points.csv", "positions.csv", "pixels.csv"]), fields=FIELDS, edits=BYTES, known=st.booleans())
 @example(name="points.csv", fields=[], edits=[], known=True)
 @example(name="positions.csv", fields=[], edits=[], known=False)
@@ -146,6 +147,7 @@ def test_a_binary_table(folder, name, edits):
         reconstruct(folder / name, field=2.0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["points.csv", "positions.csv"])
 @given(row=st.integers(1, 12), token=st.sampled_from(["x", "-1", "1.5", "nan", "1e400", "µ", "[]"]))
 def test_damage_to_a_column_that_is_not_read_changes_nothing(folder, name, row, token):
@@ -155,6 +157,7 @@ def test_damage_to_a_column_that_is_not_read_changes_nothing(folder, name, row, 
     assert reco.read(changed, folder / "small.toml").points.tolist() == sound
 
 
+@pytest.mark.slow
 @given(strays=arrays(np.float32, st.tuples(st.integers(0, 12), st.just(3)), elements=st.floats(-99, 99, width=32)))
 def test_stray_points_among_sound_ones_are_reconstructed(folder, strays):
     sound = pd.read_csv(folder / "positions.csv")[["x", "y", "z"]].to_numpy()
@@ -175,6 +178,7 @@ def test_a_description(folder, lines, edits):
         assert reco.chain(event.detector, pixels_only=True).run(event, "emulated").done
 
 
+@pytest.mark.slow
 @given(words=st.lists(st.tuples(st.integers(0, 2**32 - 1), st.integers(0, 1) | st.integers(0, 2**16 - 1)), max_size=200))
 def test_any_raw_words_are_counted(folder, words):
     detector = reco.read(folder / "words").detector

@@ -59,6 +59,7 @@ def test_every_panel_draws_along_the_chain(chain, event, finished, device):
     assert ("registers" in lab.kernel.about.value) == (device == "gpu")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["points", "bare pixels", "bare words"])
 def test_every_panel_draws_an_event_without_cells_or_geometry(event, form):
     words = event.as_words()
@@ -100,6 +101,7 @@ def test_a_folded_pass_switches_as_a_whole_and_opens_under_the_cursor(lab):
     assert [trace["name"] for trace in lab.display.canvas.value["data"]][1:] == ["hits", "taken", "doublets"]
 
 
+@pytest.mark.slow
 def test_memory_shows_what_is_stale_and_what_crossed(lab, device):
     lab.run.until("claim_hits").move(device).step()
     lab.tab = "memory"
@@ -108,6 +110,7 @@ def test_memory_shows_what_is_stale_and_what_crossed(lab, device):
     assert f"host → {device}" in lab.memory.content.value and "award_hits" in lab.memory.content.value
 
 
+@pytest.mark.slow
 def test_tables_and_histograms_alone(finished):
     panel = Tables(finished)
     panel.table, panel.column = "tracks", "eta"
@@ -120,6 +123,7 @@ def test_tables_and_histograms_alone(finished):
     assert "There is no table" in panel.message.value
 
 
+@pytest.mark.slow
 def test_a_selection_shows_row_residuals_and_truth_and_lapses_with_its_table(lab):
     lab.run.finish()
     lab.display.canvas._handle_custom_msg({"track": 3}, [])
@@ -137,6 +141,7 @@ def test_a_selection_shows_row_residuals_and_truth_and_lapses_with_its_table(lab
     assert lab.why.selected is None and not errors(lab)
 
 
+@pytest.mark.slow
 def test_an_event_without_cells(chain, event):
     lab = Lab(chain, event.with_cells([]), on="cpu")
     for position in (8, 12, 30, len(chain.steps)):
@@ -161,6 +166,7 @@ def probing(offset):
     return rk.kernel(over=tables.Hits)(probe)
 
 
+@pytest.mark.slow
 def test_a_failing_kernel_shows_as_text_and_can_be_mended(lab, finished, tmp_path):
     lab.insert(probing(1), after="hits")
     lab.stepper.buttons["finish"].click()
@@ -201,6 +207,7 @@ def test_the_classic_bug_is_followed_to_its_kernel_thread_and_line(chain, device
     assert not lab.stepper.bug.value and lab.differences.compare("cpu", device).identical
 
 
+@pytest.mark.slow
 def test_the_recorded_gpu_comparison_opens_anywhere(tmp_path):
     panel = Differences()
     assert "NVIDIA" in panel.summary.value and "fast maths" in panel.summary.value and not panel.error
@@ -271,6 +278,7 @@ def test_the_lab_follows_a_time_frame_through_every_kernel(tpc_chain, frame):
     assert "arrivals" in lab.run and lab.run.back(20).finish().done
 
 
+@pytest.mark.slow
 def test_the_speed_panel_predicts_from_the_transfers_that_really_happen(pixel_chain, event, device):
     run = pixel_chain.start(event, {"*": device, "clustering": "cpu"})
     panel = Speed(run)

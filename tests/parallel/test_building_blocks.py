@@ -149,6 +149,7 @@ def test_with_tickets_the_function_runs_once_and_may_write():
     assert run["results"].y.tolist() == [1, 1] and run["sorted"].row.tolist() == [1, 0]
 
 
+@pytest.mark.slow
 def test_generated_kernels_are_ordinary_kernels(tmp_path):
     event = numbers(SAMPLES[3])
     assert "bucket = bin_of(i, numbers, bins)" in SORT[0].source and SORT[0].helpers() == [bin_of]
@@ -161,6 +162,7 @@ def test_generated_kernels_are_ordinary_kernels(tmp_path):
     assert reco.load(tmp_path / "half.reco", "cpu", chain=ALL).finish().digest() == run.digest()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not importlib.util.find_spec("numba_cuda"), reason="numba-cuda is not installed")
 def test_the_blocks_compile_for_cuda_without_float64():
     for kernel in (SPREAD[2], SELECT[0], *SUM):

@@ -26,6 +26,7 @@ CELLS = st.lists(
 )
 
 
+@pytest.mark.slow
 @given(cells=CELLS, reach=st.tuples(st.integers(0, 2), st.integers(0, 3)))
 def test_clusters_are_scipys_components_with_numpys_centroids(cells, reach, on):
     module, ch0, ch1, charge = np.array(cells).T

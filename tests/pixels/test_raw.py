@@ -46,6 +46,7 @@ def word(link, chip, double_column, pixel, adc=100):
     return link << 26 | chip << 21 | double_column << 16 | pixel << 8 | adc
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("bits", "kind"),
     [
@@ -67,6 +68,7 @@ def test_a_corrupt_word_is_counted_and_acts_as_if_it_were_not_there(raw, raw_cha
     assert raw_chain.run(raw.with_words(words), on).digest() == raw_chain.run(raw.with_cells(words != bits), on).digest()
 
 
+@pytest.mark.slow
 @given(damage=st.dictionaries(st.integers(0, 499), st.integers(0, 2**32 - 1)))
 def test_any_damage_stays_in_its_own_words(raw, raw_chain, damage, on):
     few = raw.with_cells(slice(500))
@@ -85,6 +87,7 @@ def test_the_charge_cut_drops_just_the_weak_clusters(raw, raw_chain, on):
     assert np.array_equal(kept, every[every >= np.float32(least)])
 
 
+@pytest.mark.slow
 def test_words_through_files_and_the_command_line(raw, raw_chain, tmp_path, capsys):
     assert main(["simulate", "--collisions", "10", "--seed", "3", "--raw", "--out", str(tmp_path)]) == 0
     assert main(["run", str(tmp_path), "--out", str(tmp_path / "out.csv")]) == 0

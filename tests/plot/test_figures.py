@@ -58,6 +58,7 @@ def test_the_memory_curve_begins_with_the_input_and_stays_below_all_tables_toget
     assert cells <= 1e6 * megabytes[0] < 1e6 * megabytes.max() < everything
 
 
+@pytest.mark.slow
 def test_each_panel_of_pulls_counts_the_parameter_that_it_names(finished):
     pulls = reco.qa.pulls(finished)
     for axes, name in zip(saved(plot.pulls(finished)).axes, pulls, strict=True):
@@ -77,6 +78,7 @@ def test_the_filters_figure_goes_inwards_and_ends_near_the_tracks_momentum(finis
     assert points_of(momentum)[1][-1] == pytest.approx(tracks.q[row] / tracks.pt[row], rel=0.05)
 
 
+@pytest.mark.slow
 def test_the_difference_map_puts_each_finding_at_its_table_and_kernel():
     recording = plot.load_recording()
     (axes,) = saved(plot.difference_map(recording)).axes
@@ -101,6 +103,7 @@ def test_differing_tracks_are_drawn_across_the_beam():
         assert np.array_equal(line.get_xydata(), mark.xyz[:, :2], equal_nan=True)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     ("name", "upper", "lower"),
@@ -119,6 +122,7 @@ def test_the_page_of_performance_draws_each_rate_against_what_its_axis_names(nam
     assert np.array_equal(points_of(panels[2, 0])[1], 100 * found.resolution("pt", "pt").values(), equal_nan=True)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 def test_the_page_of_an_event_without_tracks_has_no_points(chain):
     page = saved(plot.performance(chain.run(reco.simulate(collisions=0), "cpu")))

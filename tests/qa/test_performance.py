@@ -17,6 +17,7 @@ def poor(chain):
     return chain.with_settings(settings | {"clustering.min_charge": 8.0}).run(reco.simulate(collisions=30, seed=4), "cpu")
 
 
+@pytest.mark.slow
 def test_the_summary_is_what_plain_counting_gives(poor):
     particles, hits = (pd.DataFrame(columns) for columns in poor.event.truth)
     labels = list(zip(poor.event.hit_tracks(poor).tolist(), hits.particle_id, strict=True))
@@ -38,6 +39,7 @@ def test_the_summary_is_what_plain_counting_gives(poor):
     assert reco.qa.match(poor).summary() == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_rates_add_up_over_events_and_have_binomial_intervals(poor, finished):
     both, alone = reco.qa.performance(run for run in (poor, finished)), [reco.qa.performance(run) for run in (poor, finished)]
     for name in ("efficiency", "fake_rate", "duplicate_rate"):

@@ -53,6 +53,7 @@ def distances_to_acts(event, theirs):
     return np.linalg.norm([hits[name][rows] - theirs[f"global_{name}"] for name in "xyz"], axis=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("axis", "added"), [(0, 40), (1, 3), (0, -1)])
 def test_a_grid_need_not_span_its_module(folder, axis, added):
     """Every other module gets channels added before its first, or loses its first."""
@@ -72,6 +73,7 @@ def test_the_stock_digitisation(data):
     assert np.allclose(np.unique(event.detector.pitch.round(5)), [0.05, 0.08, 0.12, 1.2, 10.4, 10.8])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cells", [True, False])
 def test_pitches_come_from_all_events(folder, cells):
     whole = reco.read(folder, field=2.0, cells=cells).detector

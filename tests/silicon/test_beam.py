@@ -25,6 +25,7 @@ def line_of(run):
     return beam.x, beam.y, beam.slope_x, beam.slope_y
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pixels_only", [False, True])
 def test_a_beam_5_mm_off_is_measured_and_costs_no_tracks(shifted, chain, pixel_chain, pixels_only):
     assert shifted.detector.beam is None
@@ -37,6 +38,7 @@ def test_a_beam_5_mm_off_is_measured_and_costs_no_tracks(shifted, chain, pixel_c
     assert found.pull_moments().width[["d0", "z0", "phi"]].between(0.9, 1.2).all()
 
 
+@pytest.mark.slow
 def test_tracks_are_drawn_from_the_beam(shifted, chain):
     run = chain.run(shifted, "cpu")
     tracks = run.columns("tracks")
@@ -52,11 +54,13 @@ def test_a_beam_on_the_command_line_may_begin_with_a_minus(tmp_path):
     assert np.median(reco.read(tmp_path).truth.particles["vx"]) == pytest.approx(-3, abs=0.06)
 
 
+@pytest.mark.slow
 def test_an_event_does_not_depend_on_the_beam_of_its_neighbours(shifted, event, chain, on):
     alone = [chain.run(one, "cpu").digest() for one in (event, shifted)]
     assert [run.digest() for run in chain.stream([event, shifted] * 2, on, batch=2, progress=False)] == alone * 2
 
 
+@pytest.mark.slow
 def test_a_given_beam_is_used_and_survives_a_checkpoint(shifted, tmp_path):
     run = reco.chain("silicon", beam=BEAM).run(shifted, "cpu")
     assert line_of(run) == tuple(np.float32(BEAM)) and (run["beam"].given[0], run["beam"].measured[0]) == (1, 0)
@@ -65,6 +69,7 @@ def test_a_given_beam_is_used_and_survives_a_checkpoint(shifted, tmp_path):
     assert reco.load(tmp_path / "run.reco", "cpu").chain.run(shifted, "cpu").digest() == run.digest()
 
 
+@pytest.mark.slow
 def test_a_description_gives_the_beam_also_through_its_module_table(tmp_path):
     described = tmp_path / "mine.toml"
     described.write_text(DESCRIPTION + "\n[beam]\nx = -1.5\nslope_y = 0.001\n")

@@ -21,6 +21,7 @@ DETECTORS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", DETECTORS)
 def test_a_detector_serves_simulation_and_reconstruction(name, tmp_path):
     (path := tmp_path / "mine.toml").write_bytes(b"\xef\xbb\xbf" + DETECTORS[name].replace("\n", "\r\n").encode())

@@ -45,6 +45,7 @@ HABITS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("habit", HABITS)
 def test_a_file_as_people_save_it_gives_the_same_digest(prefix, finished, habit):
     for part in ("hits", "cells", "detectors"):
@@ -92,6 +93,7 @@ def test_a_cut_off_gzip_file(prefix):
         reco.read(prefix)
 
 
+@pytest.mark.slow
 def test_an_event_without_rows(prefix, tmp_path):
     for part in ("hits", "cells"):
         rewrite(prefix, part, lambda text: text.splitlines()[0])
@@ -120,6 +122,7 @@ def test_an_event_is_named_by_prefix_file_folder_or_pattern(trackml_folder, even
     assert found.number == 3 and found.cells.tolist() == event.cells.tolist() and len(found.truth.hits["hit_id"]) > 3000
 
 
+@pytest.mark.slow
 def test_without_cells_the_chain_starts_at_hits(prefix, event, on):
     chosen = reco.read(prefix, cells=False)
     prefix.with_name(f"{prefix.name}-cells.csv").unlink()

@@ -9,11 +9,13 @@ from reco.silicon.truth.matching import labelled_hits
 from reco.tracking.generator import collide
 
 
+@pytest.mark.slow
 def test_the_seed_decides_the_event():
     one, again, other = (reco.simulate(collisions=2, seed=seed).cells.tolist() for seed in (1, 1, 2))
     assert one == again != other
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_last_bits_do_not_decide_which_modules_are_crossed(event, seed):
     """NumPy rounds differently on different CPUs, and a seed should give the same event on each."""
@@ -38,6 +40,7 @@ def test_a_positive_muon_turns_clockwise_with_the_textbook_radius_and_loses_ener
     assert 0.001 < 10 * np.cosh(0.2) - np.linalg.norm([last.tpx, last.tpy, last.tpz]) < 0.02
 
 
+@pytest.mark.slow
 def test_spectrum_noise_and_dead_modules():
     event = reco.simulate(collisions=40, seed=4, noise=0.5, dead_modules=0.3)
     particles, hits = event.truth

@@ -46,6 +46,7 @@ def test_pixels_only_is_blind_to_the_strips(pixel_chain, event):
     assert pixel_chain.run(pixels, "cpu").digest() == pixel_chain.run(event, "cpu").digest()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pixels_only", [False, True])
 def test_one_clean_muon_anywhere_is_exactly_one_track(pixels_only, on):
     chain, rng, count = reco.chain("silicon", pixels_only=pixels_only), np.random.default_rng(5), 400 if on != "emulated" else 80
@@ -62,6 +63,7 @@ def test_one_clean_muon_anywhere_is_exactly_one_track(pixels_only, on):
     assert {len(run.columns("tracks")["pt"]) for run in runs} == {1}
 
 
+@pytest.mark.slow
 def test_tracks_across_the_seam_are_like_any_others(chain):
     rng, count = np.random.default_rng(6), 600
     muons = {"pt": 0.6, "eta": rng.uniform(-3, 3, count), "phi": np.pi + rng.uniform(-0.15, 0.15, count)}

@@ -77,6 +77,7 @@ def test_a_unit_is_not_passed_over(table, message):
         reco.read(table, field=2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ids", [IDS, []])
 @pytest.mark.parametrize("most_points", [100, infer_layers.MOST_POINTS])
 def test_a_particle_gun_loses_no_track(gun, ids, most_points, monkeypatch):
@@ -87,6 +88,7 @@ def test_a_particle_gun_loses_no_track(gun, ids, most_points, monkeypatch):
     assert [len(chains[event.detector].run(event, "cpu")["tracks"]) for event in events[:8]] == [1] * 8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("most_points", [100, infer_layers.MOST_POINTS])
 def test_every_way_to_read_gives_the_same_event(gun, tmp_path, most_points, monkeypatch):
     monkeypatch.setattr(infer_layers, "MOST_POINTS", most_points)
@@ -100,6 +102,7 @@ def test_every_way_to_read_gives_the_same_event(gun, tmp_path, most_points, monk
     assert from_files.points.tolist() == from_table.points.tolist() == in_turn.points.tolist()
 
 
+@pytest.mark.slow
 def test_a_job_derives_layers_from_all_its_files(gun, tmp_path):
     gun = gun.assign(event_id=gun.event_id % 8)
     for number, rows in gun.groupby("event_id"):

@@ -77,6 +77,7 @@ def test_a_track_is_followed_across_one_hole_but_not_two(chain, on):
     assert set(two_holes["hits"].layer[two_holes["tracks"].hits[0]].tolist()) == set(layers[:4])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pixels_only", [False, True])
 def test_no_track_holds_a_hit_twice_however_lost_the_filter_is(pixels_only, on):
     settings = {"hits.shared_error": 1000, "binning.same_length_share": 1e-6, "following.max_window": 3}
@@ -136,6 +137,7 @@ def described(folder, old, new):
     return folder / "mine.toml"
 
 
+@pytest.mark.slow
 def test_forward_momenta_are_unbiased_where_the_field_falls(tmp_path):
     rng, count = np.random.default_rng(2), 400
     muons = {"pt": 2.0, "eta": rng.uniform(1.8, 2.4, count), "phi": rng.uniform(-3, 3, count), "q": rng.choice([-1, 1], count)}
@@ -145,6 +147,7 @@ def test_forward_momenta_are_unbiased_where_the_field_falls(tmp_path):
     assert np.median(run["tracks"].pt) == pytest.approx(2.0, rel=0.015)
 
 
+@pytest.mark.slow
 def test_another_detector_needs_only_a_description(tmp_path):
     event = reco.simulate(described(tmp_path, "radius = 400.0", "radius = 360.0"), collisions=30, field=-3.5)
     assert event.detector.layout.layers["across"].tolist().count(pytest.approx(360, abs=2)) == 1

@@ -10,6 +10,7 @@ from reco.silicon.truth.why_lost import SiliconLossAnalysis
 MUON = reco.simulate(muons={"pt": 1.0, "eta": 0.4, "phi": 1.0, "z0": 40.0}, noise=0, dead_modules=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("setting", "threshold", "kernel", "value"),
     [
@@ -46,6 +47,7 @@ def busy():
     return reco.simulate(collisions=60, seed=5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"pixels_only": True}, {"seeding": "middle-hit"}, {"seeding": "truth"}], ids=str)
 def test_every_lost_particle_gets_a_verdict(options, busy):
     chain = reco.chain("silicon", **options)
@@ -76,6 +78,7 @@ def test_a_clusters_contest_lists_its_bidders_and_the_rule(rule, words, crowded)
     assert all(word in decisions for word in words)
 
 
+@pytest.mark.slow
 def test_a_clusters_contest_names_its_track_in_any_pass(finished):
     tracks = finished.columns("assignments")["track"]
     decisions = {cluster: why_assigned(finished, cluster).decision for cluster in np.flatnonzero(tracks >= 0)[::25]}

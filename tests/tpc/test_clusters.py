@@ -86,6 +86,7 @@ def test_the_sphenix_block_equals_the_reference(data, on):
     assert len(clusters) > 2000 and all((np.asarray(clusters.flags) & bit).any() for bit in (1, 2, 4, 8))
 
 
+@pytest.mark.slow
 @given(st.integers(0, 2**32), st.sampled_from([5, 12, 40, 900]), st.floats(0.05, 1))
 def test_images_full_of_ties_equal_the_reference(on, seed, largest, occupancy):
     rng = np.random.default_rng(seed)
@@ -109,6 +110,7 @@ def test_noisy_pads_are_masked_unless_they_saturate(on):
     assert set(np.round(assert_equal_to_reference(image, on).pad.tolist())) == {15, 20, 30}
 
 
+@pytest.mark.slow
 def test_a_flooded_row_equals_the_reference(on):
     image = np.random.default_rng(1).integers(1, 800, (1, 130, 390))
     assert len(assert_equal_to_reference(image, on)) > 4000

@@ -67,6 +67,7 @@ def test_rounding_keeps_the_positions_and_the_leading_bits(tpc_run, data):
     assert clusters_of(reco.tpc.decompress(small, "cpu")).equals(canonical(expected)) and len(small) < 0.8 * len(data)
 
 
+@pytest.mark.slow
 def test_only_loopers_clusters_are_dropped(tpc_run):
     tracks, listed, owner = (
         tpc_run.columns("tracks"),
@@ -80,6 +81,7 @@ def test_only_loopers_clusters_are_dropped(tpc_run):
     assert len(gone) > 1000 and kept.equals(table(tpc_run.columns("clusters")).drop(gone).reset_index(drop=True))
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(st.integers(0, 2**32), st.sampled_from([0, 1, 300]), st.sampled_from([0, 1, 7]), st.sampled_from([0.01, -0.5, 100]))
 def test_any_clusters_on_any_tracks_come_back(on, seed, n, n_tracks, field):
@@ -185,6 +187,7 @@ def test_a_newer_version_and_other_files_are_refused_by_name(tpc_run, finished):
             reco.tpc.compress(run)
 
 
+@pytest.mark.slow
 def test_the_command_line_compresses_decompresses_and_tracks(frame, tpc_run, tmp_path, capsys):
     table(frame.tables[reco.tpc.Digits]).to_parquet(digits := tmp_path / "digits.parquet")
     packed, clusters, tracks = (str(tmp_path / name) for name in ("frame.tpcz", "clusters.parquet", "tracks.root"))

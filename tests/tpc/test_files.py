@@ -56,6 +56,7 @@ def test_a_bad_digit_is_named(change, message):
         reco.read(pd.DataFrame([{"sector": 0, "row": 0, "pad": 0, "time": 0, "adc": 9} | change]), detector="tpc")
 
 
+@pytest.mark.slow
 def test_from_the_command_line_to_files_that_open_without_reco(tpc_run, tmp_path, capsys):
     assert cli.main(["simulate", "tpc", "--collisions", "2", "--multiplicity", "15", "--seed", "3", "--out", str(tmp_path)]) == 0
     (written,) = map(str, tmp_path.glob("*.parquet"))
@@ -71,6 +72,7 @@ def test_from_the_command_line_to_files_that_open_without_reco(tpc_run, tmp_path
         assert cli.main(["run", written, *wrong[:-1], str(tmp_path / wrong[-1])]) == 2 and message in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_checkpoint_goes_on_with_its_truth(tpc_chain, frame, tpc_run, tmp_path):
     tpc_chain.start(frame, "emulated").until("linking").save(tmp_path / "half.reco")
     run = reco.load(tmp_path / "half.reco", "cpu").finish()

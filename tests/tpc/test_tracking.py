@@ -39,6 +39,7 @@ def test_the_geometry_is_alices():
     assert reco.chain("tpc-run1").detector.rows["x"][[0, 63, 127, 158]].tolist() == [852.25, 1351, 1993.5, 2458.5]
 
 
+@pytest.mark.slow
 def test_primaries_are_found_and_fitted(busy):
     found = reco.qa.performance(busy)
     assert found.figures["efficiency"] > 0.98 and found.figures["fake_rate"] < 0.02 and found.figures["clone_rate"] < 0.03
@@ -47,6 +48,7 @@ def test_primaries_are_found_and_fitted(busy):
     assert found.tables["fitted"].dedx_ratio.median() == pytest.approx(1, abs=0.05)
 
 
+@pytest.mark.slow
 def test_slow_kaons_and_protons_are_fitted_with_their_own_mass(busy):
     slow = reco.qa.match(busy).findable().query("track >= 0 and pt < 0.4 and code != 11")
     true = slow.code.map({211: 0.13957, 321: 0.49368, 2212: 0.93827})
@@ -62,6 +64,7 @@ def test_tracks_find_their_collisions_time(tpc_run):
     assert np.median(np.abs(t0 - found.t0 + tracks["side"][found.track] * found.vz / 0.0258)[low < high]) < 150  # ns
 
 
+@pytest.mark.slow
 def test_sharing_is_limited_and_every_listed_hit_has_an_owner(busy):
     listed, owner = busy.columns("track_hits")["hit"], busy.columns("assignments")["track"]
     track = np.repeat(np.arange(len(busy["tracks"])), busy.columns("tracks")["n_hits"])
@@ -69,6 +72,7 @@ def test_sharing_is_limited_and_every_listed_hit_has_an_owner(busy):
     assert set(zip(track, listed, strict=True)) >= set(zip(owner[owner >= 0], np.flatnonzero(owner >= 0), strict=True))
 
 
+@pytest.mark.slow
 def test_a_clean_muon_anywhere_is_exactly_one_track(tpc_chain):
     """Among them are those along a sector's edge, across phi = pi and through the central electrode."""
     rng, n = np.random.default_rng(2), 240
@@ -98,6 +102,7 @@ def test_a_track_with_a_gap_is_merged(tpc_chain):
     assert len(run["segments"]) == 2 and run["tracks"].pt.tolist() == [pytest.approx(0.6, rel=0.03)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("noise", [0, 1])
 def test_a_frame_without_tracks_gives_empty_tables(noise, tpc_chain, tpc_run, on):
     run = tpc_chain.run(only_noise(noise), on)
@@ -105,6 +110,7 @@ def test_a_frame_without_tracks_gives_empty_tables(noise, tpc_chain, tpc_run, on
     assert (len(run.event.digits) > 0) == bool(noise)
 
 
+@pytest.mark.slow
 def test_every_table_is_the_same_on_a_device(tpc_chain, frame, device):
     assert reco.compare(tpc_chain, frame, "cpu", device).identical
 
@@ -120,12 +126,14 @@ def test_the_kernels_that_share_rows_pass_their_own_check(tpc_chain):
     assert traced >= {*kernels, "mark_pads", "sort_clusters", "fill_cells", "claim_hits"}
 
 
+@pytest.mark.slow
 def test_a_hand_over_changes_nothing(tpc_chain, frame, tpc_run, device):
     for first in (0, 1):
         rules = {step.label: ("cpu:1", device)[(step.index + first) % 2] for step in tpc_chain.steps}
         assert tpc_chain.run(frame, rules).digest() == tpc_run.digest()
 
 
+@pytest.mark.slow
 def test_shuffled_and_repeated_digits_change_nothing(tpc_chain, frame, tpc_run, on):
     digits = pd.DataFrame(frame.tables[reco.tpc.Digits])
     weaker = digits.iloc[::7].assign(adc=lambda table: table.adc - 1)
@@ -140,6 +148,7 @@ def test_a_late_collision_gives_the_same_tracks(tpc_chain, frame, tpc_run):
     assert len(late) == pytest.approx(len(early), abs=2) and np.median(late) == pytest.approx(np.median(early), rel=0.02)
 
 
+@pytest.mark.slow
 def test_equal_tracklets_are_decided_by_their_rows_and_the_first_comer_is_not(tpc_chain, frame):
     @rk.kernel(over=reco.tpc.Tracklets)
     def count_only_hits(i: int, tracklets: rk.InOut[reco.tpc.Tracklets]) -> None:
@@ -215,6 +224,7 @@ def test_every_particle_and_cluster_has_an_explanation(tpc_run):
     assert contest.track == 5 and contest.bids.outcome.iloc[0] == "won it"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["cpu:1", GPU])  # compiling it for `emulated` would take longer than all these tests
 def test_the_simulation_is_the_same_everywhere(frame, place):
     again = reco.simulate("tpc", collisions=2, multiplicity=15, seed=3, on=place)
@@ -226,6 +236,7 @@ def test_the_simulation_follows_its_seed():
     assert len(one_muon(seed=2).digits) != len(one_muon().digits)
 
 
+@pytest.mark.slow
 def test_simulated_noise_and_diffusion_are_as_described(tpc_chain):
     quiet = only_noise(1)
     assert len(quiet.digits) / (36 * 14_560 * quiet.bins) == pytest.approx(0.00135, rel=0.02)

@@ -8,6 +8,7 @@ import reco
 CANDIDATES = st.lists(st.tuples(st.lists(st.integers(0, 25), unique=True, max_size=5), st.integers(-2, 3)), max_size=20)
 
 
+@pytest.mark.slow
 @given(candidates=CANDIDATES)
 def test_with_nothing_to_lose_it_is_the_serial_greedy_choice(candidates, on):
     taken, expected = set(), [[] for _ in candidates]
@@ -43,6 +44,7 @@ def test_a_hit_listed_twice_is_refused():
         reco.associate([[1, 2, 3], [5, 6, 5]], [1, 2])
 
 
+@pytest.mark.slow
 def test_the_teaching_rule_depends_on_thread_order(device):
     event = reco.simulate(collisions=100 if device == "gpu" else 40)  # a GPU runs a few threads in their order
     chain = reco.chain(event.detector, association="first-comer")

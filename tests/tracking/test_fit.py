@@ -65,6 +65,7 @@ def test_overlap_hits_do_not_throw_short_forward_tracks_off(pixel_chain):
     assert len(tracks["pt"]) == count and (tracks["chi2"] / tracks["ndf"]).max() < 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("field", [None, -3.8])
 def test_pulls_on_simulated_collisions(field):
     event = reco.simulate(collisions=60, seed=7, field=field)

@@ -84,6 +84,7 @@ def test_outliers_hardly_move_a_vertex():
     assert positions(vertexed(tracks))[0, 2] == pytest.approx(tracks["z0"][:40].mean(), abs=0.008)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [2, 3, 30, 100, 1000])
 @pytest.mark.parametrize("offset", [0.0, 4.0])
 def test_one_collision_gives_one_vertex(size, offset):
