@@ -17,6 +17,7 @@ from reco import kernels as rk
 COPYING = toy.count_copies, rk.Scan(Repeats), toy.fill_copies
 
 
+@pytest.mark.slow
 @given(counts=st.lists(st.integers(0, 40), max_size=700))
 def test_count_scan_fill_is_numpys_repeat(counts, on):
     run = chain_of(*COPYING, products=[Copies]).run(numbers(counts), on)
@@ -116,6 +117,7 @@ def test_the_second_run_on_a_gpu_is_one_graph(gpu):
     assert 0 < chain.pool.bytes < sum(buffer.bytes for copies in finished.store.copies.values() for buffer in copies.values())
 
 
+@pytest.mark.slow
 def test_a_chains_memory_goes_with_the_chain(on):
     chain = chain_of(toy.count_copies, rk.Scan(toy.Repeats), toy.fill_copies, products=[toy.Copies])
     for _ in range(2):

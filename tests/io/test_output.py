@@ -70,6 +70,7 @@ def test_the_submission_lists_each_hit_once_and_agrees_with_the_hit_lists(folder
     assert table.query("track_id > 0").groupby("track_id").hit_id.agg(list).tolist() == ak.sort(tracks.hit_ids).tolist()
 
 
+@pytest.mark.slow
 def test_the_files_open_without_reco_and_tracks_are_vectors(folder, finished):
     printed = subprocess.run([sys.executable, "-c", WITHOUT_RECO], cwd=folder, capture_output=True, text=True)
     assert printed.stdout.splitlines() == ["(5, 5) var * int64"] * 2, printed.stderr
@@ -105,6 +106,7 @@ def test_a_full_disk_keeps_the_old_file(finished, tmp_path, name):
     assert path.read_text() == "precious" and os.listdir(tmp_path) == [name]
 
 
+@pytest.mark.slow
 def test_a_kill_keeps_the_old_file(tmp_path):
     (path := tmp_path / "out.csv").write_text("precious")
     script = (

@@ -111,6 +111,7 @@ def test_a_file_that_appears_during_the_work_is_kept(finished, tmp_path):
     assert (tmp_path / "out.csv").read_text() == "precious"
 
 
+@pytest.mark.slow
 def test_simulated_events_and_decompressed_clusters_replace_their_like(tmp_path):
     simulate = ["simulate", "--collisions", "1", "--out", str(tmp_path)]
     decompress = ["decompress", str(STORED / "version-1.tpcz"), "--on", "cpu", "--out", str(tmp_path / "clusters.parquet")]
