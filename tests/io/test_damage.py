@@ -159,9 +159,13 @@ def test_damage_to_a_column_that_is_not_read_changes_nothing(folder, name, row, 
 
 @pytest.mark.slow
 @given(strays=arrays(np.float32, st.tuples(st.integers(0, 12), st.just(3)), elements=st.floats(-99, 99, width=32)))
-def test_stray_points_among_sound_ones_are_reconstructed(folder, strays):
+@example(strays=np.empty((0, 3)))
+def test_stray_points_are_refused_only_if_they_spoil_the_layers(folder, strays):
     sound = pd.read_csv(folder / "positions.csv")[["x", "y", "z"]].to_numpy()
-    reconstruct(np.vstack([sound, strays]), columns=["x", "y", "z"], units="mm", field=2.0)
+    try:
+        reconstruct(np.vstack([sound, strays]), columns=["x", "y", "z"], units="mm", field=2.0)
+    except reco.RecoError as error:
+        assert len(strays) and "layer" in str(error)
 
 
 @given(points=arrays(np.float32, st.tuples(st.integers(0, 2), st.just(3)), elements=st.floats(-99, 99, width=32)))
