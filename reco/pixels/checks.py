@@ -18,7 +18,7 @@ def first_bad_module(module: np.ndarray, modules: int) -> Fault | None:
 
 
 def first_bad_cell(cells: Mapping[str, Any], channels: np.ndarray) -> Fault | None:
-    """Of the cells that cannot exist on modules with so many channels."""
+    """Of the cells that cannot exist on modules with these numbers of channels."""
     module, charge = cells["module"], cells["charge"]
     if bad := first_bad_module(module, len(channels)):
         return bad

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 PROMPT_RADIUS = 0.1  # mm from the beam line, at least
-PROMPT_MEDIANS = 4.0  # in a wider beam: so many times the median distance, which is 4.7 sigma
+PROMPT_MEDIANS = 4.0  # in a wider beam: this many times the median distance, which is 4.7 sigma
 LARGEST_OFFSET = 25.0  # mm: whatever starts further from the z axis is no primary
 SHORTEST_LEVER = 10.0  # mm along z, over which a slope can be told from the beam's width
 

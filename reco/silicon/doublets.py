@@ -113,7 +113,7 @@ def is_doublet(inner: int, outer: int, skips: int, hits: BinnedHits, beam: Beam,
 def azimuth_shift(i: int, radius: float, hits: BinnedHits, beam: Beam) -> float:
     """How much the azimuth changes along the straight line from the beam through a hit, from there to a radius.
 
-    A line that passes the z axis at a distance p has the azimuth rk.asin(p / r) at radius r, counted from its direction.
+    A line that passes the z axis at a distance p has the azimuth asin(p / r) at radius r, counted from its direction.
     Two terms of the series for asin are enough.
     """
     x, y = from_beam(i, hits, beam)
@@ -157,7 +157,7 @@ def partners(i: int, pair: int, search: DoubletSearch) -> tuple[range, range]:
         return range(i, i), range(i, i)
     nearest, furthest = partner_radii(i, layer, search)
 
-    # A circle from the origin has turned by rk.asin(r × curvature / 2) in azimuth when it reaches radius r.
+    # A circle from the origin has turned by asin(r × curvature / 2) in azimuth when it reaches radius r.
     half_curvature = 0.5 * abs(curvature_of(1.0 / least_pt(search.pairs.skips[pair], cuts), hits.field[i]))
     turn = cuts.max_turn
     if half_curvature * furthest < 1.0:

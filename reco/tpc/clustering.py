@@ -30,7 +30,7 @@ SHARES_PER_ADC = 840
 # What a peak adds to the count of a digit in its inner or outer ring. One integer thus holds both counts.
 INNER_CLAIM = 256
 OUTER_CLAIM = 1
-EDGE_PADS = 2  # a peak on so many pads at either end of a row may have lost charge
+EDGE_PADS = 2  # a peak on this many pads at either end of a row may have lost charge
 LARGEST_CHARGE = 0xFFFF  # ADC, in a packed cluster
 
 

@@ -41,7 +41,7 @@ class Ripples(rk.Table, rows=Peaks):
 
 
 def beside(address: Address, pads: int, bins: int) -> Address:
-    """The address so many pads and time bins away, in the same row."""
+    """The address a given number of pads and time bins away, in the same row."""
     return Address(address.pad_row, address.pad + pads, address.time + bins)
 
 
@@ -97,7 +97,7 @@ def has_peak_at(address: Address, tiling: Tiling, found: PeakWords) -> bool:
 
 
 def has_valley(peak: Address, pads: int, bins: int, charge_map: ChargeMap, cuts: PeakCuts) -> bool:
-    """Whether the charge dips between a peak and another one, so many pads and bins away."""
+    """Whether the charge dips between a peak and another one, a given number of pads and bins away."""
     lowest = charge_at(beside(peak, sign(pads), sign(bins)), charge_map)
     if abs(bins) == SUPPRESSION_BINS:
         lowest = min(lowest, charge_at(beside(peak, sign(pads), 2 * sign(bins)), charge_map))

@@ -23,7 +23,7 @@ from reco.tpc.seeds import DueSeeds, Followed, SeedChains, Tracklets, open_track
 from reco.tracking import physics
 from reco.tracking.kalman import COT, INWARDS, OUTWARDS, PHI, Q_OVER_PT, STATE_SIZE, D, Z, update
 
-SEED_LINKS = 8  # the first guess spans at most so many links of a seed's chain
+SEED_LINKS = 8  # the first guess spans at most this many links of a seed's chain
 COVARIANCE_INFLATION = 16.0  # on turning round, since the same hits are about to count again
 SEARCH_ERROR = 1.5  # mm: a cluster's error, for sizing the window before any cluster is known
 

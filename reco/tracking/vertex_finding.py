@@ -24,7 +24,7 @@ SEED_SPACING = 3.0  # sigma of its own z0, within which a track gives way to a b
 MIN_SEED_GAIN = 0.5
 BEST_TRACK_DISCOUNT = 0.25  # a vertex can always move onto one track, so that track is weaker evidence than the others
 PILE_UP_REACH = 50.0  # mm to either side, within which a vertex counts the others
-CROWDED = 50.0  # so many others make a neighbour no surprise
+CROWDED = 50.0  # this many others make a neighbour no surprise
 LEAST_PILE_UP = 0.02  # what no other at all counts as
 MERGE_NEIGHBOURS = 3  # rows to either side, among which a vertex looks for a larger one
 
@@ -34,7 +34,7 @@ class VertexCuts(rk.Settings):
     min_distance = rk.setting(0.15, "A track starts no vertex if a better seed lies this near.", "mm", limits=(0, 1e3))
     min_tracks = rk.setting(2, "A vertex with fewer is dropped.", limits=(1, 1e6))
     min_chi2_gain = rk.setting(2.5, "So is one that lowers -2 log(likelihood) by less.", limits=(0, 1e9))
-    min_split_chi2 = rk.setting(4.0, "Two neighbours stay apart only if that lowers it by so much.", limits=(0, 1e9))
+    min_split_chi2 = rk.setting(4.0, "Two neighbours stay apart only if that lowers it by this much.", limits=(0, 1e9))
     chi2_per_track = rk.setting(
         0.02,
         "Both rise by this for each track of a larger neighbour, whose tails can look like a vertex.",

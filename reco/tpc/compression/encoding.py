@@ -20,7 +20,7 @@ WITHOUT_LOOPERS = {"encoding.min_pt": 0.05, "encoding.max_leg": 0}
 
 
 class Losses(rk.Settings):
-    charge_bits = rk.setting(16, "Charges are rounded to so many significant bits.", limits=(1, 16))
+    charge_bits = rk.setting(16, "Charges are rounded to this many significant bits.", limits=(1, 16))
     width_bits = rk.setting(8, "So are widths.", limits=(1, 8))
     min_pt = rk.setting(0.0, "The clusters of softer tracks are dropped.", "GeV", limits=(0, 1e3))
     max_leg = rk.setting(255, "So are those on a looper's later legs than this.", limits=(0, 255))
@@ -156,7 +156,7 @@ def count_stored(i: int, trails: TrailRanges, strays: StrayRanges, stored: rk.Ou
 
 
 def rounded(value: int, bits: int, largest: int) -> int:
-    """The nearest number with so many significant bits. A tie is rounded upwards, but never beyond `largest`."""
+    """The nearest number with the given number of significant bits. A tie is rounded upwards, but never beyond `largest`."""
     step = 1
     while value >= step << bits:
         step *= 2

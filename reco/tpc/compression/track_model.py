@@ -78,7 +78,7 @@ def start_leg(cluster: Position, curvature: float, geometry: Geometry, state: rk
 
 
 def rotate_frame(sectors: int, chamber: Chamber, state: rk.Array[float32]) -> None:
-    """Express the state in the frame of the sector that lies so many further on."""
+    """Express the state in the frame of the sector that lies a given number of sectors further on."""
     sin, cos = rk.sin_cos(rk.TWO_PI * float(sectors) / float(chamber.sectors[0]))
     track_cos = rk.sqrt(1.0 - rk.square(state[SIN]))
     state[X], state[Y] = state[X] * cos + state[Y] * sin, state[Y] * cos - state[X] * sin

@@ -12,7 +12,14 @@ from reco.tpc.packing import POSITION_STEPS, TIME_BITS
 
 MOST_DIGITS = 4000
 WINDOW = 80  # time bins in view at first
-SHADES = ((0, "#D2E6F3"), (6, "#A3CCE6"), (12, "#6FB1D8"), (25, "#3D93C6"), (50, "#F2C55C"), (150, "#E69F00"))  # from so many ADC
+SHADES = (
+    (0, "#D2E6F3"),
+    (6, "#A3CCE6"),
+    (12, "#6FB1D8"),
+    (25, "#3D93C6"),
+    (50, "#F2C55C"),
+    (150, "#E69F00"),
+)  # the least ADC of each
 
 
 def _pad_rows(run: Run, table: dict[str, np.ndarray]) -> np.ndarray:

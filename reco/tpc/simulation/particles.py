@@ -17,7 +17,7 @@ CUMULATIVE_SHARES = (0.81, 0.93, 0.98, 1.0)
 TEMPERATURES = (0.27, 0.45, 0.65, 0.15)  # GeV: half the mean pT
 
 HARD_SHARE = 0.03  # of the primaries
-HARD_SCALE = 3.0  # their pT is so many times as high
+HARD_SCALE = 3.0  # their pT is this many times as high
 SOFTEST_ELECTRON = 0.002  # GeV
 HARDEST_ELECTRON = 0.05  # GeV
 
