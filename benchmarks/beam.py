@@ -23,7 +23,7 @@ def judged(beam, options):
     found = reco.qa.performance(runs)
     lines = pd.concat(pd.DataFrame({axis: run.columns("beam")[axis] for axis in "xy"}) for run in runs)
     row = {name: found.figures[name] for name in FIGURES}
-    row["beam error [um]"] = 1e3 * ((lines - beam[:2]) ** 2).mean(axis=None) ** 0.5
+    row["beam error [um]"] = 1e3 * ((lines - list(beam[:2])) ** 2).mean(axis=None) ** 0.5
     return row | {f"pull {axis}": width for axis, width in found.vertex_pull_moments().full_width.items()}
 
 
