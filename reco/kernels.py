@@ -57,6 +57,7 @@ from reco.parallel.maths import (
     lowest_bit,
     ordered_bits,
     sin_cos,
+    sinh,
     square,
     wrap_angle,
 )

@@ -111,6 +111,11 @@ def asin(x: float) -> float:
     return atan2(x, sqrt(max(0.0, (1.0 - x) * (1.0 + x))))
 
 
+def sinh(x: float) -> float:
+    """Near zero it has an absolute error, since both exponentials are then near 1."""
+    return 0.5 * (exp(x) - exp(-x))
+
+
 def asinh(x: float) -> float:
     """To within 3e-7 near zero, and a few ULPs elsewhere."""
     magnitude = log(abs(x) + sqrt(x * x + 1.0))

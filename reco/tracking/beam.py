@@ -120,7 +120,7 @@ def propagate_tracks_to_beam(i: int, tracks: Tracks, beam: Beam, field: FieldMap
     state[D] = tracks.d0[i]
     state[Z] = tracks.z0[i]
     state[PHI] = tracks.phi[i]
-    state[COT] = 0.5 * (rk.exp(tracks.eta[i]) - rk.exp(-tracks.eta[i]))
+    state[COT] = rk.sinh(tracks.eta[i])
     state[Q_OVER_PT] = float(tracks.q[i]) / tracks.pt[i]
     for row in range(5):
         for column in range(5):

@@ -137,16 +137,21 @@ def total_density(track: int, mixture: Mixture) -> float:
     return density
 
 
+def seed_ratio(track: int, density: float, tracks: BeamTracks) -> float:
+    """The density that a new vertex at a track's z0 would add there, over the density so far."""
+    return SEED_SIZE * PEAK * tracks.height[track] / density
+
+
 @rk.kernel(over=BeamTracks)
 def start_mixture(i: int, tracks: BeamTracks, densities: rk.Out[Densities], seeds: rk.Out[VertexSeeds]) -> None:
     """At first there is no vertex, and only the background explains a track."""
-    densities.seed_ratio[i] = SEED_SIZE * PEAK * tracks.height[i] / tracks.background[i]
+    densities.seed_ratio[i] = seed_ratio(i, tracks.background[i], tracks)
 
 
 @rk.kernel(over=BeamTracks)
 def measure_density(i: int, mixture: Mixture, densities: rk.Out[Densities]) -> None:
     """Add up what the background and the vertices put at each track's z0."""
-    densities.seed_ratio[i] = SEED_SIZE * PEAK * mixture.tracks.height[i] / total_density(i, mixture)
+    densities.seed_ratio[i] = seed_ratio(i, total_density(i, mixture), mixture.tracks)
 
 
 def bell(chi2: float) -> float:

@@ -3,7 +3,7 @@
 The precise tracks from the beam are sorted by z. A mixture of vertices is fitted to them, and vertices are added and
 pruned by how much likelier they make the tracks. Each vertex is then fitted in x, y and z to its shares of the tracks,
 and a track that misses it counts less. The beam line hardly constrains that fit, so x and y are measurements of their own.
-Of equal sums of pT², and of vertices that are equally likely to have made a track, the lower z comes first.
+Of equal sums of pT², and of vertices that are equally likely to have made a track, the seed of lower z comes first.
 """
 
 from typing import Any

@@ -59,10 +59,6 @@ class Particles(rk.Table, rows=rk.Total(CollisionParticles), cleared=False):
     phi = rk.column(float32, "The direction's azimuth.", "rad")
 
 
-def sinh(x: float) -> float:
-    return 0.5 * (rk.exp(x) - rk.exp(-x))
-
-
 def log_uniform(low: float, high: float, uniform: float) -> float:
     """From a uniform random number to one between low and high, whose logarithm is uniform."""
     return low * rk.exp(uniform * rk.log(high / low))
@@ -116,7 +112,7 @@ def make_particles(
             pt *= HARD_SCALE
     elif origin == SECONDARY:  # it starts on a primary's line, before the first row
         radius = 0.92 * pad_rows.x[0] * rk.sqrt(for_radius)
-        z = radius * sinh(eta)
+        z = radius * rk.sinh(eta)
         pt *= 0.5
         eta += 0.4 * eta_scatter
         phi += 0.5 * phi_scatter

@@ -10,7 +10,7 @@ from numpy import float32, int8, int16, int32
 
 from reco import kernels as rk
 from reco.tpc.detector import Chamber, Geometry, PadRows, sector_width
-from reco.tpc.simulation.particles import Keys, Particles, sinh
+from reco.tpc.simulation.particles import Keys, Particles
 from reco.tracking.physics import (
     CURVATURE_PER_TESLA,
     ELECTRON_MASS,
@@ -117,7 +117,7 @@ def inverse_beta_squared(mass: float, state: rk.Array[float32]) -> float:
 def start_particle(i: int, particles: Particles, state: rk.Array[float32]) -> None:
     state[X], state[Y], state[Z] = particles.vx[i], particles.vy[i], particles.vz[i]
     state[PHI] = particles.phi[i]
-    state[COT] = sinh(particles.eta[i])
+    state[COT] = rk.sinh(particles.eta[i])
     state[MOMENTUM] = particles.pt[i] * path_per_arc(state)
     state[PATH] = 0.0
     state[TIME] = 0.0
