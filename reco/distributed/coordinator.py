@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from reco.distributed.job import Done, Failed, Job, Result
 from reco.distributed.job_on_workers import results_from_workers
-from reco.distributed.partial_results import folder_for, locked_folder, read_record
+from reco.distributed.partial_results import folder_for, locked_folder
 from reco.engine.chain import Chain
 from reco.engine.errors import RecoError
 from reco.engine.files import PathLike, refuse_inputs
@@ -57,8 +57,8 @@ def _admitted(
     for result in results:
         if isinstance(result, Done):
             heading = output.admit(result.partial.heading)
-            result = Done(result.partial._replace(heading=heading), result.resumed)
-            done.append(result)
+            result = result._replace(partial=result.partial._replace(heading=heading))
+            done.append(result._replace(parquet=None))
         else:
             failed.append(result)
         untold.append(result)
@@ -84,7 +84,7 @@ def run_job(
     origins = _checked_origins(job, inputs)
     job.reader = job.reader.over(origins)
     if scheduler is None and workers is None:
-        results = job.results(origins, on)
+        results = job.results(origins, on, in_processes=True)
     else:
         job.reader.derive_now(origins)
         results = results_from_workers(job, origins, on, scheduler, workers)
@@ -101,7 +101,7 @@ def run_job(
             bar.update()
 
         admitted = _admitted(results, job.output, tell_and_count, done, failed)
-        job.output.write_packed((read_record(result.partial) for result in admitted), folder_for(job.output.path))
+        job.output.write_packed(map(Done.record, admitted), folder_for(job.output.path))
     events = [result.partial.heading.event for result in done]
     return Report(
         digests={event["event_id"]: event["digest"] for event in events},

@@ -12,8 +12,9 @@ from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from reco.distributed.job_in_processes import JobProcesses
 from reco.distributed.packing import packed
-from reco.distributed.partial_results import ENDING, PartialResult, find_partial_result, folder_for, write_partial_result
+from reco.distributed.partial_results import ENDING, PartialResult, Recorder, find_partial_result, folder_for, read_record
 from reco.distributed.read_ahead import opened_ahead
 from reco.engine import places, provenance
 from reco.engine.batching import batches
@@ -27,7 +28,7 @@ from reco.engine.run import Run
 from reco.engine.stream import Lanes
 from reco.io.events import Reader
 from reco.io.output import Output
-from reco.io.packed_records import Packer
+from reco.io.packed_records import PackedRecord
 from reco.io.paths import files_of
 from reco.io.unpack import reading
 
@@ -59,6 +60,10 @@ class Ready(NamedTuple):
 class Done(NamedTuple):
     partial: PartialResult
     resumed: bool
+    parquet: memoryview | None = None  # the partial result's tables, if they are still in memory
+
+    def record(self) -> PackedRecord:
+        return read_record(self.partial) if self.parquet is None else PackedRecord(self.partial.heading, self.parquet)
 
 
 class Failed(NamedTuple):
@@ -67,6 +72,10 @@ class Failed(NamedTuple):
 
 
 Result = Done | Failed
+
+
+def without_tables(result: Result) -> Result:
+    return result._replace(parquet=None) if isinstance(result, Done) else result
 
 
 class ChainCache:
@@ -117,11 +126,11 @@ class Job:
     ) -> None:
         self.output = output
         self.reader = reader
-        self.summary = summary
         self.lanes = lanes
         self.batch = checked_options(1 if lanes is None else lanes, batch).batch or 1
         self._chains = ChainCache(chain)
-        self._packer = Packer()
+        self._recorder = Recorder(output.path, summary)
+        self._processes = JobProcesses()
         self._folder = folder_for(output.path)
 
     def packed(self) -> bytes:
@@ -129,11 +138,14 @@ class Job:
         kernels = [*chain.kernels, *itertools.chain(*chain.alternatives.values())] if isinstance(chain, Chain) else []
         return packed(self, kernels)
 
-    def results(self, origins: Sequence[Path], on: Placement) -> Generator[Result, None, None]:
-        """For each event, in the order of the input."""
+    def results(self, origins: Sequence[Path], on: Placement, in_processes: bool = False) -> Generator[Result, None, None]:
+        """For each event, in the order of the input. in_processes: a long job may start some, to read and record its events."""
         most_lanes, reconstructing = (self.lanes, self.lanes) if self.lanes else _usual_lanes(on)
         turns = threading.Semaphore(reconstructing)
-        with contextlib.closing(opened_ahead(self._tasks, origins, most_lanes)) as tasks:
+        with (
+            self._processes.running(origins, most_lanes if in_processes else 0),
+            contextlib.closing(opened_ahead(self._tasks, origins, most_lanes)) as tasks,
+        ):
             all_batches = batches(tasks, lambda batch, _: len(batch) == self.batch)
             # No more lanes than batches, so that a lone event gets all the cores.
             first_batches = list(itertools.islice(all_batches, most_lanes))
@@ -141,16 +153,21 @@ class Job:
             for results in lanes.map(functools.partial(self._work, on, turns), itertools.chain(first_batches, all_batches)):
                 yield from results
 
-    def _tasks(self, origin: Path) -> Iterator[Task | Failed]:
+    def _tasks(self, origin: Path, is_small: bool) -> Iterator[Task | Failed]:
         """A partial result's name is a hash of the input as it is now, and of how it is read."""
+
+        def result_path(index: int) -> Path:
+            key = hashlib.sha256(repr((identity, index)).encode()).hexdigest()[:24]
+            return self._folder / f"{key}{ENDING}"
+
         count = 0
         try:
             with within_memory("read the input"), reading(origin):
                 files = [(str(file.absolute()), file.stat().st_size, file.stat().st_mtime_ns) for file in files_of(origin)]
                 identity = (str(origin.absolute()), files, self.reader, provenance.versions())
-                for number, read in self.reader.events_in(origin):
-                    key = hashlib.sha256(repr((identity, count)).encode()).hexdigest()[:24]
-                    yield Task(f"event {number} of {origin}", self._folder / f"{key}{ENDING}", read)
+                events = self._processes.events_in(origin) if is_small and not result_path(0).exists() else None
+                for number, read in events or self.reader.events_in(origin):
+                    yield Task(f"event {number} of {origin}", result_path(count), read)
                     count += 1
         except RecoError as error:
             yield Failed(f"{origin}, after {count} event(s)" if count else str(origin), str(error))
@@ -205,10 +222,11 @@ class Job:
 
     def _store(self, ready: Ready, run: Run) -> Done:
         with within_memory(f"write {self.output.path}"):
-            summary = self.summary(run) if self.summary else ""
-            record = self._packer.packed(self.output.record(run))
-            partial = write_partial_result(ready.task.result_path, record, ready.chain.configuration, summary)
-        return Done(partial, resumed=False)
+            path, configuration = ready.task.result_path, ready.chain.configuration
+            made = self._recorder.output.provenance.of(run)
+            self._processes.learn_from(run, made, self.reader, self._recorder)
+            stored = self._processes.store(run, made, path, configuration) or self._recorder.store(run, made, path, configuration)
+        return Done(stored.partial, resumed=False, parquet=stored.parquet)
 
 
 def _places(on: Placement) -> set[Place]:

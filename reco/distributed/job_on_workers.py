@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from reco.distributed.clusters import client_for, import_dask
-from reco.distributed.job import Failed, Job, Result
+from reco.distributed.job import Failed, Job, Result, without_tables
 from reco.distributed.packing import unpacked
 from reco.engine import places
 from reco.engine.errors import RecoError
@@ -65,7 +65,7 @@ def _run_group(job: PackedJob, origins: list[Path], on: Placement, local_workers
                 rules = {"*": "auto", **on} if isinstance(on, Mapping) else {"*": on}
                 worker = import_dask().get_worker().name
                 on = {steps: share_of_machine(name, worker, local_workers) for steps, name in rules.items()}
-            results = list(job.job().results(origins, on))
+            results = list(map(without_tables, job.job().results(origins, on)))
         except RecoError as error:
             return RecoError(str(error))
         return GroupReport(results, [str(warning.message) for warning in caught])

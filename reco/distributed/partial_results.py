@@ -7,20 +7,24 @@ import json
 import os
 import shutil
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from reco.engine.errors import RecoError
 from reco.engine.files import whole_file
-from reco.io.packed_records import PackedRecord
+from reco.engine.run import Run
+from reco.io.output import Output
+from reco.io.packed_records import PackedRecord, Packer
 from reco.io.records import Block, Record
 
 FORMAT_VERSION = 4  # a partial result of another version is made again
 UNREADABLE = OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile
 NOT_WORTH_RESUMING = 2  # events
+DELETING_THREADS = 4  # the system takes milliseconds to free a file of some megabytes
 ENDING = ".zip"
 FACTS = "facts.json"
 TABLES = "tables.parquet"
@@ -69,15 +73,16 @@ def locked_folder(output: Path) -> Iterator[None]:
 def _delete(folder: Path, lock_file: str) -> None:
     """The lock's file goes last, since from then on the next job may fill the folder."""
     with contextlib.suppress(OSError):
-        for path in [*folder.glob(f"*{ENDING}"), *folder.glob("*.npz")]:  # those are what a job of release 0.1.0 left
-            path.unlink()
+        paths = [*folder.glob(f"*{ENDING}"), *folder.glob("*.npz")]  # those are what a job of release 0.1.0 left
+        with ThreadPoolExecutor(DELETING_THREADS) as threads:
+            list(threads.map(os.unlink, paths))
         for path in folder.glob(".reco-*"):  # left by a process that was killed while it wrote
             shutil.rmtree(path)
         os.unlink(lock_file)
         folder.rmdir()
 
 
-def write_partial_result(path: Path, record: PackedRecord, configuration: str, summary: str) -> PartialResult:
+def _write_partial_result(path: Path, record: PackedRecord, configuration: str, summary: str) -> PartialResult:
     """It is a ZIP archive, for the sake of the checksums."""
     heading = record.heading
     numbers = heading.block.source_event_id.tolist() if heading.block else None
@@ -86,6 +91,29 @@ def write_partial_result(path: Path, record: PackedRecord, configuration: str, s
         archive.writestr(FACTS, json.dumps(facts))
         archive.writestr(TABLES, record.parquet)
     return PartialResult(path, configuration, summary, record.heading)
+
+
+class Stored(NamedTuple):
+    partial: PartialResult
+    parquet: memoryview  # its tables
+
+
+class Recorder:
+    """Makes the partial results for one output. summary: gives the text that is printed for a finished event."""
+
+    def __init__(self, output: Path, summary: Callable[[Run], str] | None) -> None:
+        self.output = Output(output)
+        self._summary = summary
+        self._packer = Packer()
+
+    def __reduce__(self) -> tuple:
+        return Recorder, (self.output.path, self._summary)  # without what it remembers of earlier runs
+
+    def store(self, run: Run, made: dict[str, Any], path: Path, configuration: str) -> Stored:
+        """made: the run's provenance."""
+        summary = self._summary(run) if self._summary else ""
+        record = self._packer.packed(self.output.record(run, made))
+        return Stored(_write_partial_result(path, record, configuration, summary), record.parquet)
 
 
 def find_partial_result(path: Path) -> PartialResult | None:
@@ -114,4 +142,4 @@ def read_record(result: PartialResult) -> PackedRecord:
         ) from error
     if configuration != result.configuration:  # workers may outlive a job that was killed, and its lock
         raise RecoError(f"Another job has replaced {result.path}. Run again to resume.")
-    return PackedRecord(result.heading, parquet)
+    return PackedRecord(result.heading, memoryview(parquet))

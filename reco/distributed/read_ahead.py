@@ -11,17 +11,16 @@ from typing import TypeVar
 
 from reco.engine.memory import HOST
 from reco.engine.stream import PATIENCE
-from reco.io.columns import file_and_tree
+from reco.io.paths import files_of
 
 Item = TypeVar("Item")
 MEMORY_PER_STORED_BYTE = 100  # what reading a compressed table may take
 FREE_SHARE = 0.25  # of the memory, for the inputs that are opened ahead
 
 
-def _stored_bytes(origin: Path) -> int:
-    """0 for a prefix of several files, which are read only with their event."""
+def stored_bytes(origin: Path) -> int:
     try:
-        return file_and_tree(origin)[0].stat().st_size
+        return sum(file.stat().st_size for file in files_of(origin))
     except OSError:
         return 0
 
@@ -32,9 +31,12 @@ def _opened(items: Iterator[Item]) -> Iterator[Item]:
 
 
 def opened_ahead(
-    items_of: Callable[[Path], Iterator[Item]], origins: Sequence[Path], threads: int
+    items_of: Callable[[Path, bool], Iterator[Item]], origins: Sequence[Path], threads: int
 ) -> Generator[Item, None, None]:
-    """The items of each origin in turn. An origin that is too large for its share of the memory is opened only in its turn."""
+    """The items of each origin in turn. An origin that is too large for its share of the memory is opened only in its turn.
+
+    items_of: takes an origin, and whether it is opened ahead.
+    """
     largest = FREE_SHARE * HOST.available() / MEMORY_PER_STORED_BYTE / threads
     pool = ThreadPoolExecutor(threads, "reco-reading")
     ahead: deque[Future | Path] = deque()
@@ -42,13 +44,13 @@ def opened_ahead(
     try:
         while True:
             for origin in itertools.islice(waiting, threads - len(ahead)):
-                is_small = 0 < _stored_bytes(origin) <= largest
-                ahead.append(pool.submit(_opened, items_of(origin)) if is_small and threads > 1 else origin)
+                is_small = threads > 1 and stored_bytes(origin) <= largest
+                ahead.append(pool.submit(_opened, items_of(origin, True)) if is_small else origin)
             if not ahead:
                 return
             first = ahead.popleft()
             while isinstance(first, Future) and wait([first], PATIENCE).not_done:
                 pass
-            yield from first.result() if isinstance(first, Future) else items_of(first)
+            yield from first.result() if isinstance(first, Future) else items_of(first, False)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)

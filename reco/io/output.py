@@ -38,7 +38,7 @@ class Output:
         self._block_ranges: list[tuple[int, int]] = []  # the first and last event_id of each block
         self._highest_id = -1
         self._has_renumbered = False
-        self._provenance = Provenance()
+        self.provenance = Provenance()
 
     def holds_results(self) -> bool:
         """Whether the path is that of an earlier file of results."""
@@ -47,14 +47,15 @@ class Output:
     def refuse_foreign(self) -> None:
         refuse_foreign(self.path, "a file of results", self._format.is_ours, self.overwrite)
 
-    def record(self, run: Run) -> Record:
+    def record(self, run: Run, made: dict[str, Any] | None = None) -> Record:
+        """made: the run's provenance, if it is known already."""
         refuse_outdated(run)
         if not isinstance(run, Run):
             raise RecoError(f"Only runs can be written, such as chain.run(event), and not a {type(run).__name__}.")
         if not run.done:
             raise RecoError("The run must finish() before it is written. To keep it as it stands, use run.save(path).")
         refuse_inputs(self.path, run.event.sources)
-        return record(run, self._provenance.of(run), self._format is CSV)
+        return record(run, made or self.provenance.of(run), self._format is CSV)
 
     def admit(self, record: Record) -> Record:
         """The next event, with the `event_id` that it has in this file."""

@@ -24,7 +24,7 @@ ENCODING = {
 
 class PackedRecord(NamedTuple):
     heading: Record  # without tables. Its numbering counts, and not that in `parquet`.
-    parquet: bytes
+    parquet: memoryview
 
 
 def _as_arrow(layout: Any) -> Any:
@@ -76,17 +76,17 @@ def _rows(record: Record) -> Any:
     return pa.table(list(columns.values()), schema=pa.schema(_required(*named) for named in columns.items()))
 
 
-def _as_parquet(row: Any) -> bytes:
+def _as_parquet(row: Any) -> memoryview:
     """Only the numbering gets statistics, by which a reader can pick events."""
     import pyarrow as pa
     from pyarrow import parquet
 
     file = pa.BufferOutputStream()
     parquet.write_table(row, file, row_group_size=len(row), write_statistics=list(NUMBERING), **ENCODING)
-    return file.getvalue().to_pybytes()
+    return memoryview(file.getvalue()).cast("B")
 
 
-def numbering_alone(heading: Record) -> bytes:
+def numbering_alone(heading: Record) -> memoryview:
     """A file with just the first columns of a packed record."""
     return _as_parquet(_rows(heading._replace(event={name: heading.event[name] for name in NUMBERING})))
 

@@ -44,9 +44,9 @@ def _fields(struct: thrift.Struct, first: int, last: float) -> thrift.Struct:
     return {number: field for number, field in struct.items() if first <= number <= last}
 
 
-def _footer(piece: bytes) -> bytes:
+def _footer(piece: memoryview) -> bytes:
     end = len(piece) - len(MAGIC) - LENGTH_BYTES
-    return piece[end - int.from_bytes(piece[end : end + LENGTH_BYTES], "little") : end]
+    return bytes(piece[end - int.from_bytes(piece[end : end + LENGTH_BYTES], "little") : end])
 
 
 def _metadata_of_columns(footer: thrift.Struct) -> list[thrift.Struct]:
@@ -55,9 +55,9 @@ def _metadata_of_columns(footer: thrift.Struct) -> list[thrift.Struct]:
     return [_field(column, CHUNK_METADATA) for column in columns]
 
 
-def _chunk(piece: bytes, metadata: thrift.Struct) -> Chunk:
+def _chunk(piece: memoryview, metadata: thrift.Struct) -> Chunk:
     start = _field(metadata, COLUMN_DATA_OFFSET)
-    stored = memoryview(piece)[start : start + _field(metadata, COLUMN_STORED_BYTES)]
+    stored = piece[start : start + _field(metadata, COLUMN_STORED_BYTES)]
     return Chunk(_fields(metadata, COLUMN_CODEC + 1, math.inf), stored)
 
 
@@ -67,7 +67,7 @@ class JoinedFile:
     The joined file takes its schema and its metadata from the `first` piece.
     """
 
-    def __init__(self, file: BinaryIO, first: bytes) -> None:
+    def __init__(self, file: BinaryIO, first: memoryview) -> None:
         self._file = file
         self._footer = thrift.Reader(_footer(first)).struct()
         self._schema = thrift.beginning(_fields(self._footer, 0, FILE_SCHEMA))
@@ -82,17 +82,17 @@ class JoinedFile:
         self._rows = 0
         self._position = file.write(MAGIC)
 
-    def has_schema_of(self, piece: bytes) -> bool:
+    def has_schema_of(self, piece: memoryview) -> bool:
         return _footer(piece).startswith(self._schema)
 
-    def _chunks(self, piece: bytes, footer: bytes, first_column: int) -> Iterator[Chunk]:
+    def _chunks(self, piece: memoryview, footer: bytes, first_column: int) -> Iterator[Chunk]:
         """Reading the whole footer would take Python longer than a GPU takes for the event. Only the sizes are needed."""
         position = len(self._schema)
         for column in self._columns[first_column:]:
             position = footer.index(column.path_and_codec, position) + len(column.path_and_codec)
             yield _chunk(piece, thrift.Reader(memoryview(footer)[position:]).struct(COLUMN_CODEC, last=COLUMN_DATA_OFFSET))
 
-    def append(self, piece: bytes, first_columns: bytes) -> None:
+    def append(self, piece: memoryview, first_columns: memoryview) -> None:
         """first_columns: a piece whose columns take the place of the first ones. Only they keep their statistics."""
         footer = _footer(piece)
         rows = _field(thrift.Reader(memoryview(footer)[len(self._schema) :]).struct(FILE_SCHEMA, last=FILE_ROWS), FILE_ROWS)

@@ -56,7 +56,7 @@ class SiliconEvent(DetectorEvent):
         number: int = 0,
         hit_ids: Any = None,
         cell_hits: Any = None,
-        truth: Callable[[], Truth | None] = lambda: None,
+        truth: Callable[[], Truth | None] | None = None,
         sources: Iterable[Path] = (),
     ) -> None:
         zeros = np.zeros(len(cells.get("module", ())), np.int8)
@@ -93,7 +93,7 @@ class SiliconEvent(DetectorEvent):
     @functools.cached_property
     def truth(self) -> Truth | None:
         """Read only when first asked for."""
-        return self._load_truth()
+        return self._load_truth() if self._load_truth else None
 
     def table(self, table: type[Table]) -> dict[str, Any]:
         """Truth becomes a table only for a chain that seeds from it."""
