@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+import os
+import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +23,7 @@ from reco.io.records import ROW_COLUMN, Record
 SUBMISSION_COLUMNS = ["event_id", "hit_id", "track_id"]
 SOURCE_COLUMNS = ["source", "source_event_id"]
 ROWS_AT_ONCE = 10**6
+SYNC_SECONDS = 0.25
 
 
 def _write_csv(records: Iterator[Record], path: Path) -> None:
@@ -53,9 +58,29 @@ def _is_our_csv(path: Path) -> bool:
     return header[:2] == ["event_id", ROW_COLUMN] or header in (SUBMISSION_COLUMNS, SUBMISSION_COLUMNS + SOURCE_COLUMNS)
 
 
+@contextlib.contextmanager
+def _synced_meanwhile(path: Path) -> Iterator[None]:
+    """Send a file to the disk while it grows. The system would keep gigabytes in memory, and the job would wait at its end."""
+    finished = threading.Event()
+
+    def sync() -> None:
+        while not finished.wait(SYNC_SECONDS):
+            with path.open("r+b") as file:
+                os.fsync(file.fileno())
+
+    thread = ThreadPoolExecutor(1, "reco-syncing")
+    syncing = thread.submit(sync)
+    try:
+        yield
+    finally:
+        finished.set()
+        thread.shutdown(wait=False)
+    syncing.result()  # the system reports a failure only once
+
+
 def _join_parquet(records: Iterator[PackedRecord], path: Path) -> None:
     """Each event, or block of events, is a row group."""
-    with path.open("wb") as file:
+    with path.open("wb") as file, _synced_meanwhile(path):
         for index, (heading, parquet) in enumerate(records):
             if index == 0:
                 joined = JoinedFile(file, parquet)

@@ -23,8 +23,9 @@ def first_bad_cell(cells: Mapping[str, Any], channels: np.ndarray) -> Fault | No
     if bad := first_bad_module(module, len(channels)):
         return bad
     for axis, name in enumerate(("ch0", "ch1")):
-        for row in np.flatnonzero((cells[name] < 0) | (cells[name] >= channels[module, axis]))[:1]:
-            return name, row, f"{cells[name][row]} is outside its module, which has 0 to {channels[module[row], axis] - 1}"
+        limits = channels[:, axis].take(module)
+        for row in np.flatnonzero((cells[name] < 0) | (cells[name] >= limits))[:1]:
+            return name, row, f"{cells[name][row]} is outside its module, which has 0 to {limits[row] - 1}"
     for row in np.flatnonzero(~((charge >= 0) & (charge <= LARGEST_CHARGE)))[:1]:
         return "charge", row, f"a charge lies between 0 and {LARGEST_CHARGE:g}, and {charge[row]} does not"
     return None

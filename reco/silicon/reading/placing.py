@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from reco.engine.errors import RecoError
@@ -23,16 +25,24 @@ def _rows_in(ascending: np.ndarray, values: np.ndarray) -> np.ndarray:
     return np.where(ascending[rows] == values, rows, -1)
 
 
+def stretch_starts(n_rows: int, columns: Sequence[np.ndarray]) -> np.ndarray:
+    """The first row, and each that differs from the one before."""
+    differs = np.zeros(n_rows, bool)
+    differs[:1] = True
+    for values in columns:
+        differs[1:] |= values[1:] != values[:-1]
+    return np.flatnonzero(differs)
+
+
 def modules_by_id(table: InputTable, detector: SiliconDetector) -> np.ndarray:
     names = [name for name in ID_COLUMNS if name in table.columns]
     if not names and len(detector) == 1:
         return np.zeros(len(next(iter(table.columns.values()))), int)
     # A module's rows tend to follow each other, and only the first of each such stretch is looked up.
-    begins = np.arange(len(next(iter(table.columns.values())))) == 0
-    for name in names:
-        begins[1:] |= table[name][1:] != table[name][:-1]
+    n_rows = len(next(iter(table.columns.values())))
+    begins = stretch_starts(n_rows, [table[name] for name in names])
     known = np.zeros(len(detector), np.int64)
-    wanted = np.zeros(begins.sum(), np.int64)
+    wanted = np.zeros(len(begins), np.int64)
     exists = np.ones(len(wanted), bool)
     for name in names:  # each id's rank among the detector's becomes a digit of one key
         ids, ranks = np.unique(detector.modules[name], return_inverse=True)
@@ -44,7 +54,7 @@ def modules_by_id(table: InputTable, detector: SiliconDetector) -> np.ndarray:
     if len(keys) < len(detector):
         raise table.lacks([name for name in ID_COLUMNS if name not in names], "The detector's modules differ in them.")
     found = _rows_in(keys, wanted)
-    rows = np.where(exists & (found >= 0), modules[found], -1)[np.cumsum(begins) - 1]
+    rows = np.where(exists & (found >= 0), modules[found], -1).repeat(np.diff(begins, append=n_rows))
     for row in np.flatnonzero(rows < 0)[:1]:
         where = " and ".join(f"{name.removesuffix('_id')} {table[name][row]}" for name in names[:-1])
         raise table.error(names[-1], row, f"the detector has no module {table[names[-1]][row]}" + f" in {where}" * bool(where))

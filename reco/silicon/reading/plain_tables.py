@@ -50,17 +50,25 @@ def module_ids(table: InputTable) -> pd.DataFrame:
     return pd.DataFrame({name: table[name] for name in id_columns(table)})
 
 
+def _hits_of_cells(hit_ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct ids, and each cell's row among them. A hit's cells tend to follow each other, so only the first is sorted."""
+    begins = placing.stretch_starts(len(hit_ids), [hit_ids])
+    distinct, rows = np.unique(hit_ids[begins], return_inverse=True)
+    return distinct, rows.repeat(np.diff(begins, append=len(hit_ids)))
+
+
 def _pixel_maker(table: InputTable, detector: SiliconDetector | BareModules, module: np.ndarray) -> EventMaker:
-    cells = {"module": module, "charge": np.ones(len(module))}
+    cells = {"module": module, "charge": np.broadcast_to(1.0, len(module))}
     cells |= {name: table[name] for name in ("ch0", "ch1", "time", "charge") if name in table.columns}
     placing.check_cells(table, cells, detector.channels)
     if "time" in cells:
         table.require("time", cells["time"] >> 16 == 0, "a frame lies between 0 and 65,535, and {} does not")
 
     def event(rows: np.ndarray, **labels: Any) -> SiliconEvent:
+        own = slice(None) if len(rows) == len(module) else rows  # all rows need no copy
         if "hit_id" in table.columns:
-            labels["hit_ids"], labels["cell_hits"] = np.unique(table["hit_id"][rows], return_inverse=True)
-        return SiliconEvent({name: values[rows] for name, values in cells.items()}, detector, **labels)
+            labels["hit_ids"], labels["cell_hits"] = _hits_of_cells(table["hit_id"][own])
+        return SiliconEvent({name: values[own] for name, values in cells.items()}, detector, **labels)
 
     return event
 
