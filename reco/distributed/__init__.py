@@ -2,6 +2,7 @@
 
 A job turns many files into one file of results. `coordinator` runs it from start to end, `job` does the work on one
 machine, `job_on_workers` shares it among Dask workers, and `partial_results` keeps finished events until all are done.
+`job_in_processes` moves a long job's reading and recording into a `process_pool`.
 
 A remote place runs a chain's kernels on a Dask worker. `remote_place` is the client's side, `worker_session` lives in the
 worker, and `session_process` is the process beside the worker that holds the client's tables.

@@ -58,7 +58,7 @@ def _admitted(
         if isinstance(result, Done):
             heading = output.admit(result.partial.heading)
             result = result._replace(partial=result.partial._replace(heading=heading))
-            done.append(result._replace(parquet=None))
+            done.append(result._replace(tables=None))
         else:
             failed.append(result)
         untold.append(result)

@@ -28,7 +28,7 @@ from reco.engine.run import Run
 from reco.engine.stream import Lanes
 from reco.io.events import Reader
 from reco.io.output import Output
-from reco.io.packed_records import PackedRecord
+from reco.io.packed_records import PackedRecord, PackedTables
 from reco.io.paths import files_of
 from reco.io.unpack import reading
 
@@ -60,10 +60,10 @@ class Ready(NamedTuple):
 class Done(NamedTuple):
     partial: PartialResult
     resumed: bool
-    parquet: memoryview | None = None  # the partial result's tables, if they are still in memory
+    tables: PackedTables | None = None  # the partial result's, if they are still in memory
 
     def record(self) -> PackedRecord:
-        return read_record(self.partial) if self.parquet is None else PackedRecord(self.partial.heading, self.parquet)
+        return read_record(self.partial) if self.tables is None else PackedRecord(self.partial.heading, self.tables)
 
 
 class Failed(NamedTuple):
@@ -75,7 +75,7 @@ Result = Done | Failed
 
 
 def without_tables(result: Result) -> Result:
-    return result._replace(parquet=None) if isinstance(result, Done) else result
+    return result._replace(tables=None) if isinstance(result, Done) else result
 
 
 class ChainCache:
@@ -226,7 +226,7 @@ class Job:
             made = self._recorder.output.provenance.of(run)
             self._processes.learn_from(run, made, self.reader, self._recorder)
             stored = self._processes.store(run, made, path, configuration) or self._recorder.store(run, made, path, configuration)
-        return Done(stored.partial, resumed=False, parquet=stored.parquet)
+        return Done(stored.partial, resumed=False, tables=stored.tables)
 
 
 def _places(on: Placement) -> set[Place]:

@@ -85,6 +85,10 @@ def _read(shared: SharedState, origin: Path) -> list[tuple[int, Any]]:
     return [(number, make()) for number, make in shared.reader.events_in(origin)]
 
 
+def _as_pending(number: int, event: Any) -> PendingEvent:
+    return PendingEvent(number, lambda: event)
+
+
 def _store(shared: SharedState, event: Any, results: list[Columns], path: Path, configuration: str) -> Stored:
     return shared.recorder.store(FinishedRun(shared, event, results), shared.made, path, configuration)
 
@@ -128,7 +132,7 @@ class JobProcesses:
     def events_in(self, origin: Path) -> list[PendingEvent] | None:
         pool = self._pool
         events = pool.call(_read, origin) if pool else None
-        return events and [PendingEvent(number, lambda event=event: event) for number, event in events]
+        return events and [_as_pending(number, event) for number, event in events]
 
     def store(self, run: Run, made: dict[str, Any], path: Path, configuration: str) -> Stored | None:
         pool, shared = self._pool, self._shared

@@ -18,16 +18,18 @@ from reco.engine.errors import RecoError
 from reco.engine.files import whole_file
 from reco.engine.run import Run
 from reco.io.output import Output
-from reco.io.packed_records import PackedRecord, Packer
+from reco.io.packed_records import PackedRecord, PackedTables, Packer
+from reco.io.parquet_pages import ChunkSize
 from reco.io.records import Block, Record
 
-FORMAT_VERSION = 4  # a partial result of another version is made again
+FORMAT_VERSION = 5  # a partial result of another version is made again
 UNREADABLE = OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile
 NOT_WORTH_RESUMING = 2  # events
 DELETING_THREADS = 4  # the system takes milliseconds to free a file of some megabytes
 ENDING = ".zip"
 FACTS = "facts.json"
-TABLES = "tables.parquet"
+SAMPLE = "sample.parquet"
+PAGES = "pages"
 
 
 class PartialResult(NamedTuple):
@@ -86,16 +88,17 @@ def _write_partial_result(path: Path, record: PackedRecord, configuration: str, 
     """It is a ZIP archive, for the sake of the checksums."""
     heading = record.heading
     numbers = heading.block.source_event_id.tolist() if heading.block else None
-    facts = [FORMAT_VERSION, configuration, summary, heading.event, heading.file, numbers]
+    facts = [FORMAT_VERSION, configuration, summary, heading.event, heading.file, numbers, record.tables.sizes]
     with whole_file(path, synced=False) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         archive.writestr(FACTS, json.dumps(facts))
-        archive.writestr(TABLES, record.parquet)
+        archive.writestr(SAMPLE, record.tables.sample)
+        archive.writestr(PAGES, record.tables.pages)
     return PartialResult(path, configuration, summary, record.heading)
 
 
 class Stored(NamedTuple):
     partial: PartialResult
-    parquet: memoryview  # its tables
+    tables: PackedTables
 
 
 class Recorder:
@@ -113,7 +116,7 @@ class Recorder:
         """made: the run's provenance."""
         summary = self._summary(run) if self._summary else ""
         record = self._packer.packed(self.output.record(run, made))
-        return Stored(_write_partial_result(path, record, configuration, summary), record.parquet)
+        return Stored(_write_partial_result(path, record, configuration, summary), record.tables)
 
 
 def find_partial_result(path: Path) -> PartialResult | None:
@@ -125,7 +128,7 @@ def find_partial_result(path: Path) -> PartialResult | None:
                 return None
     except UNREADABLE:
         return None
-    configuration, summary, event, file, numbers = facts
+    configuration, summary, event, file, numbers, _ = facts
     block = Block(np.array(numbers), np.array(numbers)) if numbers else None
     return PartialResult(path, configuration, summary, Record(event, file, {}, block))
 
@@ -134,12 +137,12 @@ def read_record(result: PartialResult) -> PackedRecord:
     """Its heading, with the tables from the file."""
     try:
         with zipfile.ZipFile(result.path) as archive:
-            _, configuration, *_ = json.loads(archive.read(FACTS))
-            parquet = archive.read(TABLES)
+            _, configuration, *_, sizes = json.loads(archive.read(FACTS))
+            tables = PackedTables(archive.read(SAMPLE), [ChunkSize(*size) for size in sizes], memoryview(archive.read(PAGES)))
     except UNREADABLE as error:
         raise RecoError(
             f"Cannot read {result.path}: {error}. Workers must share the output's folder. Run again to resume."
         ) from error
     if configuration != result.configuration:  # workers may outlive a job that was killed, and its lock
         raise RecoError(f"Another job has replaced {result.path}. Run again to resume.")
-    return PackedRecord(result.heading, memoryview(parquet))
+    return PackedRecord(result.heading, tables)

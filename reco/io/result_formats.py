@@ -16,7 +16,7 @@ import pandas as pd
 
 from reco.engine.errors import RecoError
 from reco.engine.files import FormatTest
-from reco.io.packed_records import PackedRecord, Packer, numbering_alone, unpacked
+from reco.io.packed_records import PackedRecord, Packer, unpacked
 from reco.io.parquet_joining import JoinedFile
 from reco.io.records import ROW_COLUMN, Record
 
@@ -81,13 +81,13 @@ def _synced_meanwhile(path: Path) -> Iterator[None]:
 def _join_parquet(records: Iterator[PackedRecord], path: Path) -> None:
     """Each event, or block of events, is a row group."""
     with path.open("wb") as file, _synced_meanwhile(path):
-        for index, (heading, parquet) in enumerate(records):
+        for index, record in enumerate(records):
             if index == 0:
-                joined = JoinedFile(file, parquet)
-            if not joined.has_schema_of(parquet):
-                number = heading.event["source_event_id"]
+                joined = JoinedFile(file, record.tables.sample)
+            if not joined.has_schema_of(record.tables.sample):
+                number = record.heading.event["source_event_id"]
                 raise RecoError(f"Event {number} gives other tables than the events before it. Write separate files.")
-            joined.append(parquet, numbering_alone(heading))
+            record.append_to(joined)
         joined.finish()
 
 

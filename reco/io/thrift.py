@@ -16,7 +16,7 @@ Struct = dict[int, tuple[int, Any]]
 
 
 class Reader:
-    def __init__(self, data: bytes | memoryview) -> None:
+    def __init__(self, data: bytes) -> None:
         self._bytes = iter(data)
 
     def _unsigned(self) -> int:
@@ -56,9 +56,10 @@ class Reader:
             return self._take(8 if kind == DOUBLE else 1)
         raise ValueError(f"Parquet has no use for Thrift's type {kind}.")
 
-    def struct(self, number: int = 0, last: int | None = None) -> Struct:
-        """Its fields after the one of this `number`, up to the `last`."""
+    def struct(self, last: int | None = None) -> Struct:
+        """Its fields up to the one with the number `last`."""
         fields: Struct = {}
+        number = 0
         for header in self._bytes:
             if header == STOP:
                 break
@@ -78,7 +79,7 @@ class Writer:
     def __init__(self) -> None:
         self.data = bytearray()
 
-    def _unsigned(self, number: int) -> None:
+    def unsigned(self, number: int) -> None:
         while number >= 0x80:
             self.data.append(number & 0x7F | 0x80)
             number >>= 7
@@ -87,20 +88,20 @@ class Writer:
     def _list(self, kind: int, items: list[Any]) -> None:
         self.data.append(16 * min(len(items), LONG_LIST) + kind)
         if len(items) >= LONG_LIST:
-            self._unsigned(len(items))
+            self.unsigned(len(items))
         for item in items:
             self._value(kind, item)
 
     def _value(self, kind: int, value: Any) -> None:
         if I16 <= kind <= I64:
-            self._unsigned((value << 1) ^ (value >> 63))
+            self.unsigned((value << 1) ^ (value >> 63))
         elif kind == STRUCT and not isinstance(value, Encoded):
             self.struct(value)
         elif kind == LIST:
             self._list(*value)
         elif value is not None:
             if kind == BINARY:
-                self._unsigned(len(value))
+                self.unsigned(len(value))
             self.data += value
 
     def struct(self, fields: Struct, before: int = 0) -> None:
@@ -122,6 +123,7 @@ def encoded(fields: Struct, before: int = 0) -> Encoded:
     return Encoded(writer.data)
 
 
-def beginning(fields: Struct, before: int = 0) -> bytes:
-    """A struct without its end, so that more fields may follow."""
-    return encoded(fields, before)[:-1]
+def unsigned(number: int) -> bytes:
+    writer = Writer()
+    writer.unsigned(number)
+    return bytes(writer.data)

@@ -9,9 +9,9 @@ import pytest
 from pyarrow import parquet
 
 from reco import RecoError
-from reco.io import thrift
+from reco.io import parquet_pages, thrift
 from reco.io.packed_records import Packer, unpacked
-from reco.io.records import Record
+from reco.io.records import Block, Record
 from reco.io.result_formats import FORMATS
 
 PARQUET = FORMATS[".parquet"]
@@ -52,6 +52,29 @@ def test_joined_events_keep_their_values_and_meanings_and_can_be_picked_by_a_new
         assert tracks.type == given.tables["tracks"].type
         assert ak.array_equal(tracks, given.tables["tracks"]) and unpacked(one).tables["tracks"].tolist() == tracks.tolist()
     assert parquet.read_table(tmp_path / "joined.parquet", filters=[("event_id", ">", 99)])["source_event_id"].to_pylist() == [5]
+
+
+def lists_of(items, rng, lists):
+    """Some of them are empty."""
+    ends = np.sort(rng.integers(0, len(items) + 1, lists - 1))
+    return ak.unflatten(items, np.diff([0, *ends, len(items)]))
+
+
+@pytest.mark.parametrize(("rows", "events"), [(0, 1), (0, 3), (1, 1), (37, 1), (37, 30)])
+def test_arrow_reads_every_type_and_shape_from_many_pages(tmp_path, monkeypatch, rows, events):
+    monkeypatch.setattr(parquet_pages, "PAGE_ENTRIES", 20)
+    rng = np.random.default_rng(rows + events)
+    types = ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"]
+    fields = {name: rng.integers(np.iinfo(name).min, np.iinfo(name).max, rows, name) for name in types}
+    fields |= {"flags": rng.random((rows, 3)) < 0.5, "strided": rng.random((rows, 2))[:, 0]}
+    fields["deep"] = rng.random((rows, 2, 1, 3, 2), np.float32)
+    fields["pairs"] = lists_of(rng.random((2 * rows, 2)), rng, rows + 2)[2:]
+    fields["lists"] = lists_of(lists_of(np.arange(3 * rows), rng, 2 * rows + 1), rng, rows + 1)[1:]
+    given = lists_of(ak.zip(fields, depth_limit=1), rng, events)
+    block = Block(np.arange(events), np.arange(events))
+    whole = record(0)._replace(tables={"tracks": given}, block=block)
+    PARQUET.write(iter([whole, whole]), tmp_path / "out.parquet")
+    assert parquet.read_table(tmp_path / "out.parquet")["tracks"].to_pylist() == 2 * given.tolist()
 
 
 def test_an_event_of_another_form_is_refused(tmp_path):
