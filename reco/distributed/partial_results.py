@@ -19,7 +19,7 @@ from reco.engine.files import whole_file
 from reco.engine.run import Run
 from reco.io.output import Output
 from reco.io.packed_records import PackedRecord, PackedTables, Packer
-from reco.io.parquet_pages import ChunkSize
+from reco.io.parquet_pages import Chunk
 from reco.io.records import Block, Record
 
 FORMAT_VERSION = 5  # a partial result of another version is made again
@@ -88,7 +88,7 @@ def _write_partial_result(path: Path, record: PackedRecord, configuration: str, 
     """It is a ZIP archive, for the sake of the checksums."""
     heading = record.heading
     numbers = heading.block.source_event_id.tolist() if heading.block else None
-    facts = [FORMAT_VERSION, configuration, summary, heading.event, heading.file, numbers, record.tables.sizes]
+    facts = [FORMAT_VERSION, configuration, summary, heading.event, heading.file, numbers, record.tables.chunks]
     with whole_file(path, synced=False) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         archive.writestr(FACTS, json.dumps(facts))
         archive.writestr(SAMPLE, record.tables.sample)
@@ -137,8 +137,8 @@ def read_record(result: PartialResult) -> PackedRecord:
     """Its heading, with the tables from the file."""
     try:
         with zipfile.ZipFile(result.path) as archive:
-            _, configuration, *_, sizes = json.loads(archive.read(FACTS))
-            tables = PackedTables(archive.read(SAMPLE), [ChunkSize(*size) for size in sizes], memoryview(archive.read(PAGES)))
+            _, configuration, *_, chunks = json.loads(archive.read(FACTS))
+            tables = PackedTables(archive.read(SAMPLE), [Chunk(*chunk) for chunk in chunks], memoryview(archive.read(PAGES)))
     except UNREADABLE as error:
         raise RecoError(
             f"Cannot read {result.path}: {error}. Workers must share the output's folder. Run again to resume."

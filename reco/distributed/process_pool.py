@@ -34,6 +34,7 @@ from reco.engine.errors import RecoError
 IS_POSSIBLE = hasattr(os, "memfd_create") and bool(sys.executable)
 LARGEST_MESSAGE = 128 * 2**20  # bytes of arrays; each process keeps room for its largest
 ALIGNMENT = 64  # bytes, of each array in a message
+NICENESS = 10  # while they fill the cores, the threads that feed them must not wait for one
 ENVIRONMENT = {
     "CUDA_VISIBLE_DEVICES": "",
     "OMP_NUM_THREADS": "1",  # Arrow's threads too; the processes fill the cores already
@@ -127,7 +128,12 @@ class ProcessPool:
                 self._channels.append(channel)
                 descriptors += [far.fileno(), channel.memory]
             self._first = subprocess.Popen(
-                [sys.executable, "-P", "-c", f"import {__name__} as pool; pool.start({descriptors}, {list(modules)})"],
+                [
+                    sys.executable,
+                    "-P",
+                    "-c",
+                    f"import {__name__} as pool; pool.start({descriptors}, {list(modules)}, {NICENESS})",
+                ],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
@@ -216,7 +222,7 @@ def _serve(channel: Channel, others: list[Channel], shared: Shared) -> None:
             _answer(channel, shared)
 
 
-def start(descriptors: list[int], modules: list[str]) -> None:
+def start(descriptors: list[int], modules: list[str], niceness: int) -> None:
     """The first process. descriptors: for each channel in turn, those of its connection and of its memory."""
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     channels = [Channel(Connection(link), memory) for link, memory in zip(descriptors[::2], descriptors[1::2], strict=True)]
@@ -226,6 +232,7 @@ def start(descriptors: list[int], modules: list[str]) -> None:
     first.send_bytes(b"")
     shared = unpacked(first.recv_bytes())
     first.send_bytes(b"")
+    os.nice(niceness)
     processes = []
     while channels:
         channel = channels.pop()

@@ -9,17 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reco.io import parquet_pages
 from reco.io.parquet_joining import JoinedFile
-from reco.io.parquet_pages import ChunkSize, Levels, leaves
+from reco.io.parquet_pages import Chunk, Levels, Pages, leaves
 from reco.io.records import Record
-
-NUMBERING = ["event_id", "source", "source_event_id"]  # these get statistics, by which a reader can pick events
 
 
 class PackedTables(NamedTuple):
     sample: bytes  # a Parquet file with their form, and nothing in them
-    sizes: list[ChunkSize]
+    chunks: list[Chunk]
     pages: memoryview
 
 
@@ -28,16 +25,14 @@ class PackedRecord(NamedTuple):
     tables: PackedTables
 
     def append_to(self, file: JoinedFile) -> None:
-        import pyarrow as pa
-        from pyarrow import parquet
-
-        facts = self.heading.facts()
-        schema = pa.schema(pa.field(name, values.type, nullable=False) for name, values in facts.items())
-        encoded = pa.BufferOutputStream()
-        encoding = {"compression": "zstd", "use_dictionary": False, "write_page_index": False, "write_statistics": NUMBERING}
-        rows = pa.table(list(facts.values()), schema=schema)
-        parquet.write_table(rows, encoded, row_group_size=len(rows), data_page_version="1.0", **encoding)
-        file.append(encoded.getvalue().to_pybytes(), self.tables.sizes, self.tables.pages)
+        heading = self.heading
+        facts = Pages()
+        for name, fact in heading.event.items():
+            if isinstance(fact, str):
+                facts.add_texts(heading.n_events, fact, heading.later_text(name))
+            else:
+                facts.add_numbers(heading.numbers(name))
+        file.append(heading.n_events, [*facts.chunks, *self.tables.chunks], facts.joined(), self.tables.pages)
 
 
 def _sample(record: Record) -> bytes:
@@ -67,8 +62,10 @@ class Packer:
         form = (json.dumps(record.file), *((column.path, column.values.dtype) for column in columns))
         if form not in self._samples:
             self._samples[form] = _sample(record)
-        sizes, pages = parquet_pages.encoded(columns)
-        return PackedRecord(record._replace(tables={}), PackedTables(self._samples[form], sizes, memoryview(pages)))
+        pages = Pages()
+        for column in columns:
+            pages.add_lists(column)
+        return PackedRecord(record._replace(tables={}), PackedTables(self._samples[form], pages.chunks, pages.joined()))
 
 
 def unpacked(packed: PackedRecord) -> Record:

@@ -1,14 +1,14 @@
-"""Encode lists of records as the pages of Parquet's columns: plain values, compressed with Zstandard.
+"""Encode numbers, texts and lists of records as the pages of Parquet's columns: plain values, compressed with Zstandard.
 
-Beside each value Parquet stores two levels. The repetition level is the depth of the list that the value continues, and the
-definition level is the depth of the deepest list that is not empty there. Arrow works those out value by value and for each
-column anew, which takes longer than the compression. Here the columns of a table share them.
+Beside each value in a list Parquet stores two levels. The repetition level is the depth of the list that the value continues,
+and the definition level is the depth of the deepest list that is not empty there. Arrow works those out value by value and for
+each column anew, which takes longer than the compression. Here the columns of a table share them.
 """
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,8 +72,8 @@ class PageLevels(NamedTuple):
     encoded: bytes
 
 
-def _with_length(run: bytes) -> bytes:
-    return len(run).to_bytes(4, "little") + run
+def _with_length(content: bytes) -> bytes:
+    return len(content).to_bytes(4, "little") + content
 
 
 def _repeated(level: int, count: int) -> bytes:
@@ -133,30 +133,57 @@ def _header(entries: int, size: int, stored_size: int) -> bytes:
     return thrift.encoded({1: (thrift.I32, DATA_PAGE), **sizes, 5: (thrift.STRUCT, page)})
 
 
-class ChunkSize(NamedTuple):
-    """Of one column in one row group."""
+class Chunk(NamedTuple):
+    """What a footer says of one column in one row group."""
 
     entries: int
-    bytes: int
-    stored_bytes: int
+    size: int  # in bytes
+    stored_size: int
+    limits: tuple[bytes, bytes] | None = None  # the least and the greatest value, by which a reader can pick row groups
 
 
-def encoded(columns: list[Leaf]) -> tuple[list[ChunkSize], bytes]:
-    """The pages of all columns in turn."""
-    import pyarrow as pa
+class Pages:
+    """Those of a row group's columns, which are added in turn."""
 
-    codec = pa.Codec("zstd", ZSTD_LEVEL)
-    sizes = []
-    parts = []
-    for _, values, levels in columns:
-        size = stored_size = first = 0
-        for page in levels.pages:
-            content = page.encoded + _plain(values[first : first + page.values])
-            compressed = codec.compress(content)
-            header = _header(page.entries, len(content), len(compressed))
-            parts += [header, compressed]
+    def __init__(self) -> None:
+        import pyarrow as pa
+
+        self.chunks: list[Chunk] = []
+        self._parts: list[bytes] = []
+        self._codec = pa.Codec("zstd", ZSTD_LEVEL)
+
+    def joined(self) -> memoryview:
+        return memoryview(b"".join(self._parts))
+
+    def add_lists(self, leaf: Leaf) -> None:
+        self._add(_contents(leaf))
+
+    def add_numbers(self, values: np.ndarray) -> None:
+        """One for each row."""
+        least, greatest = (bytes(_plain(limit(keepdims=True))) for limit in (values.min, values.max))
+        self._add([(len(values), bytes(_plain(values)))], (least, greatest))
+
+    def add_texts(self, rows: int, first: str, later: str) -> None:
+        """That of the first row, and that of each other. They get limits if those are the same."""
+        text = first.encode()
+        content = _with_length(text) + (rows - 1) * _with_length(later.encode())
+        self._add([(rows, content)], (text, text) if first == later else None)
+
+    def _add(self, contents: Iterable[tuple[int, bytes]], limits: tuple[bytes, bytes] | None = None) -> None:
+        """contents: of each page, with its number of entries."""
+        all_entries = size = stored_size = 0
+        for entries, content in contents:
+            compressed = self._codec.compress(content, asbytes=True)
+            header = _header(entries, len(content), len(compressed))
+            self._parts += [header, compressed]
+            all_entries += entries
             size += len(header) + len(content)
             stored_size += len(header) + len(compressed)
-            first += page.values
-        sizes.append(ChunkSize(len(levels.repetition), size, stored_size))
-    return sizes, b"".join(parts)
+        self.chunks.append(Chunk(all_entries, size, stored_size, limits))
+
+
+def _contents(leaf: Leaf) -> Iterator[tuple[int, bytes]]:
+    first = 0
+    for page in leaf.levels.pages:
+        yield page.entries, page.encoded + _plain(leaf.values[first : first + page.values])
+        first += page.values

@@ -39,17 +39,25 @@ class Record(NamedTuple):
     def n_events(self) -> int:
         return len(self.block.event_id) if self.block else 1
 
+    def numbers(self, name: str) -> np.ndarray:
+        """One of the two ids, for each event."""
+        return np.asarray(getattr(self.block, name) if self.block else [self.event[name] or 0], np.int64)
+
+    def later_text(self, name: str) -> str:
+        """What a block's other events have in place of the first one's text. Only the first has a digest and a provenance."""
+        return self.event[name] if name == "source" else ""
+
     def facts(self) -> dict[str, Any]:
-        """Those of `event` as Arrow columns, with a row for each event. Only a block's first has a digest and a provenance."""
+        """Those of `event` as Arrow columns, with a row for each event."""
         import pyarrow as pa
 
         columns = {}
         for name, fact in self.event.items():
             if isinstance(fact, str):
-                later = pa.repeat(fact if name == "source" else "", self.n_events - 1)
+                later = pa.repeat(self.later_text(name), self.n_events - 1)
                 columns[name] = pa.concat_arrays([pa.array([fact]), later])
             else:
-                columns[name] = pa.array(getattr(self.block, name) if self.block else [fact or 0], pa.int64())
+                columns[name] = pa.array(self.numbers(name))
         return columns
 
     def lists(self) -> dict[str, Any]:

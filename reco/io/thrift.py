@@ -56,8 +56,7 @@ class Reader:
             return self._take(8 if kind == DOUBLE else 1)
         raise ValueError(f"Parquet has no use for Thrift's type {kind}.")
 
-    def struct(self, last: int | None = None) -> Struct:
-        """Its fields up to the one with the number `last`."""
+    def struct(self) -> Struct:
         fields: Struct = {}
         number = 0
         for header in self._bytes:
@@ -66,8 +65,6 @@ class Reader:
             step, kind = divmod(header, 16)
             number = number + step if step else self._signed()
             fields[number] = (kind, None if kind in (TRUE, FALSE) else self._value(kind))  # a field's type holds its truth
-            if number == last:
-                break
         return fields
 
 

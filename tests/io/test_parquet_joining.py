@@ -52,6 +52,9 @@ def test_joined_events_keep_their_values_and_meanings_and_can_be_picked_by_a_new
         assert tracks.type == given.tables["tracks"].type
         assert ak.array_equal(tracks, given.tables["tracks"]) and unpacked(one).tables["tracks"].tolist() == tracks.tolist()
     assert parquet.read_table(tmp_path / "joined.parquet", filters=[("event_id", ">", 99)])["source_event_id"].to_pylist() == [5]
+    group = parquet.read_metadata(tmp_path / "joined.parquet").row_group(5)
+    limits = [(group.column(k).statistics.min, group.column(k).statistics.max) for k in range(3)]
+    assert limits == [(2**40, 2**40), ("ünïcode.csv", "ünïcode.csv"), (5, 5)]
 
 
 def lists_of(items, rng, lists):
