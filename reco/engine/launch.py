@@ -101,6 +101,8 @@ def check_pairs(step: Step, outcome: Outcome, place: Place) -> None:
         counts = outcome.written[step.writes[0]].live()["count"]
         counts = counts if memory.xp else memory.to_host(counts)  # on a GPU only the sum comes to the host
         with memory.current():
+            if outcome.total * int(counts.max()) <= ranges.most_pairs:  # a bound that is quicker to find
+                return
             pairs = int(np.square(counts, dtype=float).sum())
         if pairs > ranges.most_pairs:
             counts = memory.to_host(counts) if memory.xp else counts

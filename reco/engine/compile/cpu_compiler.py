@@ -3,6 +3,7 @@
 import ctypes
 import pickle
 from collections.abc import Callable
+from ctypes import c_bool, c_int64, c_void_p
 from typing import Any
 
 import llvmlite.binding
@@ -10,8 +11,8 @@ from numba.core import codegen
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
-# words, thread order, first thread, end of the threads, where to note the site of a failure
-PROTOTYPE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p)
+# words, thread order, first thread, end of the threads, whether this core is alone, where to note the site of a failure
+PROTOTYPE = ctypes.CFUNCTYPE(c_int64, c_void_p, c_void_p, c_int64, c_int64, c_bool, c_void_p)
 
 
 class _Library(codegen.JITCodeLibrary):
@@ -41,15 +42,15 @@ def object_code(text: str, symbol: str) -> bytes:
 
 
 @global_compiler_lock
-def load(content: bytes) -> Callable[[int, int, int, int], tuple[int, int] | None]:
+def load(content: bytes) -> Callable[[int, int, int, int, bool], tuple[int, int] | None]:
     """A function that runs a range of threads without the GIL. If one fails, it gives that thread and the site."""
     symbol, serialised = pickle.loads(content)
     library = cpu_target.target_context.codegen().unserialize_library(serialised)
     entry = PROTOTYPE(library.get_pointer_to_function(symbol))
 
-    def run_threads(words: int, order: int, begin: int, end: int) -> tuple[int, int] | None:
-        site = ctypes.c_int64()
-        failed = entry(words, order, begin, end, ctypes.byref(site))
+    def run_threads(words: int, order: int, begin: int, end: int, alone: bool) -> tuple[int, int] | None:
+        site = c_int64()
+        failed = entry(words, order, begin, end, alone, ctypes.byref(site))
         return None if failed < 0 else (failed, site.value)
 
     run_threads.library = library  # type: ignore[attr-defined]

@@ -29,6 +29,12 @@ ON_INTEGERS = {
 ON_FLOATS = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "fdiv"}
 FLOAT_COMPARISONS = {"less": "olt", "at_most": "ole", "greater": "ogt", "at_least": "oge", "equal": "oeq", "unequal": "une"}
 INTRINSICS = {"magnitude": "fabs", "count_bits": "ctpop"}  # the others have our name
+ALONE = Value("i1", "%alone")  # true if no other core runs threads of this launch
+OTHER_PARAMETERS = "ptr %order, i64 %begin, i64 %end, i1 zeroext %alone, ptr %site"
+THREADS_PER_HALT_CHECK = 256  # between two checks, LLVM can put several threads in one vector instruction
+# A thread's loops are short and differ in length, so a second loop for the remainder would cost a mispredicted branch.
+MASKED_VECTORS = '!{!"llvm.loop.vectorize.predicate.enable", i1 true}, !{!"llvm.loop.interleave.count", i32 1}'
+ATTRIBUTES = 'nounwind "prefer-vector-width"="256"'  # wider vectors stay half empty in such loops
 
 
 def type_text(kind: Type) -> str:
@@ -58,6 +64,14 @@ class Module:
         self.declarations: dict[str, None] = {"!0 = !{}": None}
         self._arrays: dict[bytes, str] = {}
 
+    def hint_for(self, loop: ir.For) -> str:
+        """A loop that only adds things up, without branches, is to run as masked vectors."""
+        if not all(isinstance(statement, ir.Assign) for statement in loop.body):
+            return ""
+        node = f"!{len(self.declarations)}"
+        self.declarations[f"{node} = distinct !{{{node}, {MASKED_VECTORS}}}"] = None
+        return f", !llvm.loop {node}"
+
     def constant_array(self, content: bytes) -> str:
         if content not in self._arrays:
             name = self._arrays[content] = f"@array{len(self._arrays)}"
@@ -69,30 +83,48 @@ class Module:
 def module_text(kernel: Kernel, math: str, symbol: str, checked: bool, contracts: bool) -> str:
     module = Module(kernel.typed(math), checked, contracts)
     functions = [FunctionWriter(module, function).text() for function in module.program.functions]
-    return "\n".join([*functions, _entry(module, kernel, symbol), *module.declarations])
+    return "\n".join([*functions, _threads(module, kernel), _entry(module, symbol), *module.declarations])
 
 
-def _entry(module: Module, kernel: Kernel, symbol: str) -> str:
+def _entry(module: Module, symbol: str) -> str:
+    """Calls @threads for one stretch of the threads after the other, until one fails or the halt flag is set."""
+    code = Builder()
+    position = code.slot("i64")
+    code.store(Value("i64", "%begin"), position)
+    test, check_halt, run, failed, end = code.labels(5)
+    code.jump(test, test)
+    first = code.load("i64", position)
+    code.branch(code.binary("icmp slt", first, Value("i64", "%end")), check_halt, end)
+    halt = code.emit("i64", f"load atomic i64, {code.word('ptr', Value('ptr', '%words'), HALT_FLAG)} monotonic, align 8")
+    code.branch(code.binary("icmp eq", halt, whole(0)), run, end)
+    following = code.binary("add nsw", first, whole(1 if module.checked else THREADS_PER_HALT_CHECK))
+    code.store(following, position)
+    stop = code.emit("i64", f"select {code.binary('icmp slt', following, Value('i64', '%end'))}, {following}, i64 %end")
+    thread = code.emit("i64", f"call i64 @threads(ptr %words, ptr %order, {first}, {stop}, {ALONE}, ptr %site)")
+    code.branch(code.binary("icmp sge", thread, whole(0)), failed, test)
+    code.end_block(f"ret {thread}", end)
+    code.end_block("ret i64 -1")
+    return code.definition(f"i64 @{symbol}(ptr %words, {OTHER_PARAMETERS}) {ATTRIBUTES}")
+
+
+def _threads(module: Module, kernel: Kernel) -> str:
     """Runs the threads from `begin` to `end`, or those at these positions of `order`. It gives the one that failed, or -1."""
     code = Builder()
     *starts, word_count = table_starts(kernel)
-    words = Value("ptr", "%words")
-    tables = [code.word_address(words, start) for start in starts]
+    tables = [code.word_address(Value("ptr", "%words"), start) for start in starts]
     arguments = kernel.arguments(tables, lambda _, members: code.aggregate(members))
     position, fault = code.slot("i64"), code.slot("i64")
     code.store(Value("i64", "%begin"), position)
     code.store(whole(-1), fault)
-    test, check_halt, run, repeat, failed, end = code.labels(6)
+    test, run, repeat, failed, end = code.labels(5)
     code.jump(test, test)
     thread = code.load("i64", position)
     code.store(code.binary("add nsw", thread, whole(1)), position)
-    code.branch(code.binary("icmp slt", thread, Value("i64", "%end")), check_halt, end)
-    halt = code.emit("i64", f"load atomic i64, {code.word('ptr', words, HALT_FLAG)} monotonic, align 8")
-    code.branch(code.binary("icmp eq", halt, whole(0)), run, end)
+    code.branch(code.binary("icmp slt", thread, Value("i64", "%end")), run, end)
     if module.checked:
         thread = code.load("i64", code.emit("ptr", f"getelementptr i64, ptr %order, {thread}"))
     leading = [thread, whole(0), whole(1)] if kernel.block_threads else [thread]  # on a CPU a block is one thread
-    operands = ", ".join(map(str, [*leading, *arguments, fault]))
+    operands = ", ".join(map(str, [*leading, *arguments, ALONE, fault]))
     code.lines.append(f"call {type_text(module.program.returns)} {module.symbols[module.program]}({operands})")
     site = code.load("i64", fault)
     code.branch(code.binary("icmp slt", site, whole(0)), repeat, failed)
@@ -100,8 +132,9 @@ def _entry(module: Module, kernel: Kernel, symbol: str) -> str:
     code.store(site, Value("ptr", "%site"))
     code.end_block(f"ret {thread}", end)
     code.end_block("ret i64 -1")
-    parameters = f"ptr noalias align 8 dereferenceable({8 * word_count}) %words, ptr %order, i64 %begin, i64 %end, ptr %site"
-    return code.definition(f"i64 @{symbol}({parameters}) nounwind")
+    words = f"ptr noalias align 8 dereferenceable({8 * word_count}) %words"
+    inlining = "alwaysinline" if module.checked else "noinline"  # for a single thread, a call costs too much
+    return code.definition(f"internal i64 @threads({words}, {OTHER_PARAMETERS}) {inlining} {ATTRIBUTES}")
 
 
 class FunctionWriter(Builder):
@@ -123,7 +156,7 @@ class FunctionWriter(Builder):
             self.store(value, self._slot_of(variable))
         self._block(self.function.body)
         self.end_block(self._leave)
-        listed = ", ".join(map(str, [*parameters, self.FAULT]))
+        listed = ", ".join(map(str, [*parameters, ALONE, self.FAULT]))
         symbol = self.module.symbols[self.function]
         return self.definition(f"internal {type_text(self.function.returns)} {symbol}({listed}) alwaysinline nounwind")
 
@@ -198,7 +231,7 @@ class FunctionWriter(Builder):
         self._loop_body(node.body, repeat, end)
         self.jump(repeat, repeat)
         self.store(self.binary("add nsw", counter, step), slot)
-        self.jump(test, end)
+        self.end_block(f"br label %{test}{self.module.hint_for(node)}", end)
 
     # Expressions
 
@@ -244,7 +277,7 @@ class FunctionWriter(Builder):
             case ir.Atomic():
                 return self._atomic(node)
         assert isinstance(node, ir.Call)
-        operands = ", ".join(map(str, [*self._all(node.arguments), self.FAULT]))
+        operands = ", ".join(map(str, [*self._all(node.arguments), ALONE, self.FAULT]))
         result = self.emit(kind, f"call {kind} {self.module.symbols[node.function]}({operands})")
         if self.module.checked and node.function.sites:
             self._require(self.binary("icmp slt", self.load("i64", self.FAULT), whole(0)), None)
@@ -303,13 +336,33 @@ class FunctionWriter(Builder):
         kind = node.array.type
         array, indices, values = self._expression(node.array), self._all(node.indices), self._all(node.values)
         address = self._address(node, array, indices)
-        values = [self._for_storing(value, kind) for value in values]
-        element = values[0].type
-        if node.name == "cas":
-            pair = self.emit(f"{{{element}, i1}}", f"cmpxchg {address}, {values[0]}, {values[1]} monotonic monotonic")
-            return self._as_read(self.emit(element, f"extractvalue {pair}, 0"), kind)
         name = "fadd" if node.type is FLOAT32 else node.name
-        return self._as_read(self.emit(element, f"atomicrmw {name} {address}, {values[0]} monotonic"), kind)
+        return self._as_read(self._update(name, address, [self._for_storing(value, kind) for value in values]), kind)
+
+    def _update(self, name: str, address: Value, values: list[Value]) -> Value:
+        """An atomic, which gives the old value. A core that is alone needs no locked instruction, which is far slower."""
+        element = values[0].type
+        result = self.slot(element)
+        plain, locked, end = self.labels(3)
+        self.branch(ALONE, plain, locked)
+        old = self.load(element, address)
+        self.store(self._updated(name, old, values), address)
+        self.store(old, result)
+        self.jump(end, locked)
+        if name == "cas":
+            pair = self.emit(f"{{{element}, i1}}", f"cmpxchg {address}, {values[0]}, {values[1]} monotonic monotonic")
+            self.store(self.emit(element, f"extractvalue {pair}, 0"), result)
+        else:
+            self.store(self.emit(element, f"atomicrmw {name} {address}, {values[0]} monotonic"), result)
+        self.jump(end, end)
+        return self.load(element, result)
+
+    def _updated(self, name: str, old: Value, values: list[Value]) -> Value:
+        if name == "cas":
+            return self.emit(old.type, f"select {self.binary('icmp eq', old, values[0])}, {values[1]}, {old}")
+        if name in ("min", "max"):
+            return self._call_outside(old.type, f"llvm.s{name}.{old.type}", [old, values[0]])
+        return self.binary(name, old, values[0])
 
     def _call_outside(self, kind: str, name: str, operands: list[Value]) -> Value:
         self.module.declarations[f"declare {kind} @{name}({', '.join(operand.type for operand in operands)})"] = None
@@ -351,7 +404,7 @@ class FunctionWriter(Builder):
             case "len":
                 return self._row_count(first, node.operands[0].type)
             case "append":
-                row = self.emit("i64", f"atomicrmw add {self.word('ptr', first, ROW_COUNT)}, i64 1 monotonic")
+                row = self._update("add", self.word("ptr", first, ROW_COUNT), [whole(1)])
                 return self._call_outside(kind, "llvm.smin.i64", [row, self.word("i64", first, CAPACITY)])
         suffix = {"float": "f32", "double": "f64"}.get(kind, kind)
         return self._call_outside(kind, f"llvm.{INTRINSICS.get(name, name)}.{suffix}", operands)

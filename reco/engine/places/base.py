@@ -11,7 +11,7 @@ import numpy as np
 
 from reco.engine.compile.words import launch_words
 from reco.engine.kernel import Kernel
-from reco.engine.memory import HOST, Buffer, Memory
+from reco.engine.memory import HOST, MAX_ROWS, Buffer, Memory
 
 SCAN_BLOCKS = 512  # the most blocks that a GPU's scan uses; each leaves a partial sum
 
@@ -63,10 +63,13 @@ class Place:
     def scan(self, ranges: Buffer) -> int:
         """Fill in the starts, and give the total."""
         columns = ranges.live()
-        if ranges.rows:
-            columns["start"][0] = 0
-            np.cumsum(columns["count"][:-1], dtype=np.int32, out=columns["start"][1:])  # a total that overflows it is refused
-        return int(columns["count"].sum(dtype=np.int64))
+        count, start = columns["count"], columns["start"]
+        if not ranges.rows:
+            return 0
+        start[0] = 0
+        np.cumsum(count[:-1], dtype=np.int32, out=start[1:])  # a total that overflows it is refused
+        may_overflow = ranges.rows * int(count.view(np.uint32).max()) > MAX_ROWS
+        return int(count.sum(dtype=np.int64) if may_overflow else start[-1] + count[-1])
 
     def registers(self, kernel: Kernel, math: str) -> int | None:
         return None

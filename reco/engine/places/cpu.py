@@ -111,6 +111,7 @@ class Cpu(Place):
         chunk = self._chunk(kernel, threads)
         addresses = (words.ctypes.data, order.ctypes.data)
         begins = range(0, threads, chunk)
+        workers = min(self._own_cores, len(begins))
         waiting = iter(begins)
         failures = []
 
@@ -118,14 +119,14 @@ class Cpu(Place):
         def work(alive: Any = (buffers, control, words, order)) -> float:
             began = time.perf_counter()
             for begin in waiting:  # whoever is free takes the next chunk
-                failed = program(*addresses, begin, min(begin + chunk, threads))
+                failed = program(*addresses, begin, min(begin + chunk, threads), workers == 1)
                 if failed is not None:
                     failures.append((begin, *failed))
             return time.perf_counter() - began
 
         try:
             joins_in = threading.current_thread() is not threading.main_thread() or self._is_brief(kernel, threads)
-            seconds = self._share(work, min(self._own_cores, len(begins)), joins_in)
+            seconds = self._share(work, workers, joins_in)
         except KeyboardInterrupt:
             control[0] = 1  # the halt flag: no further row starts
             self._pools = {}  # nor need the next launch wait for a row that loops for ever
