@@ -12,7 +12,14 @@ from reco.engine.table import Column
 ROOT = -1
 
 
+def parent_or_self(parent: Column, row: int) -> int:
+    """One step towards the root. It needs no branch, and most rows are a root or the child of one."""
+    above = parent[row]
+    return row if above == ROOT else above
+
+
 def find_root(parent: Column, row: int) -> int:
+    row = parent_or_self(parent, row)
     while parent[row] != ROOT:
         row = parent[row]
     return row
@@ -20,6 +27,7 @@ def find_root(parent: Column, row: int) -> int:
 
 def find_and_shorten(parent: Column, row: int) -> int:
     """Points rows at their grandparents on the way. That races with other threads, harmlessly: any ancestor will do."""
+    row = parent_or_self(parent, row)
     above = parent[row]
     while above != ROOT:
         further = parent[above]
@@ -30,12 +38,14 @@ def find_and_shorten(parent: Column, row: int) -> int:
 
 
 def unite(parent: Column, one: int, other: int) -> None:
-    one, other = find_and_shorten(parent, one), find_and_shorten(parent, other)
     while one != other:
-        low, high = min(one, other), max(one, other)
+        high = max(one, other)
+        low = find_and_shorten(parent, min(one, other))
         found = atomic_cas(parent, high, ROOT, low)
-        # If another thread gave `high` a parent first, that parent's set is the one to join.
-        one, other = low, low if found == ROOT else find_and_shorten(parent, found)
+        if found == ROOT:
+            return
+        # `high` has a parent already, perhaps from another thread. That parent's set is the one to join.
+        one, other = low, find_and_shorten(parent, found)
 
 
 def roots(parent: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from reco import kernels as rk
 from reco.pixels.sorting import Cells, ModuleCells, SortedCells, address_at, address_of
 
 LARGEST = 0xFFFF  # of a channel or a time, which have 16 bits
+FEW_ROWS = 16  # to look at so many, one by one, is quicker than a search
 
 
 class Neighbourhood(rk.Settings):
@@ -69,56 +70,69 @@ class Clusters(rk.Table, cleared=False):
     high_charge = rk.column(float32, "The charge at the highest ch0, and that at the highest ch1.", shape=(2,))
 
 
-def first_at_or_after(address: int, cells: SortedCells, begin: int, end: int) -> int:
-    """The first row from `begin` on whose address is not below this one, or `end`."""
-    # A neighbour is usually just before `end`. So go back from there in doubling steps, until the row is bracketed.
-    step = 1
-    while end - step > begin and address_of(end - step, cells) >= address:
+def last_at_or_before(address: int, cells: SortedCells, begin: int, end: int) -> int:
+    """The last row before `end` whose address is not above this one, or `begin - 1`."""
+    # A neighbour is usually not far before `end`. So go back from there in doubling steps, until the row is bracketed.
+    step = FEW_ROWS
+    while end - step > begin and address_of(end - step, cells) > address:
         end -= step
         step *= 2
     begin = max(begin, end - step)
 
     while begin < end:  # a binary search
         middle = (begin + end) >> 1
-        if address_of(middle, cells) < address:
+        if address_of(middle, cells) <= address:
             begin = middle + 1
         else:
             end = middle
-    return begin
+    return begin - 1
 
 
-def is_near_in_time(i: int, j: int, cells: SortedCells, near: Neighbourhood) -> bool:
-    return abs(cells.time[j] - cells.time[i]) <= near.reach_time
+def position_of(ch0: int, ch1: int) -> int:
+    """One number in the order of the cells. The channels may lie beyond a module's edge."""
+    return ch0 * 2 * (LARGEST + 1) + ch1
+
+
+class Window(NamedTuple):
+    """Where a cell's earlier neighbours may lie."""
+
+    first_row: int
+    lowest_ch0: int
+    lowest_ch1: int
+    highest_ch1: int
+
+
+def link_backwards(i: int, j: int, window: Window, cells: SortedCells, near: Neighbourhood, links: rk.Out[Links]) -> int:
+    """Join cell i to its neighbours from row j back to the window's start. It gives the lowest ch1 that is left to join."""
+    first_row, lowest_ch0, lowest_ch1, highest_ch1 = window
+    while j >= first_row and position_of(cells.ch0[j], cells.ch1[j]) >= position_of(lowest_ch0, lowest_ch1):
+        if lowest_ch1 <= cells.ch1[j] <= highest_ch1:
+            if abs(cells.time[j] - cells.time[i]) <= near.reach_time:
+                rk.unite(links.parent, i, j)
+            if cells.ch0[j] == cells.ch0[i] and cells.time[j] == cells.time[i]:
+                lowest_ch1 = cells.ch1[j] + near.reach1 + 1  # that cell joins the neighbours that the two have in common
+        j -= 1
+    return lowest_ch1
 
 
 @rk.kernel(over=SortedCells)
 def link_cells(i: int, cells: SortedCells, modules: ModuleCells, near: Neighbourhood, links: rk.Out[Links]) -> None:
     """Join each cell to its neighbours among the cells before it. Those after it will do the same for it."""
-    if cells.duplicate[i]:
-        rk.unite(links.parent, i, i - 1)
-        return
     first_row = modules.start[cells.module[i]]
-    lowest_ch1 = max(cells.ch1[i] - near.reach1, 0)
-    highest_ch1 = min(cells.ch1[i] + near.reach1, LARGEST)
+    lowest_ch0 = cells.ch0[i] - near.reach0
+    lowest_ch1 = cells.ch1[i] - near.reach1
+    highest_ch1 = cells.ch1[i] + near.reach1
 
-    # The cells are sorted, so the neighbours at its own ch0 stand just before it.
-    first_new_ch1 = lowest_ch1
-    j = i - 1
-    while j >= first_row and cells.ch0[j] == cells.ch0[i] and cells.ch1[j] >= lowest_ch1:
-        if is_near_in_time(i, j, cells, near):
-            rk.unite(links.parent, i, j)
-        if cells.time[j] == cells.time[i]:  # then that cell joins the neighbours that the two have in common
-            first_new_ch1 = cells.ch1[j] + near.reach1 + 1
-            break
-        j -= 1
+    # The cells are sorted, so those whose ch0 is in reach stand just before it. Usually they are few.
+    if i - FEW_ROWS < first_row or cells.ch0[i - FEW_ROWS] < lowest_ch0:
+        link_backwards(i, i - 1, Window(first_row, lowest_ch0, lowest_ch1, highest_ch1), cells, near, links)
+        return
 
-    # Those at each lower ch0 stand in consecutive rows.
-    for ch0 in range(max(cells.ch0[i] - near.reach0, 0), cells.ch0[i]):
-        j = first_at_or_after(address_at(ch0, min(first_new_ch1, LARGEST), 0), cells, first_row, i)
-        while cells.ch0[j] == ch0 and cells.ch1[j] <= highest_ch1:
-            if is_near_in_time(i, j, cells, near):
-                rk.unite(links.parent, i, j)
-            j += 1
+    # On a crowded module, take its own ch0 first, and then search for the neighbours at each lower ch0.
+    lowest_ch1 = link_backwards(i, i - 1, Window(first_row, cells.ch0[i], lowest_ch1, highest_ch1), cells, near, links)
+    for ch0 in range(max(lowest_ch0, 0), cells.ch0[i]):
+        j = last_at_or_before(address_at(ch0, min(highest_ch1, LARGEST), LARGEST), cells, first_row, i)
+        link_backwards(i, j, Window(first_row, ch0, lowest_ch1, highest_ch1), cells, near, links)
 
 
 @rk.kernel(over=SortedCells)
@@ -154,8 +168,7 @@ def number_clusters(i: int, cells: SortedCells, found: Roots, spans: rk.Out[Clus
         return
     cluster = found.start[root]
     labels.cluster[cells.cell[i]] = cluster
-    if root == i:
-        spans.root[cluster] = i
+    spans.root[cluster] = root  # all its cells write the same, which is quicker than to ask which of them is the root
 
 
 class Bounds(NamedTuple):
@@ -169,11 +182,16 @@ class Bounds(NamedTuple):
 
 def extended(bounds: Bounds, channel: int, charge: float) -> Bounds:
     """The bounds with one more cell."""
-    low = min(bounds.low, channel)
-    high = max(bounds.high, channel)
-    low_charge = (bounds.low_charge if low == bounds.low else 0.0) + (charge if low == channel else 0.0)
-    high_charge = (bounds.high_charge if high == bounds.high else 0.0) + (charge if high == channel else 0.0)
-    return Bounds(low, high, low_charge, high_charge)
+    low_charge = (bounds.low_charge if channel >= bounds.low else 0.0) + (charge if channel <= bounds.low else 0.0)
+    high_charge = (bounds.high_charge if channel <= bounds.high else 0.0) + (charge if channel >= bounds.high else 0.0)
+    return Bounds(min(bounds.low, channel), max(bounds.high, channel), low_charge, high_charge)
+
+
+def extended_upwards(bounds: Bounds, channel: int, charge: float) -> Bounds:
+    """The same with less work, for a cell whose channel is the highest so far."""
+    low_charge = bounds.low_charge + (charge if channel == bounds.low else 0.0)
+    high_charge = (bounds.high_charge if channel == bounds.high else 0.0) + charge
+    return Bounds(bounds.low, channel, low_charge, high_charge)
 
 
 def write_bounds(i: int, axis: int, bounds: Bounds, clusters: rk.Out[Clusters]) -> None:
@@ -187,19 +205,20 @@ def write_bounds(i: int, axis: int, bounds: Bounds, clusters: rk.Out[Clusters]) 
 def measure_clusters(i: int, spans: ClusterSpans, cells: SortedCells, found: Roots, clusters: rk.Out[Clusters]) -> None:
     """Go through a cluster's cells in order, for its size, charge, centre and bounding box."""
     root = spans.root[i]
-    bounds0 = Bounds(LARGEST + 1, -1, 0.0, 0.0)  # empty
-    bounds1 = bounds0
-    size = 0
-    total = 0.0
+    root_ch0, root_ch1 = cells.ch0[root], cells.ch1[root]
+    size = 1
+    total = 0.0 + cells.charge[root]  # never -0.0
     moment0, moment1 = 0.0, 0.0
-    for j in range(root, found.last[root] + 1):
+    bounds0 = Bounds(root_ch0, root_ch0, total, total)
+    bounds1 = Bounds(root_ch1, root_ch1, total, total)
+    for j in range(root + 1, found.last[root] + 1):
         if counts_for(root, j, cells, found):
             charge = cells.charge[j]
             size += 1
             total += charge
-            moment0 += charge * float(cells.ch0[j] - cells.ch0[root])  # small numbers lose less to rounding
-            moment1 += charge * float(cells.ch1[j] - cells.ch1[root])
-            bounds0 = extended(bounds0, cells.ch0[j], charge)
+            moment0 += charge * float(cells.ch0[j] - root_ch0)  # small numbers lose less to rounding
+            moment1 += charge * float(cells.ch1[j] - root_ch1)
+            bounds0 = extended_upwards(bounds0, cells.ch0[j], charge)
             bounds1 = extended(bounds1, cells.ch1[j], charge)
 
     clusters.module[i] = cells.module[root]
@@ -208,8 +227,8 @@ def measure_clusters(i: int, spans: ClusterSpans, cells: SortedCells, found: Roo
     write_bounds(i, 0, bounds0, clusters)
     write_bounds(i, 1, bounds1, clusters)
     if total > 0.0:
-        clusters.ch0[i] = float(cells.ch0[root]) + moment0 / total
-        clusters.ch1[i] = float(cells.ch1[root]) + moment1 / total
+        clusters.ch0[i] = float(root_ch0) + moment0 / total
+        clusters.ch1[i] = float(root_ch1) + moment1 / total
     else:  # without charges, take the middle of the box
         clusters.ch0[i] = 0.5 * float(bounds0.low + bounds0.high)
         clusters.ch1[i] = 0.5 * float(bounds1.low + bounds1.high)

@@ -88,6 +88,11 @@ def address_at(ch0: int, ch1: int, time: int) -> int:
     return ch0 << 32 | ch1 << 16 | time
 
 
+def parts_of(address: int) -> tuple[int, int, int]:
+    """Its ch0, ch1 and time."""
+    return address >> 32, (address >> 16) & 0xFFFF, address & 0xFFFF
+
+
 def address_of(i: int, cells: Cells) -> int:
     return address_at(cells.ch0[i], cells.ch1[i], cells.time[i])
 
@@ -132,11 +137,9 @@ def sort_buckets(i: int, bucketed: BucketedCells, cells: Cells, buckets: Buckets
                 n_winners += 1
 
     row = first + n_lower + n_winners
-    ordered.module[row] = cells.module[cell]
-    ordered.ch0[row] = cells.ch0[cell]
-    ordered.ch1[row] = cells.ch1[cell]
-    ordered.time[row] = cells.time[cell]
     ordered.charge[row] = cells.charge[cell]
+    ordered.module[i] = cells.module[cell]  # a bucket's cells are all on one module
+    ordered.ch0[row], ordered.ch1[row], ordered.time[row] = parts_of(address)
     ordered.cell[row] = cell
     ordered.duplicate[row] = n_winners > 0
 

@@ -13,6 +13,10 @@ import reco
 
 def scipy_labels(module, ch0, ch1, reach=(1, 1)):
     points = np.stack([10.0 * np.asarray(module), np.divide(ch0, reach[0] + 0.5), np.divide(ch1, reach[1] + 0.5)], axis=1)
+    return components_of(points)
+
+
+def components_of(points):
     pairs = KDTree(points).query_pairs(1.0, p=np.inf, output_type="ndarray")
     return connected_components(coo_array((np.ones(len(pairs)), pairs.T), shape=(len(points),) * 2), directed=False)[1]
 
@@ -38,6 +42,17 @@ def test_clusters_are_scipys_components_with_numpys_centroids(cells, reach, on):
         own = np.array([(*address, q) for address, q in largest.items() if label_of[address] == label])
         assert (found["module"], found["size"], found["charge"]) == (own[0, 0], len(own), own[:, 3].sum())
         assert [found["ch0"], found["ch1"]] == pytest.approx(np.average(own[:, 1:3], 0, own[:, 3]), abs=1e-5)
+
+
+@pytest.mark.parametrize("reach", [(1, 1, 0), (0, 2, 1), (2, 0, 2), (2, 3, 0)])
+@pytest.mark.parametrize("corner", [(0, 0), (65536 - 12, 65536 - 80)])
+def test_quiet_and_crowded_modules_with_times_have_scipys_partition(reach, corner, on):
+    rng = np.random.default_rng(2)
+    module = np.repeat(np.arange(5), [20, 100, 300, 800, 2000])
+    ch0, ch1, time = rng.integers(0, (12, 80, 8), (len(module), 3)).T
+    points = np.stack([10 * module, ch0, ch1, time], axis=1) / (np.array([0, *reach]) + 0.5)
+    labels, _ = reco.cluster(corner[0] + ch0, corner[1] + ch1, module=module, time=time, reach=reach, on=on)
+    assert same_partition(labels, components_of(points))
 
 
 def spiral(turns):
