@@ -123,13 +123,14 @@ def link_cells(i: int, cells: SortedCells, modules: ModuleCells, near: Neighbour
     lowest_ch1 = cells.ch1[i] - near.reach1
     highest_ch1 = cells.ch1[i] + near.reach1
 
-    # The cells are sorted, so those whose ch0 is in reach stand just before it. Usually they are few.
-    if i - FEW_ROWS < first_row or cells.ch0[i - FEW_ROWS] < lowest_ch0:
-        link_backwards(i, i - 1, Window(first_row, lowest_ch0, lowest_ch1, highest_ch1), cells, near, links)
+    # The cells are sorted, so those whose ch0 is in reach stand just before it. If they are few, go through them all.
+    is_crowded = i - FEW_ROWS >= first_row and cells.ch0[i - FEW_ROWS] >= lowest_ch0
+    nearest_ch0 = cells.ch0[i] if is_crowded else lowest_ch0
+    lowest_ch1 = link_backwards(i, i - 1, Window(first_row, nearest_ch0, lowest_ch1, highest_ch1), cells, near, links)
+    if not is_crowded:
         return
 
-    # On a crowded module, take its own ch0 first, and then search for the neighbours at each lower ch0.
-    lowest_ch1 = link_backwards(i, i - 1, Window(first_row, cells.ch0[i], lowest_ch1, highest_ch1), cells, near, links)
+    # That was only its own ch0. Search for the neighbours at each lower one.
     for ch0 in range(max(lowest_ch0, 0), cells.ch0[i]):
         j = last_at_or_before(address_at(ch0, min(highest_ch1, LARGEST), LARGEST), cells, first_row, i)
         link_backwards(i, j, Window(first_row, ch0, lowest_ch1, highest_ch1), cells, near, links)
