@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -13,6 +15,8 @@ from reco.engine.errors import RecoError, within_memory
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if arguments is None:  # the process is this command
+        atexit.register(gc.freeze)  # or Python would search all objects for cycles several times as it ends
     try:
         options, others = parser().parse_known_args(arguments)
         if others and options.command != "lab":
