@@ -156,6 +156,7 @@ class Family(ABC):
 
     input_kinds: ClassVar[tuple[str, ...]] = ()  # if its chain can begin with several
     included: ClassVar[tuple[str, ...]] = ()  # keys of its description that may name the file of another
+    attachments: ClassVar[Mapping[str, str]] = {}  # those keys whose files describe no detector, with the `kind` of each
     main_part: ClassVar[str] = ""  # of a chain of several detectors, the scope that does most of the work
     timing_options: ClassVar[Mapping[str, Any]] = {}  # of the simulated event that `reco bench` times
     counted_table: ClassVar[str] = ""  # whose rows `reco bench` counts as clusters

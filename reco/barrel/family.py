@@ -32,6 +32,7 @@ class BarrelFamily(Family):
         **{name: SILICON.simulation_options[name] for name in ("dead_modules", "beam")},
     }
     included = ("its", "tpc", "calibration")
+    attachments = TPC.attachments
     main_part = "tpc"
     counted_table = "tpc_hits"
     exports = {"reco.qa.beta": "reco.barrel.velocity:beta", "reco.plot.beta": "reco.barrel.display.velocity:beta"}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -61,34 +61,43 @@ def _check_version(description: dict[str, Any]) -> None:
 
 def _family_of(description: dict[str, Any]) -> Family:
     _check_version(description)  # first, since a later version may have kinds that this one lacks
-    if str(description.get("kind")).endswith("-calibration"):
-        raise RecoError("this is a calibration, not a detector. Give the description that names it.")
     if "kind" in description:
-        return named(str(description["kind"]))
+        kind = str(description["kind"])
+        if kind not in names():
+            _refuse_attachment(kind)
+        return named(kind)
     for family in families():
         if family.recognises(description):
             return family
     raise RecoError(f"kind is missing. Choose from: {', '.join(names())}.")
 
 
+def _refuse_attachment(kind: str) -> None:
+    for family in families():
+        for key, own_kind in family.attachments.items():
+            if kind == own_kind:
+                raise RecoError(f"this is a {key}, not a detector. Give the description that names it.")
+
+
 def _read_description(path: Path) -> Detector:
     description = _toml(path)
     with about(path):
-        sources = (path.absolute(), *_include(description, _family_of(description).included, path.parent))
+        family = _family_of(description)
+        sources = (path.absolute(), *_include(description, family.included, family.attachments, path.parent))
         return from_description(description, path.stem).replace(sources=sources)
 
 
-def _include(description: dict[str, Any], keys: Sequence[str], folder: Path) -> list[Path]:
+def _include(description: dict[str, Any], keys: Sequence[str], attachments: Collection[str], folder: Path) -> list[Path]:
     """Replace the names of files by their content, and return the files. A part may name those of the keys after its own."""
     files = []
     for number, key in enumerate(keys):
         own_folder = folder
         if isinstance(description.get(key), str):
-            files.append(_file_of(description[key], folder, key).absolute())
+            files.append(_file_of(description[key], folder, key if key in attachments else "").absolute())
             description[key] = _toml(files[-1])
             own_folder = files[-1].parent
         if isinstance(description.get(key), dict):
-            files += _include(description[key], keys[number + 1 :], own_folder)
+            files += _include(description[key], keys[number + 1 :], attachments, own_folder)
     return files
 
 
@@ -100,12 +109,12 @@ def _read_other_format(path: Path, field: Field | None) -> Detector:
     raise RecoError(f"{path} is in no known format of a detector. A description's name ends in .toml.")
 
 
-def _file_of(source: PathLike, folder: Path = Path(), key: str = "") -> Path:
-    """key: that by which a description names the file."""
+def _file_of(source: PathLike, folder: Path = Path(), attachment: str = "") -> Path:
+    """attachment: what the file is, if it is no detector."""
     built_in = {path.stem: path for path in sorted(shipped("data").glob("*.toml"))}
     if not (path := built_in.get(str(source), folder / as_path(source))).is_file():
-        if key == "calibration":
-            raise RecoError(f"There is no calibration {path}. Copy a description and its calibration together.")
+        if attachment:
+            raise RecoError(f"There is no {attachment} {path}. Copy a description and its {attachment} together.")
         raise RecoError(f"There is no detector file {path}. The built-in detectors are: {', '.join(built_in)}.")
     return path
 

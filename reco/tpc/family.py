@@ -9,6 +9,7 @@ from reco.engine.table import Columns
 from reco.family import Family, Option
 from reco.io.detectors import from_description
 from reco.io.options import ASSOCIATION, DECAYS, MOST_COLLISIONS, MOST_NOISE, MUONS
+from reco.tpc.calibration import KIND as CALIBRATION_KIND
 from reco.tpc.chains import STARTS, WORKFLOWS, tpc_chain
 from reco.tpc.compression.decoding import DECODER_INPUTS
 from reco.tpc.compression.frame import CompressedFrame
@@ -51,6 +52,7 @@ class TpcFamily(Family):
         "on": Option("auto", "Where the simulation's kernels run. Every place gives the same frame."),
     }
     included = ("calibration",)
+    attachments = {"calibration": CALIBRATION_KIND}
     input_kinds = tuple(STARTS)
     counted_table = "hits"
     exports = {
