@@ -19,6 +19,8 @@ def _find_file(stem: Path) -> Path | None:
 
 def find_event_files(prefix: Path) -> dict[str, Path]:
     """The event's files by their content, and as `detectors` the one that it shares with its neighbours."""
+    if prefix.suffix and prefix.is_file():  # it stands alone, and is no prefix
+        return {}
     stems = {content: Path(f"{prefix}-{content}") for content in TRACKML_FILES + ACTS_FILES}
     stems["detectors"] = prefix.parent / "detectors"
     return {content: path for content, stem in stems.items() if (path := _find_file(stem))}
@@ -26,8 +28,7 @@ def find_event_files(prefix: Path) -> dict[str, Path]:
 
 def event_files_of(source: Any) -> dict[str, Path]:
     """Nothing for an object, or for a file that stands alone. Paths are absolute, since truth is read later."""
-    may_be_prefix = isinstance(source, Path) and not (source.suffix and source.is_file())
-    files = find_event_files(source.absolute()) if may_be_prefix else {}
+    files = find_event_files(source.absolute()) if isinstance(source, Path) else {}
     return files if files.keys() & {"hits", "cells", "measurements"} else {}
 
 

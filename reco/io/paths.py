@@ -81,4 +81,4 @@ def find_inputs(source: Any) -> list[Path]:
 def files_of(source: Path) -> list[Path]:
     path, _ = file_and_tree(source)
     own = [path] if path.is_file() else []
-    return own if own and path.suffix else [*own, *find_event_files(path).values()]
+    return [*own, *find_event_files(path).values()]
