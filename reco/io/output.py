@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import itertools
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -35,7 +36,7 @@ class Output:
         self._format = _format_of(self.path)
         self._table_names: list[str] | None = None
         self._event_ids: set[int] = set()
-        self._block_ranges: list[tuple[int, int]] = []  # the first and last event_id of each block
+        self._block_ranges: list[tuple[int, int]] = []  # the first and last event_id of each block, in rising order
         self._highest_id = -1
         self._has_renumbered = False
         self.provenance = Provenance()
@@ -74,11 +75,13 @@ class Output:
     def _unique_ids(self, numbers: np.ndarray) -> np.ndarray:
         """A block's events keep their numbers if those rise, and lie beside those of every earlier block."""
         ids = numbers
-        overlaps = any(first <= numbers[-1] and numbers[0] <= last for first, last in self._block_ranges)
+        ranges = self._block_ranges
+        following = bisect.bisect_left(ranges, numbers[0], key=lambda ends: ends[1])  # the first that does not end before it
+        overlaps = following < len(ranges) and ranges[following][0] <= numbers[-1]
         if overlaps or (numbers[1:] <= numbers[:-1]).any():
             ids = self._highest_id + 1 + np.arange(len(numbers))
             self._warn_of_renumbering(int(numbers[0]))
-        self._block_ranges.append((int(ids[0]), int(ids[-1])))
+        bisect.insort(ranges, (int(ids[0]), int(ids[-1])))
         self._highest_id = max(self._highest_id, int(ids[-1]))
         return ids
 

@@ -13,6 +13,8 @@ import uproot
 
 import reco
 from reco.cli import main
+from reco.io.output import Output
+from reco.io.records import Block, Record
 
 WITHOUT_RECO = """
 import sys, awkward as ak, numpy as np, uproot, vector
@@ -126,3 +128,15 @@ def test_no_output_replaces_an_input_under_any_name(tmp_path):
     for attempt in (lambda: reco.write(run, path), lambda: reco.write([run], link, overwrite=True), lambda: run.save(path)):
         with pytest.raises(reco.RecoError, match="is an input"):
             attempt()
+
+
+def test_a_block_keeps_its_numbers_only_if_they_lie_beside_those_of_all_earlier_blocks():
+    output = Output("out.parquet")
+
+    def ids(*numbers):
+        block = Block(np.array(numbers), np.array(numbers))
+        return output.admit(Record({"source_event_id": numbers[0]}, {"units": {}}, {}, block)).block.event_id.tolist()
+
+    assert [ids(20, 29), ids(0, 9), ids(40, 49), ids(10, 19)] == [[20, 29], [0, 9], [40, 49], [10, 19]]
+    with pytest.warns(UserWarning, match="Event numbers repeat"):
+        assert [ids(29, 30), ids(30, 40), ids(3, 4), ids(30, 39)] == [[50, 51], [52, 53], [54, 55], [30, 39]]
