@@ -142,6 +142,10 @@ def test_results_are_written_in_every_format(tmp_path):
         assert file["results"].arrays(["event_id", "y"], how=tuple)[1].tolist() == [2, 4, 6]
     flat = pd.read_csv(tmp_path / "out.csv")
     assert flat[["event_id", "results.y", "weighted.value_1"]].to_numpy().tolist() == [[0, 2, 3], [0, 4, 6], [2, 6, 9]]
+    assert set(flat.reco_format) == {1} and "reco_format" not in repr(reco.read_results(tmp_path / "out.csv"))
+    flat.assign(reco_format=2).to_csv(tmp_path / "later.csv", index=False)
+    with pytest.raises(RecoError, match="later.csv.*version 2, which needs a newer release"):
+        reco.read_results(tmp_path / "later.csv")
 
 
 def test_an_unordered_table_is_written_in_a_fixed_order(tmp_path):

@@ -20,6 +20,7 @@ TIME = {"ns": 1.0, "ps": 1e-3, "us": 1e3, "µs": 1e3, "μs": 1e3, "ms": 1e6, "s"
 FIELD = {"t": 1.0, "tesla": 1.0, "mt": 1e-3, "kg": 0.1, "kgauss": 0.1, "g": 1e-4, "gauss": 1e-4}
 MATERIAL = {"x0": 1.0, "x/x0": 1.0, "radiation lengths": 1.0, "%": 0.01, "% x0": 0.01, "%x0": 0.01}
 ENTRY = "entry number"  # the label that tells entries apart, once their lists are joined into one table
+VERSION_COLUMN = "reco_format"  # in a flat table that reco wrote
 Kind = type | Mapping[str, float]  # int, float, or a quantity's units with their sizes in ours
 WITH_UNIT = re.compile(r"(.+?)(?:\s*[\[(]([^\[(]*)[\])]|(?:[_ ]in)?[\s_/]+(mm|cm|m|[uµμ]m|[gm]ev))", re.IGNORECASE)
 
@@ -124,6 +125,11 @@ class InputTable:
         """Within each event."""
         keys = pd.DataFrame(dict(enumerate([self[column], *self.event_keys()])))
         self.require(column, ~keys.duplicated().to_numpy(), f"an earlier row has the {column} {{}} too")
+
+    def require_version(self, version: int) -> None:
+        """Of a format of our own. Without that column, the version is 1."""
+        if self.take({VERSION_COLUMN: int}, [VERSION_COLUMN]).has(VERSION_COLUMN):
+            self.require(VERSION_COLUMN, self[VERSION_COLUMN] == version, "version {} needs a newer release of reco")
 
     def require_a_count(self, name: str) -> None:
         """Channels and time bins are counted. A column such as "time [ns]" holds something else."""

@@ -16,8 +16,10 @@ from reco.engine.table import Columns, Table, flat_rows, lists_of
 from reco.engine.views import as_awkward, list_rows
 from reco.family import DetectorEvent
 from reco.io.bare_tables import flat_names
+from reco.io.input_table import VERSION_COLUMN
 
 FORMAT_VERSION = 2
+FLAT_FORMAT_VERSION = 1  # of the CSV file of a chain without a detector
 ROW_COLUMN = "reco_row"  # of a flat table: the row's number within its event. It also tells our CSV files from others.
 RESERVED_TABLES = ("event_id", "source", "source_event_id", "digest", "provenance", "events", "reco")
 
@@ -151,10 +153,10 @@ def _flat_table(run: Run) -> Any:
         prefix = f"{table.table_name}." if len(tables) > 1 else ""
         for name, values in _fixed_columns(run, table).items():
             for flat_name, entries in zip(flat_names(table.table_columns[name]), flat_rows(values).T, strict=True):
-                if prefix + flat_name in (*fields, "event_id", "source", "source_event_id"):
+                if prefix + flat_name in (*fields, "event_id", "source", "source_event_id", VERSION_COLUMN):
                     raise RecoError(f"A CSV file of results has another column {flat_name}. Write .parquet, or rename yours.")
                 fields[prefix + flat_name] = entries
-    return _table(fields)
+    return _table(fields | {VERSION_COLUMN: np.full(len(fields[ROW_COLUMN]), FLAT_FORMAT_VERSION)})
 
 
 def _table(fields: dict[str, Any], name: str | None = None) -> Any:

@@ -14,7 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reco.engine.errors import RecoError
-from reco.io.input_table import spelling
+from reco.io.input_table import VERSION_COLUMN, spelling
+from reco.io.records import FLAT_FORMAT_VERSION
 from reco.results.names import EVENT_NAMES, ROW_NAMES, Naming, collections_of, our_names, role_of, table_name, unit_size
 from reco.results.sources import Source
 
@@ -115,6 +116,11 @@ def _numbers(label: str, texts: pa.Array) -> pa.Array:
         raise RecoError(f"The column {label} must hold numbers: {error}.") from error
 
 
+def _require_known_version(versions: pa.ChunkedArray) -> None:
+    for version in set(versions.unique().to_pylist()) - {FLAT_FORMAT_VERSION}:
+        raise RecoError(f"It has format version {version}, which needs a newer release of reco.")
+
+
 class Layout:
     """Reads one source. Its first chunk settles which columns make which table."""
 
@@ -150,7 +156,9 @@ class Layout:
         for label, values in zip(labels, table.columns, strict=True):
             if label in columns:
                 raise RecoError(f"It has two columns named {label}.")
-            if not ROW_NUMBERS.fullmatch(label):
+            if label == VERSION_COLUMN:
+                _require_known_version(values)
+            elif not ROW_NUMBERS.fullmatch(label):
                 columns |= _leaves(label, values.combine_chunks())
         if not columns:
             raise RecoError("It has no columns.")

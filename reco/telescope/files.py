@@ -10,11 +10,15 @@ import pandas as pd
 from reco.engine.files import begins_with, refuse_foreign, whole_file
 from reco.io.columns import ColumnOptions
 from reco.io.family_files import EventFinder, FamilyFiles
+from reco.io.input_table import VERSION_COLUMN
 from reco.telescope.detector import Telescope
 from reco.telescope.event import EventBlock
-from reco.telescope.reading import blocks_in
+from reco.telescope.reading import FORMAT_VERSION, blocks_in
 
-HEADERS = {"cells": "event_id,plane,ch0,ch1,charge,particle_id", "particles": "particle_id,event_id,x,y,tx,ty"}
+HEADERS = {
+    "cells": f"event_id,plane,ch0,ch1,charge,particle_id,{VERSION_COLUMN}",
+    "particles": f"particle_id,event_id,x,y,tx,ty,{VERSION_COLUMN}",
+}
 
 
 def _path_of(content: str, folder: Path, number: int) -> Path:
@@ -40,6 +44,7 @@ class TelescopeFiles(FamilyFiles):
             "particles": event.truth.particles | {"event_id": event.truth.particles["event"]},
         }
         for content, columns in tables.items():
+            table = pd.DataFrame(columns | {VERSION_COLUMN: FORMAT_VERSION})
             with whole_file(_path_of(content, folder, event.number)) as partial:
-                pd.DataFrame(columns)[HEADERS[content].split(",")].to_csv(partial, index=False, lineterminator="\n")
+                table[HEADERS[content].split(",")].to_csv(partial, index=False, lineterminator="\n")
         return f"{_path_of('cells', folder, event.number)}: {len(event):,} events, {len(rows['event']):,} pixels"

@@ -9,13 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from reco.engine.errors import RecoError
 from reco.engine.table import Columns
 from reco.io.columns import KNOWN, ColumnOptions, PendingEvent, file_and_tree, flat_table, numbered
 from reco.io.event_files import event_files_of, plain_table_of
-from reco.io.input_table import InputTable, is_among, spelling
+from reco.io.input_table import VERSION_COLUMN, InputTable, is_among, spelling
 from reco.pixels.checks import LARGEST_CHARGE
 from reco.telescope.detector import Telescope
 from reco.telescope.event import BlockTruth, EventBlock, noise_in, some_events
@@ -28,8 +27,9 @@ OTHER_NAMES = {
     "ch1": ("mean_row",),
     "size": ("n_hits", "n_pixels", "cluster_size"),
 }
-LABELS = [*KNOWN, "particle_id", *(name for ours, others in OTHER_NAMES.items() for name in (ours, *others))]
+LABELS = [*KNOWN, "particle_id", VERSION_COLUMN, *(name for ours, others in OTHER_NAMES.items() for name in (ours, *others))]
 TRUE_COLUMNS = {"particle_id": int, "event_id": int, "x": float, "y": float, "tx": float, "ty": float}
+FORMAT_VERSION = 1  # of a simulated recording
 BLOCK_ROWS = 200_000  # about so many rows, or readouts, make a block
 MOST_ROWS_WITHOUT_EVENTS = 1000  # on each plane
 
@@ -44,6 +44,7 @@ def blocks_in(source: Any, telescope: Telescope, options: ColumnOptions) -> Iter
         source = plain_table_of(source, files)
         sources = [file_and_tree(source)[0].absolute(), *filter(None, [particles_file])]
     table = flat_table(source, options, LABELS)
+    table.require_version(FORMAT_VERSION)
     _find_other_names(table, options)
     rows, input_kind = checked_rows(table, telescope)
     telescope = telescope.replace(input_kind=input_kind)
@@ -154,9 +155,10 @@ def _by_event(table: InputTable, rows: Columns, telescope: Telescope) -> tuple[C
 
 def _truth(table: InputTable, rows: Columns, particles_file: Path) -> BlockTruth | None:
     """If the file beside the table lists particles as `reco simulate` does."""
-    particles = flat_table(particles_file, ColumnOptions({}, None, {}, True), TRUE_COLUMNS)
+    particles = flat_table(particles_file, ColumnOptions({}, None, {}, True), [*TRUE_COLUMNS, VERSION_COLUMN])
+    particles.require_version(FORMAT_VERSION)
     if not particles.has(*TRUE_COLUMNS):
         return None
-    true = pd.DataFrame(particles.take(TRUE_COLUMNS).columns).rename(columns={"event_id": "event"})
+    true = particles.take(TRUE_COLUMNS)
     labels = table.take({"particle_id": int})["particle_id"][rows["input_row"]]
-    return BlockTruth({name: true[name].to_numpy() for name in true}, labels)
+    return BlockTruth({"event" if name == "event_id" else name: true[name] for name in TRUE_COLUMNS}, labels)

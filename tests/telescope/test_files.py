@@ -160,6 +160,17 @@ def test_a_checkpoint_keeps_the_events_their_mask_and_their_truth(block, run, tm
     assert digest(loaded.event) == part.finish().digest()
 
 
+@pytest.mark.parametrize("content", ["cells", "particles"])
+def test_a_simulated_run_of_a_later_version_is_refused(tmp_path, content):
+    assert main(["simulate", "telescope", "--events", "2", "--seed", "1", "--out", str(tmp_path)]) == 0
+    path = tmp_path / f"run000001-{content}.csv"
+    table = pd.read_csv(path)
+    assert set(table.reco_format) == {1}
+    table.assign(reco_format=2).to_csv(path, index=False)
+    with pytest.raises(reco.RecoError, match=f"{content}.csv.*version 2 needs a newer release"):
+        reco.read(tmp_path, "telescope")
+
+
 @pytest.mark.slow
 def test_the_commands_simulate_runs_and_reconstruct_them(tmp_path, capsys):
     folder = str(tmp_path / "in")

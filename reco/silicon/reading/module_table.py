@@ -68,8 +68,7 @@ def checked_detector(table: InputTable, called: str, field: Field | None) -> Sil
     """From a table whose columns have been taken. A `field` takes the place of the table's own."""
     if not len(table["cx"]):
         raise RecoError(f"{table.name} lists no modules.")
-    if "reco_format" in table.columns:
-        table.require("reco_format", table["reco_format"] == FORMAT_VERSION, "version {:g} needs a newer release of reco")
+    table.require_version(FORMAT_VERSION)
     require_distinct_modules(table)
     for name in SIZE_COLUMNS:
         table.require(name, table[name] > 0, "a size must be positive, and {} is not")

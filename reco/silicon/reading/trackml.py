@@ -58,8 +58,7 @@ def event_from_cells(files: Mapping[str, Path], detector: SiliconDetector, optio
         warnings.warn(f"{table.name} has nothing for {lacking:,} of the {len(modules):,} hits. Was it cut short?", stacklevel=2)
     labels = labels | {"hit_ids": hits["hit_id"], "cell_hits": cell_hits}
     if is_raw:
-        if "reco_format" in table.columns:
-            table.require("reco_format", table["reco_format"] == FORMAT_VERSION, "version {} needs a newer release of reco")
+        table.require_version(FORMAT_VERSION)
         for name, bits in (("word", 32), ("board", 16)):
             table.require(name, table[name] >> bits == 0, f"{{}} is no unsigned number of {bits} bits")
         return RawEvent(table.columns, detector, **labels)
