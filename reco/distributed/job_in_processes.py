@@ -47,6 +47,8 @@ class SharedState:
         self._known = [*run.event.tables, self._detector]
 
     def packed(self) -> bytes:
+        with contextlib.suppress(RuntimeError):  # a lane has added to some cache meanwhile
+            return packed(self, self.chain.kernels)
         return packed(self, self.chain.kernels)
 
     def key_of(self, thing: Any) -> int | None:
