@@ -131,7 +131,7 @@ def link_cells(i: int, cells: SortedCells, modules: ModuleCells, near: Neighbour
         return
 
     # That was only its own ch0. Search for the neighbours at each lower one.
-    for ch0 in range(max(lowest_ch0, 0), cells.ch0[i]):
+    for ch0 in range(max(lowest_ch0, 0), nearest_ch0):
         j = last_at_or_before(address_at(ch0, min(highest_ch1, LARGEST), LARGEST), cells, first_row, i)
         link_backwards(i, j, Window(first_row, ch0, lowest_ch1, highest_ch1), cells, near, links)
 
