@@ -17,7 +17,6 @@ if TYPE_CHECKING:  # it imports CuPy
     from reco.engine.places.gpu_queue import Queue
 
 SHORT_COLUMN = 2**18  # bytes, which travel in less time than a call of CUDA takes
-SHORT_COLUMN_ALONE = 2**22  # if the GPU waits for this one event: they travel while the graph is being launched
 
 
 class InputColumn(NamedTuple):
@@ -54,7 +53,7 @@ class GraphInput:
         self._exclusive = exclusive
         self._layout = layout
         self._address = address
-        self._groups = upload_groups(layout, SHORT_COLUMN_ALONE if exclusive else SHORT_COLUMN)
+        self._groups = upload_groups(layout, SHORT_COLUMN)
         self._counters = queue.pinned((batch, len(layout.counter_limits)), np.int64)
         self._staging: list[np.ndarray] = []  # for each group, a row of bytes for each event
 
@@ -63,11 +62,13 @@ class GraphInput:
         layout = self._layout
         tables = {version: [event.table(version.table) for event in events] for version in layout.inputs}
         rows = {version.size: [len(next(iter(table.values()))) for table in own] for version, own in tables.items()}
-        fitting = [k for k in range(len(events)) if all(own[k] <= layout.capacity[size] for size, own in rows.items())]
+        too_large = {k for size, own in rows.items() for k, count in enumerate(own) if count > layout.capacity[size]}
+        fitting = [k for k in range(len(events)) if k not in too_large]
 
         def values_of(column: InputColumn) -> dict[int, np.ndarray]:
             dtype = column.version.table.table_columns[column.name].dtype
-            return {k: np.ascontiguousarray(tables[column.version][k][column.name], dtype) for k in fitting}
+            own = tables[column.version]
+            return {k: np.ascontiguousarray(own[k][column.name], dtype) for k in fitting}
 
         if all(event.is_pinned for event in events):
             for column in (column for group in self._groups for column in group):

@@ -1,64 +1,33 @@
 """Copy events' columns into pinned memory, from which a GPU fetches them.
 
-One core copies far slower than the bus, so several share a large input. And a thread that has let go of Python's lock must win it
-back from the other lanes, so all the pieces of a batch are copied in one loop of machine code, and not by a NumPy call each.
+One core copies far slower than the bus, so helper threads share a large input. Each hand-over of Python's lock takes as long as
+copying half a megabyte. So the copying is machine code, from staging.ll, and the helpers also wait for their jobs in there.
 """
 
 from __future__ import annotations
 
 import ctypes
 import functools
-import queue
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from ctypes import CFUNCTYPE, PYFUNCTYPE, c_int, c_void_p
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from reco.engine.cores import usable_cores
 
-MOST_THREADS = 8
-PIECE = 2**19  # bytes that a thread copies at a time
-SHARE_ALONE = 2**20  # bytes that are worth one more thread, if nothing else runs meanwhile
+MOST_THREADS = 12  # that copy, with the lane
+SHARE_ALONE = 2**19  # bytes that are worth one more thread, if nothing else runs meanwhile
 SHARE_IN_A_STREAM = 2**23
+ALIGNMENT = 16  # bytes, of each target
 WORD = 8  # bytes of a counter
 
-# Each thread takes the next piece until none is left. With `awaited` it returns as soon as that counter is 0, and no sooner.
-# A piece is its target, source and size, and the counter of its group's pieces that are not copied yet.
-COPY_PIECES = """
-%Piece = type {ptr, ptr, i64, ptr}
-declare ptr @memcpy(ptr, ptr, i64)
-
-define void @copy_pieces(ptr %pieces, i64 %count, ptr %taken, ptr %awaited) {
-start:
-  %only_helps = icmp eq ptr %awaited, null
-  br label %next
-next:
-  br i1 %only_helps, label %take, label %check
-check:
-  %left = load atomic i64, ptr %awaited acquire, align 8
-  %complete = icmp eq i64 %left, 0
-  br i1 %complete, label %end, label %take
-take:
-  %number = atomicrmw add ptr %taken, i64 1 monotonic
-  %exists = icmp slt i64 %number, %count
-  br i1 %exists, label %copy, label %none_left
-copy:
-  %address = getelementptr %Piece, ptr %pieces, i64 %number
-  %piece = load %Piece, ptr %address
-  %target = extractvalue %Piece %piece, 0
-  %source = extractvalue %Piece %piece, 1
-  %size = extractvalue %Piece %piece, 2
-  %counter = extractvalue %Piece %piece, 3
-  call ptr @memcpy(ptr %target, ptr %source, i64 %size)
-  atomicrmw sub ptr %counter, i64 1 seq_cst
-  br label %next
-none_left:
-  br i1 %only_helps, label %end, label %check
-end:
-  ret void
-}
-"""
+# Python's plain locks, which machine code can wait for on any operating system.
+_new_lock = PYFUNCTYPE(c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
+_acquire_lock = PYFUNCTYPE(c_int, c_void_p, c_int)(("PyThread_acquire_lock", ctypes.pythonapi))
+_release_lock = PYFUNCTYPE(None, c_void_p)(("PyThread_release_lock", ctypes.pythonapi))
 
 
 class StagedColumn(NamedTuple):
@@ -69,36 +38,58 @@ class StagedColumn(NamedTuple):
     values: Mapping[int, np.ndarray]
 
 
-@functools.cache
-def _copy_pieces() -> Callable[[int, int, int, int | None], None]:
-    import llvmlite.binding as llvm
+class MachineCode:
+    def __init__(self) -> None:
+        import llvmlite.binding as llvm
 
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    machine = llvm.Target.from_default_triple().create_target_machine(jit=True)
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(COPY_PIECES, llvm.create_context()), machine)
-    engine.finalize_object()
-    signature = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)
-    function = signature(engine.get_function_address("copy_pieces"))
-    vars(function)["engine"] = engine  # which owns the machine code
-    return function
-
-
-def _help(tasks: queue.SimpleQueue[Copying]) -> None:
-    while True:
-        tasks.get().help()
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        text = Path(__file__).with_suffix(".ll").read_text(encoding="utf-8")
+        machine = llvm.Target.from_default_triple().create_target_machine(jit=True)
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(text, llvm.create_context()), machine)
+        self._engine.finalize_object()
+        self.copy_until = CFUNCTYPE(None, c_void_p, c_void_p)(self._engine.get_function_address("copy_until"))
+        self.help = CFUNCTYPE(None, c_void_p, c_void_p, c_void_p)(self._engine.get_function_address("help"))
 
 
-@functools.cache
-def _helpers() -> tuple[queue.SimpleQueue[Copying], int]:
-    """The tasks for the threads that help the lanes to copy, and how many of them one lane may use.
+class Helper:
+    """A thread that stays in machine code."""
 
-    An executor's futures would keep Python's lock from the lane for longer than the copying takes.
-    """
-    tasks = queue.SimpleQueue[Copying]()
-    for _ in range(MOST_THREADS):
-        threading.Thread(target=_help, args=(tasks,), name="reco-staging", daemon=True).start()
-    return tasks, min(usable_cores(), MOST_THREADS) - 1
+    def __init__(self, code: MachineCode) -> None:
+        self._slot = c_void_p()  # the address of its job, until it has left that
+        self._job: Copying | None = None  # which must live as long
+        self._lock = _new_lock()
+        _acquire_lock(self._lock, True)
+        threading.Thread(target=self._serve, args=(code,), name="reco-staging", daemon=True).start()
+
+    def _serve(self, code: MachineCode) -> None:
+        code.help(ctypes.addressof(self._slot), self._lock, ctypes.cast(_acquire_lock, c_void_p))
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._slot.value
+
+    def start(self, job: Copying) -> None:
+        self._job = job
+        self._slot.value = job.address
+        _release_lock(self._lock)
+
+
+class Copiers:
+    """The machine code and the helpers, which all lanes share."""
+
+    def __init__(self) -> None:
+        self.code = MachineCode()
+        self.helpers = [Helper(self.code) for _ in range(min(usable_cores(), MOST_THREADS) - 1)]
+        self._lock = threading.Lock()
+
+    def share(self, job: Copying, most_helpers: int) -> None:
+        with self._lock:
+            for helper in [helper for helper in self.helpers if helper.is_idle][:most_helpers]:
+                helper.start(job)
+
+
+_copiers = functools.cache(Copiers)
 
 
 class Copying:
@@ -108,40 +99,37 @@ class Copying:
     """
 
     def __init__(self, groups: Sequence[Sequence[StagedColumn]], exclusive: bool) -> None:
-        self._groups = groups
-        self._counters = np.zeros(1 + len(groups), np.int64)  # the pieces taken, and those left of each group
-        self._taken = self._counters.ctypes.data
-        self.bytes = 0
-        pieces: list[tuple[int, int, int, int]] = []
-        for number, group in enumerate(groups):
-            before = len(pieces)
-            for column in group:
-                pieces += self._pieces_of(column, self._counter(number))
-            self._counters[1 + number] = len(pieces) - before
-        self._pieces = np.array(pieces, np.int64)
-        self._copy = functools.partial(_copy_pieces(), self._pieces.ctypes.data, len(pieces), self._taken)
-        tasks, most_helpers = _helpers()
-        for _ in range(min(self.bytes // (SHARE_ALONE if exclusive else SHARE_IN_A_STREAM), most_helpers)):
-            tasks.put(self)
+        self._groups: list[Any] = list(groups)
+        self._pieces_left = (ctypes.c_int64 * len(groups))()
+        arrays = [self._arrays_of(group, self._counter(number)) for number, group in enumerate(groups)]
+        listed = [array for own in arrays for array in own]
+        share = SHARE_ALONE if exclusive else SHARE_IN_A_STREAM
+        helpers = min(sum([size for _, _, size, _ in listed]) // share, MOST_THREADS - 1)
+        pieces_in_array = 2 * helpers + 1  # so that a helper who wakes late still finds some
+        self._pieces_left[:] = [pieces_in_array * len(own) for own in arrays]
+        self._arrays = np.array(listed, np.int64)
+        self._job = (ctypes.c_int64 * 4)(self._arrays.ctypes.data, pieces_in_array, pieces_in_array * len(listed), 0)
+        self.address = ctypes.addressof(self._job)
+        if helpers:
+            _copiers().share(self, helpers)
 
     def _counter(self, group: int) -> int:
-        return self._taken + WORD * (1 + group)
+        return ctypes.addressof(self._pieces_left) + WORD * group
 
-    def _pieces_of(self, column: StagedColumn, counter: int) -> Iterator[tuple[int, int, int, int]]:
-        first_row = column.rows.ctypes.data + column.offset
-        pitch = column.rows.strides[0]
-        for row, values in column.values.items():
-            size = values.nbytes
-            assert column.offset + size <= pitch and row < len(column.rows)
-            self.bytes += size
-            target = first_row + row * pitch
-            source = values.ctypes.data
-            for offset in range(0, size, PIECE):
-                yield target + offset, source + offset, min(PIECE, size - offset), counter
-
-    def help(self) -> None:
-        self._copy(None)
+    @staticmethod
+    def _arrays_of(group: Sequence[StagedColumn], counter: int) -> list[tuple[int, int, int, int]]:
+        """As staging.ll's `Array`."""
+        arrays = []
+        for rows, offset, by_row in group:
+            first_row = rows.ctypes.data + offset
+            pitch = rows.strides[0]
+            assert first_row % ALIGNMENT == pitch % ALIGNMENT == 0
+            for row, values in by_row.items():
+                assert offset + values.nbytes <= pitch and row < len(rows)
+                arrays.append((first_row + row * pitch, values.ctypes.data, values.nbytes, counter))
+        return arrays
 
     def complete(self, group: int) -> None:
         """Join in until that group of columns is copied."""
-        self._copy(self._counter(group))
+        _copiers().code.copy_until(self.address, self._counter(group))
+        self._groups[group] = None  # a helper holds on to its last job

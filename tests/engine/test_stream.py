@@ -1,6 +1,7 @@
 """Lanes, graphs and batches give each event what it gets alone."""
 
 import copy
+import functools
 import gc
 import itertools
 import threading
@@ -195,11 +196,10 @@ def test_bad_streams(given, options, message):
 @pytest.mark.parametrize("batch", [1, 3])
 def test_staging_in_threads_and_pinned_events_change_nothing(graphs, batch, events, digests, monkeypatch):
     pixel_chain = reco.chain("silicon", pixels_only=True)
-    monkeypatch.setattr(staging, "PIECE", 1000)
     monkeypatch.setattr(staging, "SHARE_ALONE", 10_000)
     monkeypatch.setattr(staging, "SHARE_IN_A_STREAM", 10_000)
-    threads, _ = staging._helpers()
-    monkeypatch.setattr(staging, "_helpers", lambda: (threads, 3))
+    monkeypatch.setattr(staging, "usable_cores", lambda: 4)
+    monkeypatch.setattr(staging, "_copiers", functools.cache(staging.Copiers))
     pinned = [copy.copy(event.pinned()) for event in events]
     for event in pinned:
         event.is_pinned = True  # also for the stand-in
