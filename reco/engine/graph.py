@@ -24,6 +24,8 @@ if TYPE_CHECKING:  # they import CuPy
     from reco.engine.places.gpu import Gpu
     from reco.engine.places.gpu_queue import Queue
 
+LARGE_GRAPH = 200e6  # bytes of tables. Many smaller graphs must run at once to fill a GPU.
+
 
 class GraphKey(NamedTuple):
     """What a graph is captured for. It serves only lanes that ask for the same."""
@@ -99,7 +101,7 @@ class Graph:
             self.input.upload(events, queue)
         mark()
         with self.gpu.labelled("graph"):
-            queue.launch(self.captured)
+            queue.launch(self.captured, fills_gpu=self.bytes > LARGE_GRAPH)
         mark()
         with self.gpu.labelled("download"):
             heads = results.collect(queue, self.address, len(events), self.batch)
@@ -110,7 +112,7 @@ class Graph:
             self._note_times(heads[0], [queue.time_of(one) for one in marks], note)
         counters = heads[:, : layout.counter_limits.nbytes].view(np.int64)
         fits: Any = (counters <= layout.counter_limits).all(axis=1) & is_current
-        return [GraphResult(results, k, own) if fits[k] else None for k, own in enumerate(counters.tolist())]
+        return [GraphResult(results, k, counters) if has_fitted else None for k, has_fitted in enumerate(fits.tolist())]
 
     def _note_times(self, head: np.ndarray, marks: Sequence[float], note: Note) -> None:
         """The kernels' time stamps are by the GPU's clock. The last one is taken to be the end of the graph."""

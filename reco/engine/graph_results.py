@@ -146,10 +146,10 @@ class GraphResult(NamedTuple):
 
     batch: BatchResults
     number: int
-    counters: list[int]
+    counters: np.ndarray  # of the whole batch
 
     def rows(self, size: Size) -> int:
-        return self.counters[self.batch.layout.counter_of[size]]
+        return self.counters.item(self.number, self.batch.layout.counter_of[size])
 
     def columns(self, version: Version) -> Columns:
         """One of the results, as read-only arrays."""

@@ -6,26 +6,37 @@ are the same throughout Awkward 2.
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
-from reco.engine.table import Columns, Table, lists_of
+from reco.engine.table import Columns, ListOf, Table, lists_of
 
 
 class Pattern:
     """Makes copies of an Awkward object, with other values for some attributes."""
 
     def __init__(self, original: Any) -> None:
-        self._kind = type(original)
+        self.kind = type(original)
         # The other attributes are cached properties, which a copy must work out afresh.
-        self._state = {name: value for name, value in vars(original).items() if name.startswith("_")}
+        self.state = {name: value for name, value in vars(original).items() if name.startswith("_")}
 
     def copy(self, changes: dict[str, Any]) -> Any:
-        copy = object.__new__(self._kind)
-        object.__setattr__(copy, "__dict__", self._state | changes)
+        copy = object.__new__(self.kind)
+        object.__setattr__(copy, "__dict__", self.state | changes)
         return copy
+
+
+def _with_data(patterns: Iterable[Pattern], arrays: Iterable[np.ndarray]) -> list[Any]:
+    """As `Pattern.copy` for each column, but in half the time."""
+    nodes = []
+    for pattern, values in zip(patterns, arrays, strict=True):
+        node = object.__new__(pattern.kind)
+        node.__dict__ = pattern.state.copy()
+        node._data = values
+        nodes.append(node)
+    return nodes
 
 
 def list_rows(first: np.ndarray, count: np.ndarray) -> np.ndarray:
@@ -33,15 +44,25 @@ def list_rows(first: np.ndarray, count: np.ndarray) -> np.ndarray:
     return np.repeat(first - (np.cumsum(count) - count), count) + np.arange(count.sum())
 
 
-def _offsets_and_items(first: np.ndarray, count: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The items are copied only if the lists do not follow each other already."""
-    offsets = np.zeros(len(first) + 1, np.int64)
-    offsets[1:] = first + count
-    in_order = offsets[:-1].astype(first.dtype).tobytes() == first.tobytes()
-    if in_order and np.minimum.reduce(count, initial=0) >= 0 and offsets[-1] <= len(items):
-        return offsets, items[: offsets[-1]]
-    np.cumsum(count, out=offsets[1:])
-    return offsets, items[list_rows(first, count)]
+class ListPattern:
+    """Makes the node of a field whose lists are stretches of another table's column. The items are not copied."""
+
+    def __init__(self, declared: ListOf) -> None:
+        import awkward as ak
+
+        self._declared = declared
+        self._index_type = np.result_type(declared.first.dtype, declared.count.dtype, np.int32)
+        no_rows = ak.index.Index(np.zeros(0, self._index_type))
+        self.empty = ak.contents.ListArray(no_rows, no_rows, ak.contents.NumpyArray(np.empty(0)))
+        self._lists = Pattern(self.empty)
+        self._parts = [Pattern(self.empty.starts), Pattern(self.empty.stops), Pattern(self.empty.content)]
+
+    def of(self, columns: Columns, columns_of: Callable[[type[Table]], Columns]) -> Any:
+        declared = self._declared
+        first = np.asarray(columns[declared.first.name], self._index_type)
+        arrays = first, first + columns[declared.count.name], columns_of(declared.items.table)[declared.items.name]
+        starts, stops, items = _with_data(self._parts, arrays)
+        return self._lists.copy({"_starts": starts, "_stops": stops, "_content": items})
 
 
 class View:
@@ -58,12 +79,9 @@ class View:
             fields[name] = ak.contents.NumpyArray(nothing, parameters=parameters)
         self._columns = list(map(Pattern, fields.values()))
 
-        no_lists = ak.contents.ListOffsetArray(ak.index.Index64(np.zeros(1, np.int64)), ak.contents.NumpyArray(nothing))
-        self._declared_lists = lists_of(table)
-        self._lists = Pattern(no_lists)
-        self._offsets = Pattern(no_lists.offsets)
-        self._items = Pattern(no_lists.content)
-        fields |= dict.fromkeys(self._declared_lists, no_lists)
+        lists = {name: ListPattern(declared) for name, declared in lists_of(table).items()}
+        self._lists = list(lists.values())
+        fields |= {name: pattern.empty for name, pattern in lists.items()}
 
         self._names = list(fields)
         self._record_name, behavior = table.record_type()
@@ -74,12 +92,8 @@ class View:
 
     def of(self, columns: Columns, columns_of: Callable[[type[Table]], Columns]) -> Any:
         arrays = list(columns.values())
-        fields = [pattern.copy({"_data": values}) for pattern, values in zip(self._columns, arrays, strict=True)]
-        for lists in self._declared_lists.values():
-            all_items = columns_of(lists.items.table)[lists.items.name]
-            offsets, items = _offsets_and_items(columns[lists.first.name], columns[lists.count.name], all_items)
-            nodes = {"_offsets": self._offsets.copy({"_data": offsets}), "_content": self._items.copy({"_data": items})}
-            fields.append(self._lists.copy(nodes))
+        fields = _with_data(self._columns, arrays)
+        fields += [pattern.of(columns, columns_of) for pattern in self._lists]
         parameters = {"__record__": self._record_name} if self._record_name else None
         state = {"_contents": fields, "_length": len(arrays[0]), "_fields": list(self._names), "_parameters": parameters}
         return self._array.copy({"_layout": self._records.copy(state)})

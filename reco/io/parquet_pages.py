@@ -111,8 +111,9 @@ def leaves(layout: Any, levels: Levels, path: tuple[Any, ...]) -> Iterator[Leaf]
     elif layout.is_numpy or layout.is_regular:
         yield from leaves(layout.to_backend_array(), levels, path)
     else:
-        offsets = layout.offsets.data
-        items = layout.content
+        lists = layout.to_ListOffsetArray64()
+        offsets = lists.offsets.data
+        items = lists.content
         if offsets[0] != 0 or offsets[-1] != items.length:
             items = items[offsets[0] : offsets[-1]]
         yield from leaves(items, levels.of_items(np.diff(offsets)), (*path, None))

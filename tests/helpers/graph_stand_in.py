@@ -44,7 +44,7 @@ class Queue:
             enqueue()
         return nodes
 
-    def launch(self, nodes):
+    def launch(self, nodes, fills_gpu):
         self.place.replays += 1
         for node, (events, stride) in nodes:
             for event in range(events):
@@ -91,7 +91,7 @@ class StandIn(Cpu):
         def node(shift):
             own = np.array(words) + flags * shift
             assert at(own[0])[0] or at(own[1])[0] <= rows
-            assert program(own.ctypes.data, 0, 0, min(rows, int(at(own[1])[0]))) is None
+            assert program(own.ctypes.data, 0, 0, min(rows, int(at(own[1])[0])), True) is None
 
         self.nodes.append((node, batch))
 

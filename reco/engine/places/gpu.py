@@ -20,7 +20,7 @@ from reco.engine.kernel import Kernel
 from reco.engine.memory import Buffer, Memory
 from reco.engine.places.base import SCAN_BLOCKS, buffer_words
 from reco.engine.places.c_device import Device, DevicePrograms
-from reco.engine.places.gpu_queue import Queue, Turns, wait
+from reco.engine.places.gpu_queue import GraphLimit, Queue, wait
 from reco.engine.places.scan import scan_by_kernels
 
 BLOCK_THREADS = 128
@@ -116,7 +116,7 @@ class Gpu(Device):
         self.software = f"{toolkit}, {self.architecture}"
         self.multiprocessors = properties["multiProcessorCount"]
         self.make_programs(checked=False)
-        self._turns = Turns()
+        self._graph_limit = GraphLimit()
         self._queues: list[Queue] = []  # kept, since CuPy's pool sorts its memory by stream
 
     def make_programs(self, checked: bool) -> None:
@@ -129,7 +129,7 @@ class Gpu(Device):
             try:
                 queue = self._queues.pop()
             except IndexError:
-                queue = Queue(self.device, self._turns)
+                queue = Queue(self.device, self._graph_limit)
             wait("Earlier work")  # for an event that the caller has made on the GPU
             with queue.stream:
                 try:

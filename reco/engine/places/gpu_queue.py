@@ -21,8 +21,8 @@ CLOCK_LIFE = 60.0  # s; CUDA gives the time between two marks as a float32
 _clocks: dict[int, tuple[Any, float]] = {}  # for each device, a mark and the host's time at it
 
 
-class Turns:
-    """Lets only a few graphs run on a GPU at once, in the order of their launches.
+class GraphLimit:
+    """Lets only a few large graphs run on a GPU at once, in the order of their launches.
 
     If all lanes' graphs shared the GPU, they would end together. It would then be idle while all lanes copy.
     """
@@ -40,9 +40,9 @@ class Turns:
 
 
 class Queue:
-    def __init__(self, device: int, turns: Turns) -> None:
+    def __init__(self, device: int, limit: GraphLimit) -> None:
         self.device = device
-        self._turns = turns
+        self._limit = limit
         self.stream = cupy.cuda.Stream(non_blocking=True)
 
     def pinned(self, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
@@ -76,8 +76,11 @@ class Queue:
             graph = self.stream.end_capture()
         return graph
 
-    def launch(self, graph: Any) -> None:
-        self._turns.launch(graph, self.stream)
+    def launch(self, graph: Any, fills_gpu: bool) -> None:
+        if fills_gpu:
+            self._limit.launch(graph, self.stream)
+        else:
+            graph.launch(self.stream)
 
     def mark(self) -> Any:
         return self.stream.record()

@@ -25,6 +25,9 @@ __device__ i64 running_sum(i64 value, i64 &total) {
     return value;
 }
 
+// The row count, or -1 if the event is halted. Without a branch, both loads start at once.
+__device__ i64 live_rows(const i64 *halt, const i64 *rows) { return *rows | -(i64)(*halt != 0); }
+
 // Each block owns one stretch of rows.
 __device__ i64 stretch_start(i64 rows, int block) {
     const i64 tiles = (rows + TILE - 1) / TILE;
@@ -59,9 +62,10 @@ __device__ i64 partial_sum(const int *count, i64 begin, i64 end) {
 
 extern "C" __global__ void sum_stretches(i64 stride, const i64 *halt, const i64 *rows, const int *count, i64 *sums) {
     shift(halt, stride), shift(rows, stride), shift(count, stride), shift(sums, stride);
-    if (*halt) return;
+    const i64 live = live_rows(halt, rows);
+    if (live < 0) return;
     i64 total;
-    running_sum(partial_sum(count, stretch_start(*rows, blockIdx.x), stretch_start(*rows, blockIdx.x + 1)), total);
+    running_sum(partial_sum(count, stretch_start(live, blockIdx.x), stretch_start(live, blockIdx.x + 1)), total);
     if (threadIdx.x == 0) sums[blockIdx.x] = total;
 }
 
@@ -70,8 +74,9 @@ extern "C" __global__ void scan_stretches(
     i64 stride, const i64 *halt, const i64 *rows, const int *count, const i64 *sums, int *start, i64 *grand_total, i64 has_sums) {
     shift(halt, stride), shift(rows, stride), shift(count, stride), shift(sums, stride);
     shift(start, stride), shift(grand_total, stride);
-    if (*halt) return;
-    const i64 begin = stretch_start(*rows, blockIdx.x), end = stretch_start(*rows, blockIdx.x + 1);
+    const i64 live = live_rows(halt, rows);
+    if (live < 0) return;
+    const i64 begin = stretch_start(live, blockIdx.x), end = stretch_start(live, blockIdx.x + 1);
     i64 earlier = 0, before, total;
     if (has_sums) {
         for (int block = threadIdx.x; block < blockIdx.x; block += THREADS) earlier += sums[block];
@@ -97,9 +102,10 @@ enum { RUNNING, HALTED, SKIPPING };  // of the halt flag, slab[0]
 
 extern "C" __global__ void clear_and_guard(i64 stride, i64 *slab, const ClearOp *ops) {
     shift(slab, stride);
+    const bool is_skipping = slab[0] == SKIPPING;
     const ClearOp op = ops[blockIdx.y];
-    if (op.row_bytes && (op.source != 0) != (slab[0] == SKIPPING)) return;
     const i64 rows = op.rows < 0 ? op.capacity : slab[op.rows / 8];
+    if (op.row_bytes && (op.source != 0) != is_skipping) return;
     if (rows > op.capacity || rows < 0) {
         slab[0] = HALTED;
         return;

@@ -63,11 +63,16 @@ class ChunkDecoder:
         self.on = {"*": on}
         if container.version == 1 and place.kind not in HOST_PLACES:
             self.on[version_1.ENTROPY_DECODING.name] = "cpu"  # one thread of a GPU would take far longer
-        if lanes is None:
-            lanes = min(place.usual_lanes, len(self.sectors)) if place.kind == "cpu" else DEVICE_LANES
-        self.options = checked_options(lanes)
         self.keeps_memory = to_clusters and place.has_graphs  # recording a graph takes longer than decoding a frame
-        self.chain.start(event_of(self._inputs(0)), self.on).prepare(len(self.chain.steps))  # before the lanes all ask for it
+        if lanes is not None:
+            self.options = checked_options(lanes)
+        elif self.keeps_memory and container.version > 1:  # a chunk has too few threads to fill a GPU
+            self.options = checked_options(DEVICE_LANES, batch=-(-len(self.sectors) // DEVICE_LANES))
+        else:
+            self.options = checked_options(min(place.usual_lanes, len(self.sectors)) if place.kind == "cpu" else DEVICE_LANES)
+        # Before the lanes start, since they would hand Python's lock around in every step of this.
+        self.events = [event_of(self._inputs(number)) for number in range(len(self.sectors))]
+        self.chain.start(self.events[0], self.on).prepare(len(self.chain.steps))
 
     def _inputs(self, number: int) -> Tables:
         container = self.container
@@ -83,28 +88,33 @@ class ChunkDecoder:
             Words: {"word": np.require(chunk.words, np.uint32, ["ALIGNED"])},
         }
 
-    def _run(self, lane: Lane, number: int) -> Run:
-        run = lane.run(self.chain, event_of(self._inputs(number)), self.on)
-        if not run.columns(AcceptedClusters)["is_sound"][0]:
-            raise malformed(f"the streams of chunk {number} are damaged")
-        return run
+    def _for_each_chunk(self, work: Callable[[Lane, int, Run], Any], timeline: Timeline | None = None) -> list[Any]:
+        """Each lane decodes the next batch of chunks and works on their runs, so one's transfers overlap another's kernels."""
 
-    def _for_each_chunk(self, work: Callable[[Lane, int], Any], timeline: Timeline | None = None) -> list[Any]:
-        """Each lane takes the next chunk, so one's transfers overlap another's kernels."""
+        def decode(lane: Lane, numbers: range) -> list[Any]:
+            results = []
+            for number, run in zip(numbers, lane.runs(self.chain, [self.events[k] for k in numbers], self.on), strict=True):
+                if not run.columns(AcceptedClusters)["is_sound"][0]:
+                    raise malformed(f"the streams of chunk {number} are damaged")
+                results.append(work(lane, number, run))
+            return results
+
+        chunks = range(len(self.events))
+        size = self.options.batch or 1
+        batches = [chunks[first : first + size] for first in chunks[::size]]
         try:
-            return list(Lanes(self.options, timeline).map(work, range(len(self.sectors))))
+            return [result for results in Lanes(self.options, timeline).map(decode, batches) for result in results]
         finally:
             if not self.keeps_memory:
                 self.chain.pool.release()
 
     def residuals(self) -> Tables:
-        def decode(lane: Lane, number: int) -> Tables:
-            run = self._run(lane, number)
+        def residuals_of(lane: Lane, number: int, run: Run) -> Tables:
             tables = {table: run.columns(table) for table in RESIDUAL_TABLES}
             tables[RowStrays] = rows_of(tables[RowStrays], pad_rows_of(self.sectors[number], self.container.detector))
             return tables
 
-        return joined(self._for_each_chunk(decode))
+        return joined(self._for_each_chunk(residuals_of))
 
     def _check(self, clusters: Columns, number: int) -> None:
         """The clusters are sorted, so the first and the last show whether all lie in the chunk."""
@@ -118,15 +128,15 @@ class ChunkDecoder:
         ends = np.cumsum([0, *(chunk.sizes.clusters for chunk in self.container.chunks)])
         clusters = {name: np.empty(ends[-1], column.dtype) for name, column in Clusters.table_columns.items()}
 
-        def decode(lane: Lane, number: int) -> None:
-            decoded = self._run(lane, number).columns(Clusters)
+        def join(lane: Lane, number: int, run: Run) -> None:
+            decoded = run.columns(Clusters)
             with lane.on_host("checking"):
                 self._check(decoded, number)
             with lane.on_host("joining"):
                 for name, values in decoded.items():
                     clusters[name][ends[number] : ends[number + 1]] = values
 
-        self._for_each_chunk(decode, timeline)
+        self._for_each_chunk(join, timeline)
         return clusters
 
 
@@ -141,7 +151,7 @@ def open_compressed(data: bytes, on: str = "cpu", **labels: Any) -> CompressedFr
 def decompress(data: bytes, on: str = "auto", *, lanes: int | None = None) -> ClusterFrame:
     """A compressed frame's clusters, as an event that tracking can start from. Its `timeline` says what each lane did when.
 
-    lanes: chunks in flight; by default six, or on a CPU one for each core.
+    lanes: chunks in flight. By default a GPU decodes all at once, and a CPU one for each core.
     """
     timeline = Timeline()
     with within_memory("decompress the frame"):

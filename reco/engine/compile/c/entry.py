@@ -141,10 +141,11 @@ class EntryWriter(Expressions):
         if self.form is Form.GRAPH and not kernel.block_threads:
             row = "SPREAD_ROW"
         lines.append(f"const i64 {self.row} = {row};")
-        if self.in_graph:
-            lines.append(f"if (*{self._value(Argument(Role.HALT))}) return;")
-        if self.in_graph or not kernel.block_threads:
-            lines.append(f"if ({self.row} >= {self._value(Argument(Role.THREADS))}) return;")
+        is_spare = f"{self.row} >= {self._value(Argument(Role.THREADS))}"
+        if self.in_graph:  # with | both loads start at once
+            lines.append(f"if (*{self._value(Argument(Role.HALT))} | ({is_spare})) return;")
+        elif not kernel.block_threads:
+            lines.append(f"if ({is_spare}) return;")
         for position, kind in enumerate(self.kinds):
             lines += self._table(position, kind)
         leading = [self.row, "THREAD_IN_BLOCK", "THREADS_IN_BLOCK"][: kernel.leading_arguments]
