@@ -79,7 +79,7 @@ def atan2(y: float, x: float) -> float:
     if large == 0.0:
         return 0.0
     past_eighth = small > TAN_EIGHTH_TURN * large
-    t = (small - large) / (small + large) if past_eighth else small / large
+    t = (small - large if past_eighth else small) / (small + large if past_eighth else large)
     t2 = t * t
     series = 1 / 3 - t2 * (1 / 5 - t2 * (1 / 7 - t2 * (1 / 9 - t2 * (1 / 11 - t2 * (1 / 13 - t2 * (1 / 15))))))
     angle = t - t * t2 * series + (0.25 * PI if past_eighth else 0.0)

@@ -66,8 +66,13 @@ def is_live(i: int, cells: Cells, sensors: Sensors) -> bool:
 @rk.kernel(over=Cells)
 def count_cells(i: int, cells: Cells, sensors: Sensors, modules: rk.Out[ModuleCells]) -> None:
     """Count each module's cells. A sum of integers is the same in any order."""
-    if is_live(i, cells, sensors):
-        rk.atomic_add(modules.count, cells.module[i], 1)
+    # A module's cells mostly come in a row, and atomics on one counter wait for each other. So only the two ends of such a
+    # run add to the count: the first cell subtracts its row, and the last adds the row after its own.
+    module = cells.module[i]
+    is_first = i == 0 or cells.module[i - 1] != module
+    is_last = i + 1 == len(cells) or cells.module[i + 1] != module
+    if (is_first or is_last) and is_live(i, cells, sensors):
+        rk.atomic_add(modules.count, module, (i + 1 if is_last else 0) - (i if is_first else 0))
 
 
 def bucket_of(i: int, cells: Cells, sensors: Sensors, modules: ModuleCells) -> int:

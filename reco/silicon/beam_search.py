@@ -11,7 +11,7 @@ from numpy import float32, int32, int64
 
 from reco import kernels as rk
 from reco.silicon.binning import BinnedHits, PhiBins, layer_slice_beside, phi_window
-from reco.silicon.doublet_windows import pairs_from
+from reco.silicon.doublet_windows import MASK_BITS, pairs_from
 from reco.silicon.doublets import suits_cluster_lengths
 from reco.silicon.layers import LayerPairs, Layers
 from reco.silicon.triplet_fit import EQUAL_STEPS, TripletFit, fit_triplet, scattering_strength_at
@@ -182,11 +182,15 @@ def third_hits(first: int, second: int, line: Line, pair: int, search: ProbeSear
     return phi_window(layer_slice_beside(second, layer, hits), rk.atan2(y, x), reach, search.bins)
 
 
-def is_off_line(second: int, third: int, line: Line, hits: BinnedHits) -> bool:
-    """A quick test in z that spares most hits the fit."""
-    ahead = (hits.x[third] - hits.x[second]) * line.cos + (hits.y[third] - hits.y[second]) * line.sin
-    up = hits.z[third] - hits.z[second] - line.cot * ahead
-    return rk.square(up) > MAX_CHI2 * line.cot_variance * rk.square(ahead) or hits.r[third] < hits.r[second] + MIN_DR
+def hits_on_line(second: int, thirds: range, line: Line, hits: BinnedHits) -> int:
+    """A quick test in z that spares most hits the fit. It gives a bit for each hit, and has no branch."""
+    mask = 0
+    for k, third in enumerate(thirds):
+        ahead = (hits.x[third] - hits.x[second]) * line.cos + (hits.y[third] - hits.y[second]) * line.sin
+        up = hits.z[third] - hits.z[second] - line.cot * ahead
+        lines_up = rk.square(up) <= MAX_CHI2 * line.cot_variance * rk.square(ahead)
+        mask |= int(lines_up & (hits.r[third] >= hits.r[second] + MIN_DR)) << k
+    return mask
 
 
 def extension_chi2(fit: TripletFit, q_over_pt: float, variance: float) -> float:
@@ -201,13 +205,15 @@ def extend(first: int, second: int, q_over_pt: float, variance: float, search: P
     best = Extension(NONE, MAX_CHI2, 0.0, 0.0, 0.0)
     for pair in pairs_from(search.hits.layer[second], search.layers):
         for rows in third_hits(first, second, line, pair, search):
-            for third in rows:
-                if is_off_line(second, third, line, search.hits):
-                    continue
-                fit = fit_triplet(first, second, third, line.scattering_strength, search.hits, search.beam)
-                chi2 = extension_chi2(fit, q_over_pt, variance)
-                if chi2 < best.chi2 and abs(fit.q_over_pt) * search.cuts.min_pt <= 1.0:
-                    best = Extension(third, chi2, fit.q_over_pt, fit.q_over_pt_variance, fit.d0_variance)
+            for start in range(rows.start, rows.stop, MASK_BITS):
+                mask = hits_on_line(second, range(start, min(start + MASK_BITS, rows.stop)), line, search.hits)
+                while mask:
+                    third = start + rk.lowest_bit(mask)
+                    mask &= mask - 1  # clears the lowest bit
+                    fit = fit_triplet(first, second, third, line.scattering_strength, search.hits, search.beam)
+                    chi2 = extension_chi2(fit, q_over_pt, variance)
+                    if chi2 < best.chi2 and abs(fit.q_over_pt) * search.cuts.min_pt <= 1.0:
+                        best = Extension(third, chi2, fit.q_over_pt, fit.q_over_pt_variance, fit.d0_variance)
     return best
 
 

@@ -40,6 +40,12 @@ class Windows(rk.Ranges, rows=rk.Total(HitWindows), cleared=False):
     end = rk.column(int32, "The row after its last.", shape=(2,))
 
 
+class MaskWindows(rk.Table, rows=rk.Total(Windows), cleared=False):
+    """A mask has a bit for each hit in a stretch of a window. A long window has several masks."""
+
+    window = rk.column(int32, "The mask's window.")
+
+
 class DoubletSearch(rk.Group):
     hits: BinnedHits
     bins: PhiBins
@@ -70,9 +76,9 @@ def azimuth_shift(i: int, radius: float, hits: BinnedHits, beam: Beam) -> float:
     Two terms of the series for asin are enough.
     """
     x, y = from_beam(i, hits, beam)
-    p = (beam.y[0] * x - beam.x[0] * y) / rk.hypot(x, y)
-    here = p / hits.r[i]
-    there = p / radius
+    p = (beam.y[0] * x - beam.x[0] * y) * (1.0 / rk.hypot(x, y))  # it is often 0, which a GPU divides slowly
+    here = p * (1.0 / hits.r[i])
+    there = p * (1.0 / radius)
     return (there - here) + (there * there * there - here * here * here) * (1 / 6)
 
 
@@ -195,4 +201,20 @@ def list_windows(i: int, search: DoubletSearch, ranges: HitWindows, windows: rk.
             row += 1
 
 
-WINDOWS: list[rk.Kernel] = [count_windows, rk.Scan(HitWindows), list_windows, rk.Scan(Windows)]
+@rk.kernel(over=Windows)
+def split_windows(i: int, windows: Windows, masks: rk.Out[MaskWindows]) -> None:
+    """Tell each mask its window. With a thread for each mask, none has to go through a long window alone."""
+    for mask in range(windows.start[i], windows.start[i] + windows.count[i]):
+        masks.window[mask] = i
+
+
+def hits_of_mask(mask: int, window: int, windows: Windows) -> range:
+    """Its rows of the binned hits. The masks of a window's second part follow those of the first."""
+    number = mask - windows.start[window]
+    in_first_part = masks_for(range(windows.first[window, 0], windows.end[window, 0]))
+    part = 0 if number < in_first_part else 1
+    first = windows.first[window, part] + MASK_BITS * (number - part * in_first_part)
+    return range(first, min(first + MASK_BITS, windows.end[window, part]))
+
+
+WINDOWS: list[rk.Kernel] = [count_windows, rk.Scan(HitWindows), list_windows, rk.Scan(Windows), split_windows]

@@ -1,7 +1,7 @@
 """Pair each hit with those in the next layers that a track from the beam could reach.
 
-Each hit first lists its windows: for each layer that it can reach, the hits there that lie near it in azimuth. Each
-window then gets a thread, which tests its hits and notes a bit for each. A scan turns the counts into rows, and the
+Each hit first lists its windows: for each layer that it can reach, the hits there that lie near it in azimuth. A
+thread then tests a stretch of one window, and notes a bit for each hit in a mask. A scan turns the counts into rows, and the
 next kernel writes the doublets there. That is more work than appending, but every doublet's row is the same on any machine.
 
 Each hit's doublets are then sorted by their slope, and those of equal slope keep their order.
@@ -11,16 +11,25 @@ from numpy import float32, int32, int64
 
 from reco import kernels as rk
 from reco.silicon.binning import BinnedHits
-from reco.silicon.doublet_windows import MASK_BITS, WINDOWS, DoubletCuts, DoubletSearch, HitWindows, Windows, from_beam, least_pt
+from reco.silicon.doublet_windows import (
+    WINDOWS,
+    DoubletCuts,
+    DoubletSearch,
+    HitWindows,
+    MaskWindows,
+    Windows,
+    from_beam,
+    hits_of_mask,
+    least_pt,
+)
 from reco.tracking.beam import Beam
 from reco.tracking.physics import curvature_of
 
 
-class PartnerMasks(rk.Table, rows=rk.Total(Windows), cleared=False):
+class PartnerMasks(rk.Table, rows=MaskWindows, cleared=False):
     """Which hits of the windows are partners."""
 
-    first = rk.column(int32, "A row of the binned hits.")
-    bits = rk.column(int64, "Bit k is set if the hit k rows further makes a doublet.")
+    bits = rk.column(int64, "Bit k is set if hit k of the mask's stretch makes a doublet.")
 
 
 class HitDoublets(rk.Ranges, rows=BinnedHits):
@@ -86,59 +95,51 @@ def is_doublet(inner: int, outer: int, skips: int, hits: BinnedHits, beam: Beam,
     return goes_outwards & suits_clusters & meets_beam & has_enough_pt
 
 
-def doublet_mask(inner: int, first: int, count: int, skips: int, search: DoubletSearch) -> int:
-    """Bit k is set if the hits `inner` and first + k make a doublet. Setting bits needs no branch, as writing rows would."""
-    mask = 0
-    for k in range(count):
-        mask |= int(is_doublet(inner, first + k, skips, search.hits, search.beam, search.cuts)) << k
-    return mask
+class SplitWindows(rk.Group):
+    of_hits: HitWindows
+    windows: Windows
+    masks: MaskWindows
 
 
-@rk.kernel(over=Windows)
+@rk.kernel(over=MaskWindows)
 def count_doublets(
-    i: int, windows: Windows, search: DoubletSearch, masks: rk.Out[PartnerMasks], ranges: rk.Out[HitDoublets]
+    i: int, split: SplitWindows, search: DoubletSearch, partners: rk.Out[PartnerMasks], ranges: rk.Out[HitDoublets]
 ) -> None:
-    """Test each hit in a window, and add the number of doublets to that of the window's own hit."""
-    inner = windows.inner[i]
-    row = windows.start[i]
-    count = 0
-    for part in range(2):
-        end = windows.end[i, part]
-        for first in range(windows.first[i, part], end, MASK_BITS):
-            bits = doublet_mask(inner, first, min(MASK_BITS, end - first), windows.skips[i], search)
-            masks.first[row] = first
-            masks.bits[row] = bits
-            count += rk.count_bits(bits)
-            row += 1
-    if count:
-        rk.atomic_add(ranges.count, inner, count)
+    """Test each hit of a mask, and add the number of doublets to that of the window's own hit."""
+    window = split.masks.window[i]
+    inner = split.windows.inner[window]
+    skips = split.windows.skips[window]
+    outers = hits_of_mask(i, window, split.windows)
+    bits = 0  # setting bits needs no branch, as writing rows would
+    for k in range(len(outers)):
+        bits |= int(is_doublet(inner, outers.start + k, skips, search.hits, search.beam, search.cuts)) << k
+    partners.bits[i] = bits
+    if bits:
+        rk.atomic_add(ranges.count, inner, rk.count_bits(bits))
 
 
-@rk.kernel(over=Windows)
+@rk.kernel(over=MaskWindows)
 def find_doublets(
-    i: int,
-    windows: Windows,
-    hit_windows: HitWindows,
-    masks: PartnerMasks,
-    hits: BinnedHits,
-    ranges: HitDoublets,
-    doublets: rk.Out[Doublets],
+    i: int, split: SplitWindows, partners: PartnerMasks, hits: BinnedHits, ranges: HitDoublets, doublets: rk.Out[Doublets]
 ) -> None:
-    """Write a doublet for each bit that is set. Those of the hit's earlier windows come first."""
-    inner = windows.inner[i]
+    """Write a doublet for each bit that is set. Those of the hit's earlier masks come first."""
+    bits = partners.bits[i]
+    if not bits:
+        return
+    window = split.masks.window[i]
+    inner = split.windows.inner[window]
     row = ranges.start[inner]
-    for earlier in range(windows.start[hit_windows.start[inner]], windows.start[i]):
-        row += rk.count_bits(masks.bits[earlier])
+    for earlier in range(split.windows.start[split.of_hits.start[inner]], i):
+        row += rk.count_bits(partners.bits[earlier])
 
-    for mask in range(windows.start[i], windows.start[i] + windows.count[i]):
-        bits = masks.bits[mask]
-        while bits:
-            outer = masks.first[mask] + rk.lowest_bit(bits)
-            bits &= bits - 1  # clears the lowest bit
-            doublets.inner[row] = inner
-            doublets.outer[row] = outer
-            doublets.cot[row] = (hits.z[outer] - hits.z[inner]) / chord_between(inner, outer, hits)
-            row += 1
+    first = hits_of_mask(i, window, split.windows).start
+    while bits:
+        outer = first + rk.lowest_bit(bits)
+        bits &= bits - 1  # clears the lowest bit
+        doublets.inner[row] = inner
+        doublets.outer[row] = outer
+        doublets.cot[row] = (hits.z[outer] - hits.z[inner]) / chord_between(inner, outer, hits)
+        row += 1
 
 
 @rk.kernel(over=Doublets)

@@ -9,6 +9,7 @@ from numpy import float32, int32
 
 from reco import kernels as rk
 from reco.silicon.binning import BinnedHits, PhiBins, layer_slice_beside, phi_window
+from reco.silicon.doublet_windows import MASK_BITS
 from reco.silicon.layers import Layers
 from reco.silicon.triplet_fit import scattering_strength_at, slant
 from reco.tracking.hits import CandidateHits
@@ -51,8 +52,9 @@ def local_track(hit: int, neighbour: int, q_over_pt: float, hits: BinnedHits, la
     curvature = curvature_of(q_over_pt, hits.field[hit])
     sin_turn = rk.clamp(-0.5 * sign * curvature * chord, -1.0, 1.0)
     cos_turn = rk.sqrt(1.0 - sin_turn * sin_turn)
-    cos = (dx * cos_turn - dy * sin_turn) / chord
-    sin = (dy * cos_turn + dx * sin_turn) / chord
+    per_chord = 1.0 / chord
+    cos = (dx * cos_turn - dy * sin_turn) * per_chord
+    sin = (dy * cos_turn + dx * sin_turn) * per_chord
     cot = sign * (hits.z[neighbour] - hits.z[hit]) / arc_length(chord, curvature)
 
     strength = scattering_strength_at(hit, cot, hits, layers)
@@ -64,12 +66,11 @@ def overlap_window(hit: int, track: LocalTrack, search: OverlapSearch) -> tuple[
     """The hits that the track can reach while it crosses the layer's depth."""
     hits, bins, layers = search
     layer = hits.layer[hit]
-    r = hits.r[hit]
-    outwards = track.cos * hits.x[hit] + track.sin * hits.y[hit]  # r times the track's direction along the radius
-    sideways = track.sin * hits.x[hit] - track.cos * hits.y[hit]  # and around the beam
-    across = abs(outwards) / r if layers.barrel[layer] else abs(track.cot)
-    arc_in_layer = 2.0 * layers.half_depth[layer] / across
-    reach = (arc_in_layer * abs(sideways) / r + WINDOW_MARGIN) / r
+    per_r = 1.0 / hits.r[hit]
+    outwards = (track.cos * hits.x[hit] + track.sin * hits.y[hit]) * per_r  # the track's direction along the radius
+    sideways = (track.sin * hits.x[hit] - track.cos * hits.y[hit]) * per_r  # and around the beam
+    arc_in_layer = 2.0 * layers.half_depth[layer] / abs(outwards if layers.barrel[layer] else track.cot)
+    reach = (arc_in_layer * abs(sideways) + WINDOW_MARGIN) * per_r
     return phi_window(layer_slice_beside(hit, layer, hits), hits.phi[hit], reach, bins)
 
 
@@ -85,7 +86,7 @@ def measure_overlap(hit: int, other: int, track: LocalTrack, hits: BinnedHits) -
     var_along = rk.square(hits.error_along[hit]) + rk.square(hits.error_along[other])
     var_left = var_around + var_scattering
     var_up = var_along * track.incidence * track.incidence + var_scattering
-    chi2 = left * left / var_left + up * up / (inverse_sin2 * var_up)
+    chi2 = (left * left * inverse_sin2 * var_up + up * up * var_left) / (var_left * inverse_sin2 * var_up)
     return Overlap(ahead + track.cot * dz, chi2, rk.TWO_PI * rk.sqrt(var_left * var_up))
 
 
@@ -100,6 +101,12 @@ def slot_for(module: int, count: int, hits: BinnedHits, found: rk.Array[int32], 
     return count if count < HITS_PER_LAYER else worst
 
 
+def may_overlap(hit: int, other: int, reach: float, hits: BinnedHits) -> bool:
+    """A quick test, without a branch."""
+    is_near = abs(hits.z[other] - hits.z[hit]) + abs(hits.r[other] - hits.r[hit]) <= 2.0 * reach
+    return is_near & (hits.module[other] != hits.module[hit])
+
+
 def find_overlaps(hit: int, track: LocalTrack, max_chi2: float, search: OverlapSearch, found: rk.Array[int32]) -> int:
     """Fill `found` with the hit, and then the best one on each module that overlaps it. It gives their number."""
     hits = search.hits
@@ -110,17 +117,20 @@ def find_overlaps(hit: int, track: LocalTrack, max_chi2: float, search: OverlapS
     path_in_layer = 2.0 * search.layers.half_depth[hits.layer[hit]] / track.incidence
     reach = path_in_layer + WINDOW_MARGIN + 2.0 * hits.error_along[hit]
     for rows in overlap_window(hit, track, search):
-        for other in rows:
-            is_far = abs(hits.z[other] - hits.z[hit]) + abs(hits.r[other] - hits.r[hit]) > 2.0 * reach
-            if is_far or hits.module[other] == hits.module[hit]:
-                continue
-            chi2 = measure_overlap(hit, other, track, hits).chi2
-            if chi2 <= max_chi2:
-                slot = slot_for(hits.module[other], count, hits, found, chi2s)
-                if slot == count or chi2 < chi2s[slot]:
-                    found[slot] = other
-                    chi2s[slot] = chi2
-                    count = max(count, slot + 1)
+        for first in range(rows.start, rows.stop, MASK_BITS):
+            mask = 0
+            for k in range(min(MASK_BITS, rows.stop - first)):
+                mask |= int(may_overlap(hit, first + k, reach, hits)) << k
+            while mask:
+                other = first + rk.lowest_bit(mask)
+                mask &= mask - 1  # clears the lowest bit
+                chi2 = measure_overlap(hit, other, track, hits).chi2
+                if chi2 <= max_chi2:
+                    slot = slot_for(hits.module[other], count, hits, found, chi2s)
+                    if slot == count or chi2 < chi2s[slot]:
+                        found[slot] = other
+                        chi2s[slot] = chi2
+                        count = max(count, slot + 1)
     return count
 
 

@@ -19,6 +19,7 @@ LEAST_OUTWARDS = 0.2  # the cosine of the angle between the track and the radius
 class WindowCuts(rk.Settings):
     max_hit_chi2 = rk.setting(40.0, "How far from the prediction a hit may lie.", limits=(0, 1e4))
     max_window = rk.setting(0.08, "The widest search in azimuth, since a GPU waits for its slowest thread.", "rad", limits=(0, 3))
+    full_window = rk.setting(160, "A window with more hits than this may be only half as wide.", limits=(0, 1e9))
 
 
 class Residual(NamedTuple):
@@ -40,25 +41,29 @@ def search_window(
     layers: Layers,
     cuts: WindowCuts,
 ) -> tuple[range, range]:
-    """The hits within the prediction's error and the hits' own `margin`, while the track crosses the layer's depth."""
+    """For a track in the middle of a layer's depth: the hits within its error and their own `margin`, at any depth."""
     per_r = 1.0 / rk.hypot(helix.x, helix.y)
     outwards = (helix.x * helix.cos + helix.y * helix.sin) * per_r  # the track's direction along the radius
     sideways = (helix.x * helix.sin - helix.y * helix.cos) * per_r  # and around the beam
     across = outwards if layers.barrel[layer] else helix.cot
-    arc_in_layer = 2.0 * layers.half_depth[layer] / max(abs(across), LEAST_CROSSING)
+    arc_to_surface = layers.half_depth[layer] / max(abs(across), LEAST_CROSSING)
     error = rk.sqrt(cuts.max_hit_chi2 * covariance[D, D]) + margin
-    reach = (error / max(abs(outwards), LEAST_OUTWARDS) + arc_in_layer * abs(sideways)) * per_r
-    return phi_window(first_layer_slice + layer, rk.atan2(helix.y, helix.x), min(reach, cuts.max_window), bins)
+    reach = (error / max(abs(outwards), LEAST_OUTWARDS) + arc_to_surface * abs(sideways)) * per_r
+    phi = rk.atan2(helix.y, helix.x)
+    rows, wrapped_rows = phi_window(first_layer_slice + layer, phi, min(reach, cuts.max_window), bins)
+    if reach > 0.5 * cuts.max_window and len(rows) + len(wrapped_rows) > cuts.full_window:
+        return phi_window(first_layer_slice + layer, phi, 0.5 * cuts.max_window, bins)
+    return rows, wrapped_rows
 
 
 def residual_of(row: int, helix: Helix, covariance: rk.Array[float32], binned: BinnedHits) -> Residual:
     """Over the short way to the hit, the helix is taken for a parabola."""
     hit = packed_hit(row, binned)
     dx, dy, dz = hit.x - helix.x, hit.y - helix.y, hit.z - helix.z
-    ahead = dx * helix.cos + dy * helix.sin
+    ahead = rk.fma(dx, helix.cos, dy * helix.sin)
     left = dy * helix.cos - dx * helix.sin - 0.5 * helix.curvature * ahead * ahead
-    up = dz - helix.cot * ahead
-    track_z_variance = covariance[Z, Z] + ahead * (2.0 * covariance[Z, COT] + ahead * covariance[COT, COT])
+    up = rk.fma(-helix.cot, ahead, dz)
+    track_z_variance = rk.fma(ahead, rk.fma(ahead, covariance[COT, COT], 2.0 * covariance[Z, COT]), covariance[Z, Z])
     return Residual(ahead, left, up, track_z_variance)
 
 

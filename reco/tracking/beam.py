@@ -35,8 +35,8 @@ MEAN_WEIGHTED_CHI2 = 0.771  # of Gaussian residuals with those weights, which cu
 FASTEST_SHRINKING = 4.0  # of the width in one iteration, so that it drops no track while the line still moves
 EXCESS_VARIANCE = 2.0  # of a track's chi-square around its mean
 LEAST_ERROR_SCALE, LARGEST_ERROR_SCALE = 0.5, 3.0
-TRACKS_PER_THREAD = 8
-SUM_ROWS = 4  # threads spread over this many copies of the sums, so that they seldom wait for each other
+TRACKS_PER_THREAD = 4
+SUM_ROWS = 8  # threads spread over this many copies of the sums, so that they seldom wait for each other
 
 
 class GivenBeam(rk.Settings):

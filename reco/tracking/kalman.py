@@ -22,7 +22,7 @@ from reco.tracking.physics import (
     scattering_strength,
     scattering_variance,
 )
-from reco.tracking.quick_maths import quick_sin_cos
+from reco.tracking.quick_maths import cubic, quick_sin_cos
 
 # The state. D is the distance to the left of the pivot, looking along the track, and Z the height above it.
 D, Z, PHI, COT, Q_OVER_PT = range(5)
@@ -59,7 +59,7 @@ class Jacobian(NamedTuple):
 
 def inverse_sin2_theta(state: rk.Array[float32]) -> float:
     """1/sin²(theta). It is (p/pT)², and the square of the path in space per arc in x and y."""
-    return 1.0 + rk.square(state[COT])
+    return rk.fma(state[COT], state[COT], 1.0)
 
 
 def inverse_p_squared(state: rk.Array[float32]) -> float:
@@ -140,7 +140,7 @@ def arc_of_turn(forward: float, sin_turn: float, cos_turn: float, curvature: flo
     if abs(sin_turn) > SMALL_TURN or cos_turn < 0.0:
         return rk.atan2(sin_turn, cos_turn) / curvature
     sin2 = rk.square(sin_turn)
-    return rk.fma(forward * sin2, 1 / 6 + sin2 * (3 / 40 + sin2 * (5 / 112 + sin2 * (35 / 1152))), forward)
+    return rk.fma(forward * sin2, cubic(sin2, 1 / 6, 3 / 40, 5 / 112, 35 / 1152), forward)
 
 
 def move_pivot(dx: float, dy: float, dz: float, field: float, state: rk.Array[float32], covariance: rk.Array[float32]) -> float:
@@ -157,23 +157,27 @@ def move_pivot(dx: float, dy: float, dz: float, field: float, state: rk.Array[fl
     old_d = state[D]
     ahead = rk.fma(dx, cos, dy * sin)
     left = add_two_products(-old_d, dy, cos, -dx, sin)
-    to_centre = rk.hypot(curvature * ahead, 1.0 - curvature * left)  # from the new pivot to the circle's centre, in radii
-    per_centre = 1.0 / to_centre
+    # The way from the new pivot to the circle's centre, in radii.
+    centre_behind = curvature * ahead
+    centre_left = rk.fma(-curvature, left, 1.0)
+    to_centre = rk.sqrt(rk.fma(centre_behind, centre_behind, centre_left * centre_left))
+    per_both = 1.0 / rk.fma(to_centre, to_centre, to_centre)  # one division serves for to_centre and for 1 + to_centre
+    per_centre = rk.fma(to_centre, per_both, per_both)
     forward = ahead * per_centre
     sin_turn = curvature * forward
-    cos_turn = (1.0 - curvature * left) * per_centre
+    cos_turn = centre_left * per_centre
     arc = arc_of_turn(forward, sin_turn, cos_turn, curvature)
     turn = curvature * arc
 
-    new_d = (curvature * (rk.square(ahead) + rk.square(left)) - 2.0 * left) / (1.0 + to_centre)
+    new_d = rk.fma(curvature, rk.fma(ahead, ahead, left * left), -2.0 * left) * (to_centre * per_both)
     state[D] = new_d
     state[Z] += rk.fma(cot, arc, -dz)
     state[PHI] = rk.wrap_angle(state[PHI] + turn)
 
     # The derivatives. The series are those of (1 - cos(turn)) / curvature² and of (turn - sin(turn)) / curvature².
     turn2 = rk.square(turn)
-    sagitta = rk.square(arc) * (1 / 2 - turn2 * (1 / 24 - turn2 * (1 / 720 - turn2 * (1 / 40320))))
-    lag = turn * rk.square(arc) * (1 / 6 - turn2 * (1 / 120))
+    sagitta = rk.square(arc) * cubic(turn2, 1 / 2, -1 / 24, 1 / 720, -1 / 40320)
+    lag = turn * rk.square(arc) * rk.fma(turn2, -1 / 120, 1 / 6)
     old_to_centre = 1.0 + curvature * old_d
     arc_per_d = -sin_turn * per_centre
     arc_per_phi = (old_d * cos_turn - new_d - curvature * sagitta) * per_centre

@@ -6,13 +6,27 @@ from numpy import float32
 
 from reco import kernels as rk
 from reco.tracking.hits import Hits
-from reco.tracking.kalman import COT, OUTWARDS, PHI, Q_OVER_PT, SMALL_ANGLE, D, Z, cross_material, inverse_sin2_theta, move_pivot
+from reco.tracking.kalman import (
+    COT,
+    OUTWARDS,
+    PHI,
+    Q_OVER_PT,
+    SMALL_ANGLE,
+    D,
+    Triple,
+    Z,
+    cross_material,
+    dot,
+    inverse_sin2_theta,
+    move_pivot,
+)
 from reco.tracking.physics import MOST_GRAZING, PION_MASS, curvature_of
-from reco.tracking.quick_maths import quick_sin_cos
+from reco.tracking.quick_maths import cubic, quick_sin_cos
 
 NEVER = 1e30  # mm: the arc to a surface that a track does not reach
 RADIAL_FIELD_ERROR = 0.1  # a map of Bz along z gives the radial component only roughly
 SHORTEST_CHORD = 1e-3  # mm
+SERIES_REACH = 0.5  # rad, up to which four terms of the series for a sine are exact in float32
 LONG_STEP = 100.0  # mm
 LARGEST_TILT = 0.1  # rad, at either end of a step
 
@@ -52,7 +66,7 @@ def field_at(z: float, field: FieldMap) -> float:
     """Bz, interpolated linearly between the map's rows."""
     steps = rk.clamp((z - field.z[0]) / (field.z[1] - field.z[0]), 0.0, float(len(field) - 1))
     k = min(int(steps), len(field) - 2)
-    return field.bz[k] + (steps - float(k)) * (field.bz[k + 1] - field.bz[k])
+    return rk.fma(steps - float(k), field.bz[k + 1] - field.bz[k], field.bz[k])
 
 
 def point_of(hits: Hits, hit: int) -> Point:
@@ -150,10 +164,14 @@ def propagate(
     cross_tubes(start, end, direction, medium.tubes, state, covariance, mass)
 
 
+def along_normal(hits: Hits, hit: int, direction: Triple) -> float:
+    return dot((hits.normal[hit, 0], hits.normal[hit, 1], hits.normal[hit, 2]), direction)
+
+
 def path_through(hits: Hits, hit: int, material: float, phi: float, cot: float) -> float:
     """The path through `material` at a hit, in radiation lengths. It grows as the track meets the sensor at a slant."""
     sin, cos = quick_sin_cos(phi)
-    incidence = hits.normal[hit, 0] * cos + hits.normal[hit, 1] * sin + hits.normal[hit, 2] * cot
+    incidence = along_normal(hits, hit, (cos, sin, cot))
     return material * min(rk.sqrt(1.0 + rk.square(cot)) / abs(incidence), 1.0 / MOST_GRAZING)
 
 
@@ -180,7 +198,10 @@ def point_after(arc: float, helix: Helix, field: FieldMap) -> Point:
     """Where the track is after an arc in x and y. The chord to there points half the turn away from the track."""
     half_turn = 0.5 * helix.curvature * arc
     sin_turn, cos_turn = quick_sin_cos(half_turn)
-    chord = arc * sin_turn / half_turn if abs(half_turn) > SMALL_ANGLE else arc
+    if abs(half_turn) < SERIES_REACH:  # the series for sin(x) / x spares a division
+        chord = arc * cubic(rk.square(half_turn), 1.0, -1 / 6, 1 / 120, -1 / 5040)
+    else:
+        chord = arc * sin_turn / half_turn
     x = helix.x + chord * (helix.cos * cos_turn - helix.sin * sin_turn)
     y = helix.y + chord * (helix.sin * cos_turn + helix.cos * sin_turn)
     z = helix.z + helix.cot * arc

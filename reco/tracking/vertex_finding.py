@@ -19,7 +19,7 @@ NONE = -1
 TAIL = 15.0  # the degrees of freedom of Student's t, which describes a track's z0 around its vertex
 PEAK = 0.392  # that distribution's density at 0
 SEED_SIZE = 2.0  # tracks: the vertex that a seed is tried with
-LARGEST_FACTOR = 1e18  # so that the product of two is still a float32
+LARGE_FACTOR = 1e18  # so that the product of two is still a float32
 SEED_SPACING = 3.0  # sigma of its own z0, within which a track gives way to a better seed
 MIN_SEED_GAIN = 0.5
 BEST_TRACK_DISCOUNT = 0.25  # a vertex can always move onto one track, so that track is weaker evidence than the others
@@ -163,15 +163,15 @@ def bell(chi2: float) -> float:
 def try_seeds(i: int, window: Window, densities: Densities, gains: rk.Out[SeedGains]) -> None:
     """How much likelier would the tracks be with one more small vertex, at this track's z0?"""
     tracks = window.tracks
-    gain = -SEED_SIZE  # in an extended likelihood each expected track costs 1
-    product = 1.0  # of the tracks' likelihood ratios. One logarithm then serves many tracks.
+    product = 1.0  # of the tracks' likelihood ratios. One logarithm then serves all tracks.
+    n_large = 0  # how often LARGE_FACTOR was taken out of it
     for other in rows_near(tracks.time_slice[i], tracks.z0[i], window.cuts.reach, window.bins):
         chi2 = rk.square(tracks.z0[other] - tracks.z0[i]) * tracks.weight[other]
         product *= 1.0 + densities.seed_ratio[other] * bell(chi2)
-        if product > LARGEST_FACTOR:
-            gain += rk.log(product)
-            product = 1.0
-    gains.gain[i] = gain + rk.log(product)
+        is_large = product > LARGE_FACTOR  # used without a branch, so that a GPU's thread can load several tracks at once
+        product *= 1.0 / LARGE_FACTOR if is_large else 1.0
+        n_large += is_large
+    gains.gain[i] = rk.log(product) + float(n_large) * rk.log(LARGE_FACTOR) - SEED_SIZE  # each expected track costs 1
 
 
 @rk.kernel(over=BeamTracks)
@@ -181,10 +181,12 @@ def find_peaks(i: int, window: Window, gains: SeedGains, seeds: rk.InOut[VertexS
         return
     tracks = window.tracks
     near = max(window.cuts.min_distance, min(SEED_SPACING / tracks.height[i], window.cuts.reach))
+    n_better = 0  # counting needs no branch, so a GPU's thread can load several tracks at once
     for other in rows_near(tracks.time_slice[i], tracks.z0[i], near, window.bins):
-        is_better = gains.gain[other] > gains.gain[i] or (gains.gain[other] == gains.gain[i] and other < i)
-        if is_better and abs(tracks.z0[other] - tracks.z0[i]) <= near:
-            return
+        is_better = (gains.gain[other] > gains.gain[i]) | ((gains.gain[other] == gains.gain[i]) & (other < i))
+        n_better += is_better & (abs(tracks.z0[other] - tracks.z0[i]) <= near)
+    if n_better:
+        return
     seeds.count[i] = 1
     seeds.z[i] = tracks.z0[i]
     seeds.size[i] = SEED_SIZE + gains.gain[i]

@@ -1,14 +1,12 @@
 """Extend a candidate layer by layer: find the next layer, propagate to it, and update the track with its hits there."""
 
-from typing import NamedTuple
-
 from numpy import float32, int32
 
 from reco import kernels as rk
 from reco.silicon.binning import Azimuths, BinnedHits, layer_slice_of
 from reco.silicon.candidates import ListedCandidates
 from reco.silicon.following.cuts import FollowingCuts
-from reco.silicon.following.hit_search import NO_HIT, HitSearch, best_hit
+from reco.silicon.following.hit_search import NO_HIT, SHORTLIST, HitSearch, Shortlist, score_again, search_layer, takes_next_hit
 from reco.silicon.following.navigation import NO_LAYER, Crossing, Geometry, is_innermost, next_layer
 from reco.silicon.overlaps import HITS_PER_LAYER, list_by_distance
 from reco.tracking.filtering import FAILED, Tracker, filter_hits
@@ -26,13 +24,6 @@ class Following(rk.Group):
     azimuths: Azimuths
 
 
-class LayerHits(NamedTuple):
-    """Local arrays for the hits that a track takes in one layer, in the order that it takes them."""
-
-    rows: rk.Array[int32]  # of the binned hits
-    scores: rk.Array[float32]
-
-
 def cross_layer_of(hit: int, direction: int, hits: Hits, track: Filter) -> None:
     """Scatter and lose energy in the sensor and the support of a hit's layer."""
     thickness = path_through(hits, hit, hits.material[hit] + hits.support[hit], track.state[PHI], track.state[COT])
@@ -45,7 +36,7 @@ def collect_layer_hits(
     first_layer_slice: int,
     direction: int,
     track: Filter,
-    found: LayerHits,
+    found: Shortlist,
     tables: Following,
 ) -> tuple[int, Point, Helix]:
     """Propagate to the layer, and then to the best hit there, and update; and again, while there is an overlapping hit.
@@ -57,26 +48,26 @@ def collect_layer_hits(
     target = crossing.point
     target_hit = NO_HIT
     n_found = 0
+    n_listed = 0
     while True:
         propagate(pivot, target, direction, tables.tracker.medium, track.state, track.covariance)
         pivot = target
         if target_hit != NO_HIT:
             update_with_hit(hits, target_hit, track.state, track.covariance)
         helix = helix_at(pivot, track.state)
-        if n_found == HITS_PER_LAYER:
+        if n_found == 0:
+            n_listed = search_layer(first_layer_slice, crossing.layer, helix, track.covariance, found, tables.search)
+        else:
+            n_listed = score_again(n_found, n_listed, helix, track.covariance, found, tables.search)
+        if n_found == HITS_PER_LAYER or not takes_next_hit(n_found, n_listed, found, tables.search.cuts):
             break
-        row, score = best_hit(first_layer_slice, crossing.layer, helix, track.covariance, found.rows, n_found, tables.search)
-        if row == NO_HIT:
-            break
-        found.rows[n_found] = row
-        found.scores[n_found] = score
+        target_hit = tables.search.binned.hit[found.rows[n_found]]
         n_found += 1
-        target_hit = tables.search.binned.hit[row]
         target = point_of(hits, target_hit)
     return n_found, pivot, helix
 
 
-def score_after_layer(score: float, holes: int, found: LayerHits, n_found: int, cuts: FollowingCuts) -> float:
+def score_after_layer(score: float, holes: int, found: Shortlist, n_found: int, cuts: FollowingCuts) -> float:
     """The layer's first hit counts in full, and pays for the holes before it. Overlapping hits count for less."""
     score += found.scores[0] - cuts.hole_cost * float(holes)
     for k in range(1, n_found):
@@ -85,7 +76,7 @@ def score_after_layer(score: float, holes: int, found: LayerHits, n_found: int, 
 
 
 def list_layer_hits(
-    found: LayerHits, n_found: int, helix: Helix, first_row: int, binned: BinnedHits, listed: rk.InOut[CandidateHits]
+    found: Shortlist, n_found: int, helix: Helix, first_row: int, binned: BinnedHits, listed: rk.InOut[CandidateHits]
 ) -> None:
     """Write them in the order that the particle crossed them."""
     distances = rk.local(HITS_PER_LAYER, float32)
@@ -110,7 +101,7 @@ def follow(i: int, direction: int, tables: Following, growing: rk.InOut[ListedCa
     binned = tables.search.binned
     cuts = tables.search.cuts
     track = Filter(rk.local(STATE_SIZE, float32), rk.local((5, 5), float32))
-    found = LayerHits(rk.local(HITS_PER_LAYER, int32), rk.local(HITS_PER_LAYER, float32))
+    found = Shortlist(rk.local(SHORTLIST, int32), rk.local(SHORTLIST, float32))
 
     # Filter the hits that it has, and start at the last of them.
     first = candidates.first_hit[i]

@@ -49,10 +49,17 @@ def distance_inside(layer: int, arc: float, helix: Helix, geometry: Geometry) ->
     return min(along - layers.low[layer], layers.high[layer] - along)
 
 
-def edge_margin(layer: int, track_error: float, helix: Helix, layers: Layers) -> float:
+def edge_margin(layer: int, track_error: float, cot: float, tan: float, layers: Layers) -> float:
     """This near to a layer's end, its depth and the track's error leave open whether the track meets a module."""
-    along_per_depth = abs(helix.cot) if layers.barrel[layer] else 1.0 / abs(helix.cot)
+    along_per_depth = abs(cot if layers.barrel[layer] else tan)
     return EDGE_MARGIN + along_per_depth * layers.half_depth[layer] + track_error
+
+
+def is_past_end(barrel: int, arc: float, rise: float, angle_error: float, helix: Helix, layers: Layers) -> bool:
+    """Whether the track has left a barrel's end behind after an arc, for good. `rise` is its change of z per arc."""
+    to_end = layers.high[barrel] - helix.z if rise > 0.0 else helix.z - layers.low[barrel]
+    net_rise = abs(rise) - angle_error
+    return net_rise > 0.0 and net_rise * arc > to_end + edge_margin(barrel, 0.0, helix.cot, 0.0, layers)
 
 
 def count_layers_before(is_disk: int, across: float, geometry: Geometry) -> int:
@@ -80,6 +87,7 @@ def next_layer(helix: Helix, direction: int, current: int, angle_error: float, g
     layers = geometry.layers
     sign = float(direction)
     r = rk.hypot(helix.x, helix.y)
+    tan = 1.0 / helix.cot
     nearest = Nearest(NO_LAYER, longest_arc(helix, direction), False)
     for is_disk in range(2):
         here = helix.z if is_disk else r
@@ -89,17 +97,17 @@ def next_layer(helix: Helix, direction: int, current: int, angle_error: float, g
             layer = int(geometry.route.layer[k])
             k += step
             gap = sign * (layers.across[layer] - here)
-            arc = gap / helix.cot if is_disk else gap  # no arc to a barrel is shorter, which spares most the exact one
+            arc = gap * tan if is_disk else gap  # no arc to a barrel is shorter, which spares most the exact one
             if not arc <= nearest.arc:
                 break
-            if layer == current:
+            if layer == current or (not is_disk and is_past_end(layer, arc, sign * helix.cot, angle_error, helix, layers)):
                 continue
             if not is_disk:
                 arc = sign * arc_to_radius(layers.across[layer], helix)
             is_nearer = arc < nearest.arc or (arc == nearest.arc and layer < nearest.layer)
             if is_nearer and arc > LEAST_ARC:
                 inside = distance_inside(layer, sign * arc, helix, geometry)
-                margin = edge_margin(layer, angle_error * arc, helix, layers)
+                margin = edge_margin(layer, angle_error * arc, helix.cot, tan, layers)
                 if inside > -margin:
                     nearest = Nearest(layer, arc, inside > margin)
 

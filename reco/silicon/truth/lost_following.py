@@ -61,7 +61,9 @@ def _arguments(search: Search, step: Step) -> list[Any]:
 
 
 def _misses(search: Search, step: Step, direction: int, candidate: int, missed: list[int]) -> list[LossCause]:
-    best_hit = in_python(hit_search.best_hit)
+    search_layer = in_python(hit_search.search_layer)
+    score_again = in_python(hit_search.score_again)
+    takes_next_hit = in_python(hit_search.takes_next_hit)
     hit_score = in_python(hit_search.hit_score)
     causes = []
     tables, growing = _arguments(search, step)
@@ -73,22 +75,36 @@ def _misses(search: Search, step: Step, direction: int, candidate: int, missed: 
         fails = name != least or score <= getattr(cuts, least)
         return Cut(f"{step.processor}.{name}", float(value), float(getattr(cuts, name)), "") if fails else None
 
-    def watched(first_layer_slice: int, layer: int, helix: Any, covariance: Any, found: Any, count: int, group: Any) -> Any:
-        best, highest = best_hit(first_layer_slice, layer, helix, covariance, found, count, group)
-        for row in (row for row in missed if binned.layer[row] == layer and (best == hit_search.NO_HIT or count == 0)):
+    def explain(layer: int, n_taken: int, n_listed: int, helix: Any, covariance: Any, shortlist: Any) -> None:
+        """For the missed hits of a layer: at its first search, and when the track takes no more hits there."""
+        takes_one = takes_next_hit(n_taken, n_listed, shortlist, cuts)
+        if takes_one and n_taken > 0:
+            return
+        for row in (row for row in missed if binned.layer[row] == layer):
             seen: list[Cut] = []
             no_cut = copy.copy(cuts)
             no_cut.max_hit_chi2 = Threshold(Cut("", np.nan, ANY_CHI2, ""), seen)  # it only notes the value
             score = hit_score(row, helix, covariance, hits, binned, no_cut)
             reason = f"it misses {named(search, row)}"
-            if cut := deciding(seen[-1].value if seen else np.inf, score, count > 0):
+            if cut := deciding(seen[-1].value if seen else np.inf, score, n_taken > 0):
                 causes.append(LossCause(step.name, reason, *cut))
-            elif best != hit_search.NO_HIT and score < highest:
-                causes.append(LossCause(step.name, reason, f"the score of {named(search, best)}", float(score), float(highest)))
+            elif takes_one and score < shortlist.scores[0]:
+                rival = f"the score of {named(search, shortlist.rows[0])}"
+                causes.append(LossCause(step.name, reason, rival, float(score), float(shortlist.scores[0])))
             else:
                 causes.append(LossCause(step.name, f"{reason}, which lies outside the search window"))
-        return best, highest
 
+    def watched_search(first_layer_slice: int, layer: int, helix: Any, covariance: Any, shortlist: Any, group: Any) -> int:
+        n_listed = search_layer(first_layer_slice, layer, helix, covariance, shortlist, group)
+        explain(layer, 0, n_listed, helix, covariance, shortlist)
+        return n_listed
+
+    def watched_scoring(n_taken: int, n_listed: int, helix: Any, covariance: Any, shortlist: Any, group: Any) -> int:
+        n_listed = score_again(n_taken, n_listed, helix, covariance, shortlist, group)
+        explain(binned.layer[shortlist.rows[0]], n_taken, n_listed, helix, covariance, shortlist)
+        return n_listed
+
+    watched = {hit_search.search_layer: watched_search, hit_search.score_again: watched_scoring}
     with np.errstate(all="ignore"):
-        in_python(extension.follow, {hit_search.best_hit: watched})(candidate, direction, tables, growing)
+        in_python(extension.follow, watched)(candidate, direction, tables, growing)
     return causes
