@@ -11,6 +11,7 @@ from reco.tpc.hits import Hits, row_of, side_of_hit
 from reco.tpc.loopers import LegJoins
 from reco.tpc.segment_merging import Joins, Offers
 from reco.tpc.segments import SegmentFits, SegmentHits, Segments, hit_in_row
+from reco.tpc.selection import Bids, Claims
 
 LAST_LEG = 255  # the number that all later legs get too
 
@@ -43,6 +44,14 @@ class Joined(rk.Group):
     legs: LegJoins
 
 
+class ContestedHits(rk.Group):
+    """The segments' hits, and who won each."""
+
+    segment_hits: SegmentHits
+    bids: Bids
+    claims: Claims
+
+
 class Merged(rk.Group):
     """The tables that lead from a merged track to its hits."""
 
@@ -65,12 +74,29 @@ def own_rows(segment: int, joined: Joined, hits: Hits, chamber: Chamber) -> rang
     return range(first, last + 1)
 
 
+def own_hit(segment: int, row: int, leg: int, first_leg: int, joins: Joins, contested: ContestedHits) -> int:
+    """The hit that a segment adds to its track in a row, or -1.
+
+    Legs may share hits where they meet. So a later leg adds none that it has only borrowed, and none that the first leg has.
+    """
+    segment_hits, bids, claims = contested
+    hit = hit_in_row(segment, row, segment_hits)
+    if hit < 0 or leg == first_leg:
+        return hit
+    is_new = claims.best_bid[hit] == bids.bid[segment_hits.segments.tracklet[segment]]
+    other = first_leg
+    while is_new and other >= 0:
+        is_new = hit_in_row(other, row, segment_hits) != hit
+        other = joins.next[other]
+    return hit if is_new else -1
+
+
 @rk.kernel(over=Segments)
 def count_merged_hits(
     i: int,
     firsts: FirstSegments,
     joined: Joined,
-    segment_hits: SegmentHits,
+    contested: ContestedHits,
     hits: Hits,
     chamber: Chamber,
     merged: rk.Out[MergedTracks],
@@ -85,7 +111,7 @@ def count_merged_hits(
         segment = leg
         while segment >= 0:
             for row in own_rows(segment, joined, hits, chamber):
-                count += hit_in_row(segment, row, segment_hits) >= 0
+                count += own_hit(segment, row, leg, i, joined.joins, contested) >= 0
             segment = joined.joins.next[segment]
         if leg == i:
             merged.first_leg[track] = count
@@ -107,7 +133,7 @@ def first_across_electrode(leg: int, joined: Joined, hits: Hits, chamber: Chambe
 def list_merged_hits(
     i: int,
     joined: Joined,
-    segment_hits: SegmentHits,
+    contested: ContestedHits,
     offers: Offers,
     hits: Hits,
     chamber: Chamber,
@@ -129,7 +155,7 @@ def list_merged_hits(
         segment = leg
         while segment >= 0:
             for row in own_rows(segment, joined, hits, chamber):
-                hit = hit_in_row(segment, row, segment_hits)
+                hit = own_hit(segment, row, leg, merged.segment[i], joined.joins, contested)
                 if hit >= 0:
                     listed.hit[k] = hit
                     listed.leg[k] = min(leg_number, LAST_LEG)
