@@ -121,6 +121,11 @@ class ExitGrid(rk.Group):
     binned: BinnedExits
 
 
+class Ballot(rk.Group):
+    times: MatchTimes
+    votes: TimeVotes
+
+
 class Comparison(NamedTuple):
     """How well two tracks agree, and the time of the collision for which they meet in z."""
 
@@ -281,14 +286,15 @@ def vote_for_times(
 
 @rk.kernel(over=TpcTracks)
 def drop_lone_times(
-    i: int, times: MatchTimes, votes: TimeVotes, readouts: Readouts, cuts: TimeCuts, old: Shortlists, new: rk.Out[Shortlists]
+    i: int, ballot: Ballot, slices: ItsTrackSlices, readouts: Readouts, cuts: TimeCuts, old: Shortlists, new: rk.Out[Shortlists]
 ) -> None:
     """Keep the partners whose times have enough votes. In a quiet time slice a track's own vote is enough."""
+    times, votes = ballot
     for k in range(old.count[i]):
         t0 = times.t0[i, k]
         reach = cuts.time_tolerance + 3.0 * times.t0_error[i, k]
         near = votes_between(time_bin(t0 - reach, readouts, votes), time_bin(t0 + reach, readouts, votes), votes)
-        slice_start = time_bin(t0, readouts, votes) // Z_BINS * Z_BINS
+        slice_start = slices.time_slice[old.partner[i, k]] * Z_BINS  # the time itself may lie just outside that slice
         if float(near) >= cuts.min_time_share * float(votes_between(slice_start, slice_start + Z_BINS - 1, votes)):
             add_to_shortlist(i, old.partner[i, k], old.chi2[i, k], new)
 
