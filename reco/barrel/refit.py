@@ -2,9 +2,12 @@
 
 A Kalman filter takes hits one after another. So the combined fit need not start again: it goes on from where the TPC's inward
 filter ended, now at the right time, through the chamber's wall and the ITS's hits to the z axis.
+
+The ITS's inner layers lie far inside the others. Across that gap its track finder may pick up another particle's hits, above
+all for a soft track, or one that started further out. The fit leaves them out if they are too few, or fit badly.
 """
 
-from numpy import float32
+from numpy import float32, int32
 
 from reco import kernels as rk
 from reco.barrel.detector import Readouts, slice_length
@@ -14,11 +17,31 @@ from reco.barrel.track_states import InnerStates, at_time, load_trajectory
 from reco.barrel.tracks import SPECIES, TrackRows, Tracks
 from reco.pixels.hits import UNIFORM_ERROR
 from reco.tpc.outward_fit import SHIFT_ERROR
-from reco.tracking.filtering import LoneHitCuts, first_trusted, is_valid, path_after, predict, propagate_to_axis
+from reco.tracking.filtering import LoneHitCuts, is_valid, path_after, predict, propagate_to_axis
 from reco.tracking.fit import Helices, write_helix
 from reco.tracking.kalman import INWARDS, STATE_SIZE, Z, cross_material, update_with_hit
 from reco.tracking.physics import MASSES, PION_MASS
 from reco.tracking.propagation import Medium, Point, point_of, propagate
+
+FEWEST_NDF = 7  # as with four hits. With fewer, a chi-square per degree of freedom scatters too widely for one cut.
+
+
+class RefitCuts(LoneHitCuts):
+    max_chi2 = rk.setting(3.0, "The largest chi-square that the ITS's hits may add, per degree of freedom.", limits=(0, 1e9))
+    soft_pt = rk.setting(0.3, "A softer track needs three layers inside the gap, and any other two.", "GeV", limits=(0, 1e4))
+
+
+class FittedHits(rk.Table, rows=TpcTracks):
+    """The ITS's hits that a matched track's fit has tried last."""
+
+    first = rk.column(int32, "The innermost, as a row of the ITS's tracks' hits.")
+
+
+class Refitting(rk.Group):
+    tpc: TpcTracks
+    inner: InnerStates
+    its: Its
+    cuts: RefitCuts
 
 
 class TimedTpcTracks(rk.Group):
@@ -104,29 +127,49 @@ def filter_its_hits(
     return chi2
 
 
-def fit_global_track(
-    i: int, mass: float, tpc: TpcTracks, inner: InnerStates, its: Its, cuts: LoneHitCuts, tracks: rk.InOut[Tracks]
-) -> None:
+def first_beyond_gap(first: int, last: int, its: Its, cuts: RefitCuts) -> tuple[int, int]:
+    """The first of these rows that lies outside the gap, and the number of layers inside it. Without a gap: `first` and 0."""
+    hits = its.hits
+    layers = 0
+    for k in range(first, last):
+        hit, following = its.listed.hit[k], its.listed.hit[k + 1]
+        layers += hits.layer[hit] != hits.layer[following]
+        if rk.hypot(hits.x[following], hits.y[following]) > cuts.lone_hit_ratio * rk.hypot(hits.x[hit], hits.y[hit]):
+            return k + 1, layers
+    return first, 0
+
+
+def fit_global_track(i: int, mass: float, source: Refitting, fitted: rk.InOut[FittedHits], tracks: rk.InOut[Tracks]) -> None:
     """Update the TPC's state with the ITS's hits. If that fails, the track keeps the helix that it has."""
     state = rk.local(STATE_SIZE, float32)
     covariance = rk.local((5, 5), float32)
-    pivot = load_trajectory(i, inner, state, covariance).pivot
-    partner = tracks.its_track[i]
-    last = its.tracks.first_hit[partner] + its.tracks.n_hits[partner] - 1
-    first = first_trusted(its.hits, its.listed.hit, its.tracks.first_hit[partner], last, cuts)
-    chi2 = tpc.chi2[i] + filter_its_hits(pivot, first, last, mass, its, state, covariance)
+    tpc, inner, its, cuts = source
+    first = its.tracks.first_hit[tracks.its_track[i]]
+    last = first + its.tracks.n_hits[tracks.its_track[i]] - 1
+    beyond_gap, inner_layers = first_beyond_gap(first, last, its, cuts)
+    if inner_layers < (3 if tpc.pt[i] < cuts.soft_pt else 2):
+        first = beyond_gap
+    while True:
+        fitted.first[i] = first
+        pivot = load_trajectory(i, inner, state, covariance).pivot
+        chi2 = filter_its_hits(pivot, first, last, mass, its, state, covariance)
+        ndf = 2 * (last - first + 1) - 1  # the time is one more unknown
+        if chi2 <= cuts.max_chi2 * float(max(ndf, FEWEST_NDF)):
+            break
+        if first == beyond_gap:
+            return
+        first = beyond_gap
     propagate_to_axis(its_tracker(its), its.listed.hit[first], state, covariance, mass)
     if is_valid(chi2, state, covariance):
-        ndf = tpc.ndf[i] + 2 * (last - first + 1) - 1  # the time is one more unknown
-        write_helix(i, chi2, ndf, state, covariance, tracks)
+        write_helix(i, tpc.chi2[i] + chi2, tpc.ndf[i] + ndf, state, covariance, tracks)
         tracks.fit_mass[i] = mass
 
 
 @rk.kernel(over=TpcTracks)
-def fit_both(i: int, tpc: TpcTracks, inner: InnerStates, its: Its, cuts: LoneHitCuts, tracks: rk.InOut[Tracks]) -> None:
+def fit_both(i: int, source: Refitting, fitted: rk.Out[FittedHits], tracks: rk.InOut[Tracks]) -> None:
     """Fit each matched track, for the mass that dE/dx suggests."""
     if tracks.its_track[i] >= 0:
-        fit_global_track(i, inner.mass[i], tpc, inner, its, cuts, tracks)
+        fit_global_track(i, source.inner.mass[i], source, fitted, tracks)
 
 
 def fit_tpc_track(i: int, mass: float, inner: InnerStates, medium: Medium, tracks: rk.InOut[Tracks]) -> None:
@@ -141,9 +184,7 @@ def fit_tpc_track(i: int, mass: float, inner: InnerStates, medium: Medium, track
 
 
 @rk.kernel(over=TpcTracks)
-def fit_as_species(
-    i: int, tpc: TpcTracks, inner: InnerStates, its: Its, tubes: TpcTubes, cuts: LoneHitCuts, tracks: rk.InOut[Tracks]
-) -> None:
+def fit_as_species(i: int, source: Refitting, tubes: TpcTubes, fitted: rk.InOut[FittedHits], tracks: rk.InOut[Tracks]) -> None:
     """Fit a track again from the TPC's first hit, if its species has another mass. An electron still counts as a pion."""
     mass = tracks.fit_mass[i]
     for k in range(len(SPECIES)):
@@ -152,9 +193,9 @@ def fit_as_species(
     if mass == tracks.fit_mass[i]:
         return
     if tracks.its_track[i] >= 0:
-        fit_global_track(i, mass, tpc, inner, its, cuts, tracks)
+        fit_global_track(i, mass, source, fitted, tracks)
     else:
-        fit_tpc_track(i, mass, inner, Medium(its.field, tubes), tracks)
+        fit_tpc_track(i, mass, source.inner, Medium(source.its.field, tubes), tracks)
 
 
 REFIT = rk.Processor("refit", [*_LISTING, fit_both], __doc__)

@@ -12,7 +12,7 @@ from reco import kernels as rk
 from reco.barrel.collisions import Beam, Vertices
 from reco.barrel.detector import Barrel, InnerTubes, Readouts, slice_length
 from reco.barrel.matching import Its, its_tracker
-from reco.barrel.refit import filter_its_hits
+from reco.barrel.refit import FittedHits, filter_its_hits
 from reco.barrel.scopes import IN_TRD, ItsField, ItsTrackSlices, TpcTracks
 from reco.barrel.track_states import InnerStates, load_trajectory
 from reco.barrel.tracks import Tracks
@@ -47,6 +47,7 @@ class FoundTracks(rk.Group):
     tracks: Tracks
     inner: InnerStates
     its: Its
+    fitted: FittedHits
 
 
 class TrackTimes(rk.Group):
@@ -85,7 +86,7 @@ def fit_global_daughters(
     """Filter a track inwards to its first hit, as a pion or as a proton. In the TPC's gas it keeps the mass from dE/dx."""
     state = rk.local(STATE_SIZE, float32)
     covariance = rk.local((5, 5), float32)
-    tracks, inner, its = found
+    tracks, inner, its, fitted = found
     track = rk.range_of(i, rows)
     start_daughter(i, tracks.fit_mass[track], rows, tracks, daughters)
     mass = DAUGHTER_MASSES[i % FITS]
@@ -96,10 +97,11 @@ def fit_global_daughters(
         pivot = load_trajectory(in_tpc, inner, state, covariance).pivot
     if in_its >= 0:
         last = its.tracks.first_hit[in_its] + its.tracks.n_hits[in_its] - 1
-        first = first_trusted(its.hits, its.listed.hit, its.tracks.first_hit[in_its], last, cuts)
         if in_tpc >= 0:
+            first = fitted.first[in_tpc]
             chi2 = filter_its_hits(pivot, first, last, mass, its, state, covariance)
         else:
+            first = first_trusted(its.hits, its.listed.hit, its.tracks.first_hit[in_its], last, cuts)
             chi2 = filter_hits(its_tracker(its), its.listed.hit, first, last, INWARDS, state, covariance, mass)
         pivot = point_of(its.hits, its.listed.hit[first])
     if chi2 != FAILED:
