@@ -26,6 +26,7 @@ from reco.tracking.propagation import FieldMap, Medium, Point, Tubes, propagate
 from reco.tracking.states import States, load_state, store_state
 
 FEWEST_FITTED = 5  # hits
+STRAY_HITS = 2  # at either end of a track, that may be another's
 
 
 class OutlierCuts(rk.Settings):
@@ -58,7 +59,7 @@ class Tracks(fit.Tracks, Ionisation, rows=MergedTracks):
 
     side = rk.column(int8, "The sign of z at its first hit. A collision later by dt puts z0 higher by side * velocity * dt.")
     t0 = rk.column(float32, "The time of its collision.", "ns")
-    t0_min = rk.column(float32, "The earliest that leaves all its hits in the gas.", "ns")
+    t0_min = rk.column(float32, "The earliest that leaves its hits in the gas, but for two at either end.", "ns")
     t0_max = rk.column(float32, "The latest.", "ns")
     hits = rk.ListOf(TrackHits.hit, fit.Tracks.first_hit, fit.Tracks.n_hits)
     legs = rk.ListOf(TrackHits.leg, fit.Tracks.first_hit, fit.Tracks.n_hits)
@@ -158,14 +159,18 @@ def fit_inwards(
 
 
 def allowed_shifts(i: int, merged: Merged, chamber: Chamber) -> tuple[float, float]:
-    """The least and the largest shift that leave a track's hits between the central electrode and the pads."""
+    """The least and the largest shift that leave a track's hits between the central electrode and the pads.
+
+    The hits at its ends do not count. Where a track leaves through the pads, it may be followed on to a later collision's hit.
+    """
     tracks, listed, hits = merged
     if tracks.crosses[i] or not chamber.continuous[0]:
         return tracks.shift[i], tracks.shift[i]
     first, last = first_leg_of(i, tracks)
     side = side_of_hit(listed.hit[first], hits, chamber)
-    inner_height = side * hits.z[listed.hit[first]]
-    outer_height = side * hits.z[listed.hit[last]]
+    strays = min(STRAY_HITS, (last - first) // 2)
+    inner_height = side * hits.z[listed.hit[first + strays]]
+    outer_height = side * hits.z[listed.hit[last - strays]]
     least = -min(inner_height, outer_height)
     largest = chamber.drift_length[0] - max(inner_height, outer_height)
     return least, max(largest, least)
