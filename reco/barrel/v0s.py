@@ -147,5 +147,4 @@ V0_FINDER = v0_finder(
     max_overshoot=40.0,
     min_advance=0.7,
     max_setback=1.5,
-    min_flight=2.0,
 )
