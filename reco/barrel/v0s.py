@@ -27,13 +27,12 @@ from reco.tracking.v0s.daughters import (
     DaughterRows,
     Daughters,
     DaughterTimes,
-    Origins,
     count_rows,
     impact_chi2,
-    note_origin,
     start_daughter,
     store_daughter,
 )
+from reco.tracking.v0s.lists import TimedOrigins, note_origin
 
 SOFTEST_IN_ITS = 0.2  # GeV. Nearly every primary above it has a track in the ITS.
 NO_TIME = -1e30  # ns, for a vertex that no track has timed
@@ -128,15 +127,24 @@ def time_daughters(
     times.t0_max[i] = latest + cuts.time_margin
 
 
+def first_at_time_of(vertex: int, vertices: Vertices, cuts: TimeCuts) -> int:
+    """The first vertex whose time lies within the margin of this one's."""
+    for other in range(vertex):
+        if vertices.t0_error[other] >= 0.0 and abs(vertices.t0[other] - vertices.t0[vertex]) <= cuts.time_margin:
+            return other
+    return vertex
+
+
 @rk.kernel(over=Vertices)
-def list_timed_origins(i: int, vertices: Vertices, cuts: TimeCuts, origins: rk.Out[Origins]) -> None:
+def list_timed_origins(i: int, vertices: Vertices, cuts: TimeCuts, origins: rk.Out[TimedOrigins]) -> None:
     """A vertex takes the time of the first that lies within the margin of its own. That saves searching twice."""
-    t0 = NO_TIME
-    for other in range(i, -1, -1):
-        are_timed = vertices.t0_error[i] >= 0.0 and vertices.t0_error[other] >= 0.0
-        if are_timed and abs(vertices.t0[other] - vertices.t0[i]) <= cuts.time_margin:
-            t0 = vertices.t0[other]
-    note_origin(i, t0, vertices, origins)
+    if vertices.t0_error[i] < 0.0:
+        note_origin(i, NO_TIME, False, vertices, origins)
+        return
+    first = i
+    while first_at_time_of(first, vertices, cuts) != first:  # that one may have taken another's time in turn
+        first = first_at_time_of(first, vertices, cuts)
+    note_origin(i, vertices.t0[first], first == i, vertices, origins)
 
 
 # The ITS resolves shorter flights than most trackers, and a lead collision has far more pairs to reject.

@@ -17,14 +17,13 @@ from reco.tracking.v0s.daughters import (
     DaughterCuts,
     DaughterRows,
     Daughters,
-    Origins,
     TimedDaughters,
     count_rows,
     impact_chi2,
-    note_origin,
     start_daughter,
     store_daughter,
 )
+from reco.tracking.v0s.lists import TimedOrigins, note_origin
 from reco.tracking.vertices import Vertices
 
 
@@ -64,9 +63,9 @@ def fit_daughters(
 
 
 @rk.kernel(over=Vertices)
-def list_origins(i: int, vertices: Vertices, origins: rk.Out[Origins]) -> None:
+def list_origins(i: int, vertices: Vertices, origins: rk.Out[TimedOrigins]) -> None:
     """All of an event's collisions have one time."""
-    note_origin(i, 0.0, vertices, origins)
+    note_origin(i, 0.0, i == 0, vertices, origins)
 
 
 V0_FINDER = v0_finder(choose_daughters, [fit_daughters, list_origins])

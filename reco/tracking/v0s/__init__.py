@@ -19,6 +19,6 @@ from reco.tracking.v0s.selection import SELECTION
 
 
 def v0_finder(choose_daughters: rk.Kernel, fitting: Sequence[rk.Kernel], **defaults: float) -> rk.Processor:
-    """A family brings the kernels that read its own tracks and vertices. They write the tables of `daughters.py`."""
+    """A family brings the kernels that read its own tracks and vertices. They write the daughters and the origins."""
     kernels = [choose_daughters, rk.Scan(DaughterRows), *fitting, *LISTING, *PAIRING, *MEETING, fit_pairs, *SELECTION]
     return rk.Processor("v0s", kernels, __doc__, defaults)

@@ -135,9 +135,3 @@ def daughter_helix(t0: float, i: int, timed: TimedDaughters) -> Helix:
     helix = timed.daughters.helix
     z = helix[i, 2] + rise_at(t0, i, timed.times)
     return Helix(helix[i, 0], helix[i, 1], z, helix[i, 3], helix[i, 4], helix[i, 5], helix[i, 6], helix[i, 7])
-
-
-def note_origin(i: int, t0: float, vertices: VertexColumns, origins: rk.InOut[Origins]) -> None:
-    origins.position[i, 0], origins.position[i, 1], origins.position[i, 2] = vertices.x[i], vertices.y[i], vertices.z[i]
-    origins.z_error[i] = vertices.z_error[i]
-    origins.t0[i] = t0

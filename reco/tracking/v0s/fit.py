@@ -103,10 +103,10 @@ def point_of_track(track: Filter) -> Vector:
     return -track.state[D] * sin, track.state[D] * cos, track.state[Z]
 
 
-def fit_decay(i: int, hypothesis: int, found: Pairs, medium: Medium, equations: rk.Array[float32]) -> Decay:
+def fit_decay(i: int, hypothesis: int, seed: Vector, found: Pairs, medium: Medium, equations: rk.Array[float32]) -> Decay:
     """The first three columns of the equations end as the vertex's covariance."""
     pairs = found.pairs
-    x, y, z = pairs.seed[i, 0], pairs.seed[i, 1], pairs.seed[i, 2]
+    x, y, z = seed
     field = field_at(z, medium.field)
     positive = Filter(rk.local(STATE_SIZE, float32), rk.local((5, 5), float32))
     negative = Filter(rk.local(STATE_SIZE, float32), rk.local((5, 5), float32))
@@ -153,11 +153,10 @@ def nearest_origin(decay: Decay, t0: float, origins: Origins) -> int:
     return best
 
 
-def pointing_of(i: int, hypothesis: int, decay: Decay, found: Pairs, origins: Origins, cuts: V0Cuts) -> Pointing:
+def pointing_of(i: int, hypothesis: int, vertex: int, decay: Decay, found: Pairs, origins: Origins, cuts: V0Cuts) -> Pointing:
     """At the beam, the V0's line is about the mean of its daughters', weighted by their pT. That gives its errors."""
     pairs, daughters = found.pairs, found.timed.daughters
     positive, negative = rows_for(i, hypothesis, pairs)
-    vertex = nearest_origin(decay, pairs.t0[i], origins)
     flight = flight_from(vertex, decay, origins)
     px, py, pz = momentum_of(decay)
     pt = rk.hypot(px, py)
@@ -214,13 +213,18 @@ def fit_pairs(
     equations = rk.local(EQUATIONS, float32)
     masses = rk.local(len(MOTHERS), float32)
     least_offset = 1.0  # in windows
+    seed = pairs.seed[i, 0], pairs.seed[i, 1], pairs.seed[i, 2]
+    vertex = 0
     for hypothesis in range(len(MOTHERS)):
-        decay = fit_decay(i, hypothesis, found, medium, equations)
+        decay = fit_decay(i, hypothesis, seed, found, medium, equations)
+        if hypothesis == 0:  # the other fits differ little, so they start where this one ends, and share its primary vertex
+            seed = decay.position
+            vertex = nearest_origin(decay, pairs.t0[i], origins)
         mass = mass_of(decay.positive, decay.negative, hypothesis)
         masses[hypothesis] = mass if rk.is_finite(mass) else 0.0
         offset = mass_offset(mass, hypothesis, windows)
         if offset < least_offset:
-            pointing = pointing_of(i, hypothesis, decay, found, origins, cuts)
+            pointing = pointing_of(i, hypothesis, vertex, decay, found, origins, cuts)
             if passes_cuts(decay, pointing, flight_error(decay, equations), cuts):
                 write_decay(i, decay, pointing, equations, candidates)
                 candidates.hypothesis[i] = MOTHERS[hypothesis]

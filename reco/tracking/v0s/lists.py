@@ -11,6 +11,7 @@ from reco.tracking.kalman import Q_OVER_PT
 from reco.tracking.physics import PION_MASS
 from reco.tracking.v0s.daughters import Daughters, Origins, TimedDaughters, daughter_helix, may_come_at
 from reco.tracking.vertex_fit import helix_near
+from reco.tracking.vertices import VertexColumns
 
 LISTERS = 2048  # threads that list the daughters of one time and one charge
 
@@ -49,6 +50,11 @@ class ListedDaughters(rk.Table, rows=rk.Total(DaughterLists), cleared=False):
     energy = rk.column(float32, "As a pion.", "GeV")
 
 
+class TimedOrigins(rk.Group):
+    origins: Origins
+    listers: TimeListers
+
+
 class Listing(rk.Group):
     listers: TimeListers
     origins: Origins
@@ -56,13 +62,13 @@ class Listing(rk.Group):
     cuts: ListCuts
 
 
-@rk.kernel(over=Origins)
-def find_times(i: int, origins: Origins, listers: rk.Out[TimeListers]) -> None:
+def note_origin(i: int, t0: float, is_first: bool, vertices: VertexColumns, timed: rk.InOut[TimedOrigins]) -> None:
     """The first primary vertex of each time stands for all the others."""
-    for earlier in range(i):
-        if origins.t0[earlier] == origins.t0[i]:
-            return
-    listers.count[i] = 2 * LISTERS
+    origins, listers = timed
+    origins.position[i, 0], origins.position[i, 1], origins.position[i, 2] = vertices.x[i], vertices.y[i], vertices.z[i]
+    origins.z_error[i] = vertices.z_error[i]
+    origins.t0[i] = t0
+    listers.count[i] = 2 * LISTERS if is_first else 0
 
 
 def share_of_lister(i: int, daughters: Daughters) -> range:
@@ -117,4 +123,4 @@ def list_daughters(i: int, lists: DaughterLists, listing: Listing, listed: rk.Ou
             row += 1
 
 
-LISTING = [find_times, rk.Scan(TimeListers), count_listed_daughters, rk.Scan(DaughterLists), list_daughters]
+LISTING = [rk.Scan(TimeListers), count_listed_daughters, rk.Scan(DaughterLists), list_daughters]

@@ -5,7 +5,7 @@ import numpy as np
 from reco import kernels as rk
 from reco.engine.table import Columns
 from reco.tracking.v0s.fit import V0Candidates, V0Columns
-from reco.tracking.v0s.lists import TimeListers
+from reco.tracking.v0s.lists import LISTERS, DaughterLists, TimeListers
 from reco.tracking.v0s.meetings import DaughterPairs, key_of
 
 
@@ -35,14 +35,12 @@ def total_chi2(i: int, candidates: V0Candidates) -> float:
     return candidates.chi2[i] + candidates.pointing_chi2[i]
 
 
-def is_best_of_pair(i: int, candidates: V0Candidates, pairs: DaughterPairs, listers: TimeListers) -> bool:
+def is_best_of_pair(i: int, candidates: V0Candidates, pairs: DaughterPairs, listers: TimeListers, lists: DaughterLists) -> bool:
     """Look the same two daughters up at each time."""
     if not candidates.hypothesis[i]:
         return False
-    for time in range(len(listers)):
-        if not listers.count[time]:
-            continue
-        key = key_of(time, pairs.positive[i], pairs.negative[i])
+    for first_lister in range(0, len(lists), 2 * LISTERS):
+        key = key_of(rk.range_of(first_lister, listers), pairs.positive[i], pairs.negative[i])
         other = rk.lower_bound(pairs.key, key, 0, len(pairs))
         if other < len(pairs) and pairs.key[other] == key and candidates.hypothesis[other]:
             excess = total_chi2(i, candidates) - total_chi2(other, candidates)
