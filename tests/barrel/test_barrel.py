@@ -10,8 +10,12 @@ import pytest
 import reco
 from reco import kernels as rk
 from reco import tables
+from reco.barrel import matching
 from reco.barrel.chains import ITS_SETTINGS
+from reco.barrel.detector import Readouts
+from reco.barrel.scopes import ItsTrackSlices, TpcTracks
 from reco.qa.questions import loss_analysis
+from reco.tracking.pairing import Shortlists
 
 MASSES = {11: 0.000511, 211: 0.13957, 321: 0.49368, 2212: 0.93827}
 
@@ -103,6 +107,42 @@ def test_no_hit_or_track_is_used_twice_and_none_is_lost(busy):
         assert len(set(used.tolist())) == len(used) > 100
         assert not name.endswith("track") or len(used) == len(busy[f"{name}s"])
     assert np.array_equal(busy["tracks"].has_trd.to_numpy(), (tracks["tracklets"] >= 0).sum(axis=1) >= 3)
+
+
+@pytest.mark.slow
+def test_a_soft_track_does_not_trust_two_inner_hits_and_a_stiff_one_does(barrel_chain):
+    """The second layer is missing, and the hits of the first and the third lie 0.9 mm along the beam, as another's might."""
+    frame = reco.simulate("barrel", muons={"pt": [0.2, 2], "eta": 0.3, "phi": [0.2, 2.3]}, noise=0, rate=500, on="cpu")
+    cells = pd.DataFrame(frame.its.tables[tables.Cells])
+    layer = frame.detector.its.layer_groups[cells.module]
+    is_soft = frame.detector.its.centres[cells.module, 0] > 0
+    cells["ch1"] += (30 * ((layer < 3) & is_soft)).astype(cells.ch1.dtype)
+    run = barrel_chain.run(reco.read({"its": cells[layer != 1], "tpc": frame.tpc}, "barrel"), "cpu")
+    soft, stiff = run["tracks"][run["tracks"].has_its & run["tracks"].has_tpc][np.argsort(run["tpc_tracks"].pt)]
+    assert abs(run["its_tracks"].z0[soft.its_track]) > 0.7 and abs(soft.z0) < 3 * soft.covariance[1, 1] ** 0.5
+    assert abs(stiff.z0) < 3 * stiff.covariance[1, 1] ** 0.5 < 0.15
+
+
+def test_a_combined_fit_that_fails_leaves_the_helix_of_the_its(barrel_run, barrel_chain):
+    run = barrel_chain.with_settings({"match_refit.max_chi2": 0, "identification.max_chi2": 0}).run(barrel_run.event, "cpu")
+    tracks = run["tracks"][run["tracks"].has_its & run["tracks"].has_tpc]
+    assert len(tracks) > 10 and tracks.pt.tolist() == run["its_tracks"].pt[tracks.its_track].tolist()
+
+
+def test_a_time_just_before_a_busy_slice_needs_the_votes_of_that_slice(barrel_run, barrel_chain):
+    """Two tracks imply one time, late in the empty slice 0. Their partners lie in slices 0 and 1."""
+    count = np.zeros(2 * 4096, int)
+    count[[4090, 6000]] = 2, 5000
+    given = {
+        Shortlists: {"count": [1, 1], "start": [0, 1], "partner": [[0] * 5, [1] * 5], "chi2": np.ones((2, 5))},
+        matching.MatchTimes: {"t0": np.full((2, 5), 21_970), "t0_error": np.full((2, 5), 100)},
+        matching.TimeVotes: {"count": count, "start": np.cumsum(count) - count},
+        ItsTrackSlices: {"time_slice": [0, 1]},
+        TpcTracks: {name: values[:2] for name, values in barrel_run.columns(TpcTracks).items()},
+        Readouts: barrel_chain.constants[Readouts],
+    }
+    chain = rk.Chain([rk.Processor("times", [matching.drop_lone_times])], inputs=list(given), products=[Shortlists])
+    assert chain.run(given, "cpu").columns(Shortlists)["count"].tolist() == [1, 0]
 
 
 def test_time_slices_give_what_the_silicon_chain_gives_for_each_alone(barrel_run):

@@ -9,8 +9,11 @@ from hardware import GPU
 
 import reco
 from reco import kernels as rk
+from reco.engine.event import Event
 from reco.qa.questions import loss_analysis
 from reco.tpc.event import TimeFrame
+from reco.tpc.simulation import frame_of, simulation_chain, simulation_input
+from reco.tpc.simulation.particles import Particles
 
 
 def muons(seed=1, **given):
@@ -93,6 +96,40 @@ def test_a_loopers_legs_are_one_track(tpc_chain):
     run = tpc_chain.run(muons(pt=[0.13, 0.15], eta=[0.1, -0.12], phi=[0.3, 2], q=[1, -1]), "cpu")
     tracks = run["tracks"][np.argsort(-run["tracks"].n_hits.to_numpy())[:2]]
     assert sorted(tracks.pt * tracks.q) == pytest.approx([-0.15, 0.13], rel=0.05) and all(legs[-1] >= 2 for legs in tracks.legs)
+
+
+@pytest.mark.slow
+def test_no_looper_lists_a_cluster_twice(tpc_chain):
+    """Flat loopers cross their own earlier legs."""
+    given = {"pt": np.linspace(0.09, 0.17, 24), "eta": 0.004, "phi": np.arange(24) * 2.4, "z0": 40 + 15 * np.arange(24)}
+    tracks = tpc_chain.run(muons(**given), "cpu")["tracks"]
+    assert sum(legs[-1] > 0 for legs in tracks.legs.tolist()) > 15
+    assert all(len(set(hits)) == len(hits) for hits in tracks.hits.tolist())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("eta", "z0"), [(0.25, 20), (-0.02, 500), (-0.025, 90)], ids=["away", "towards", "across"])
+def test_a_slow_kaon_is_fitted_on_its_way_out_wherever_the_central_electrode_lies(tpc_chain, eta, z0):
+    given = {"pt": np.linspace(0.205, 0.225, 12), "eta": eta, "phi": np.arange(12) * np.pi / 6, "z0": z0}
+    detector = tpc_chain.detector
+    tables = simulation_input(detector, np.random.default_rng(1), 0, given, 0, "pp", 500, "cpu")
+    tables[Particles]["code"] = np.full(12, 321)
+    simulated = simulation_chain(detector, from_collisions=False).run(Event(tables), "cpu")
+    run = tpc_chain.run(frame_of(simulated, simulated.columns(Particles), detector, 0), "cpu")
+    kaons = reco.qa.match(run).particles.query("track >= 0")
+    tracks = run["tracks"][kaons.track.to_numpy()]
+    assert tracks.q.tolist() == kaons.q.tolist() and sum(legs[-1] > 0 for legs in tracks.legs) >= 9
+
+
+def test_a_stray_hit_beyond_the_pads_does_not_rule_out_a_tracks_time(tpc_chain):
+    """Without its last 60 mm, the muon is that of a later collision. Its very last row stays, as the stray hit."""
+    frame = muons(pt=2, eta=1.2, phi=0.2)
+    later = frame.truth.particles["t0"][0] + 60 / frame.detector.velocity
+    digits = frame.digits
+    digits = digits[(digits.time * frame.detector.time_bin > later + 400) | (digits.row == max(digits.row) - 1)]
+    run = tpc_chain.run(TimeFrame({name: digits[name] for name in digits.fields}, frame.detector), "cpu")
+    (track,) = run["tracks"]
+    assert run.columns("hits")["pad_row"][track.hits[-1]] == max(digits.row) and track.t0_max > later
 
 
 def test_a_track_with_a_gap_is_merged(tpc_chain):
