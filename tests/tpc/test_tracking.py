@@ -12,6 +12,9 @@ from reco import kernels as rk
 from reco.engine.event import Event
 from reco.qa.questions import loss_analysis
 from reco.tpc.event import TimeFrame
+from reco.tpc.loopers import LegJoins
+from reco.tpc.seeds import Tracklets
+from reco.tpc.segments import Segments
 from reco.tpc.simulation import frame_of, simulation_chain, simulation_input
 from reco.tpc.simulation.particles import Particles
 
@@ -98,13 +101,22 @@ def test_a_loopers_legs_are_one_track(tpc_chain):
     assert sorted(tracks.pt * tracks.q) == pytest.approx([-0.15, 0.13], rel=0.05) and all(legs[-1] >= 2 for legs in tracks.legs)
 
 
-@pytest.mark.slow
-def test_no_looper_lists_a_cluster_twice(tpc_chain):
-    """Flat loopers cross their own earlier legs."""
-    given = {"pt": np.linspace(0.09, 0.17, 24), "eta": 0.004, "phi": np.arange(24) * 2.4, "z0": 40 + 15 * np.arange(24)}
-    tracks = tpc_chain.run(muons(**given), "cpu")["tracks"]
-    assert sum(legs[-1] > 0 for legs in tracks.legs.tolist()) > 15
-    assert all(len(set(hits)) == len(hits) for hits in tracks.hits.tolist())
+@rk.kernel(over=Segments)
+def share_hits_among_legs(i: int, segments: Segments, legs: LegJoins, tracklets: rk.InOut[Tracklets]) -> None:
+    """In row 10 each leg takes the first leg's hit, in row 11 the second's, and in row 12 the third's."""
+    if legs.previous[i] >= 0 or legs.next[i] < 0 or legs.next[legs.next[i]] < 0:
+        return
+    three = segments.tracklet[i], segments.tracklet[legs.next[i]], segments.tracklet[legs.next[legs.next[i]]]
+    for winner in range(3):
+        for borrower in range(3):
+            tracklets.hit[three[borrower], 10 + winner] = tracklets.hit[three[winner], 10 + winner]
+
+
+def test_a_looper_lists_once_the_clusters_that_its_legs_share(tpc_chain):
+    frame = muons(pt=0.15, eta=-0.12, phi=2, q=-1)
+    chains = tpc_chain, tpc_chain.insert(share_hits_among_legs, after="loopers")
+    apart, shared = (chain.start(frame, "cpu").until("collecting").columns("merged_hits")["hit"] for chain in chains)
+    assert len(set(shared)) == len(shared) == len(apart) - 6
 
 
 @pytest.mark.slow
