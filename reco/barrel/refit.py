@@ -98,11 +98,11 @@ def write_global_track(i: int, row: int, tpc: TimedTpcTracks, its: TimedItsTrack
         its_track = i - len(tpc.tracks)
         tracks.t0[row] = (float(its.slices.time_slice[its_track]) + 0.5) * slice_length(its.readouts)
         tracks.t0_error[row] = UNIFORM_ERROR * slice_length(its.readouts)
-        tracks.fit_mass[row] = PION_MASS
     if its_track >= 0:
         copy_helix(its.tracks, its_track, row, tracks)
         tracks.detectors[row] |= IN_ITS
         tracks.its_track[row] = its_track
+        tracks.fit_mass[row] = PION_MASS
 
 
 _LISTING = rk.select(
