@@ -141,16 +141,19 @@ class Job:
     def results(self, origins: Sequence[Path], on: Placement, in_processes: bool = False) -> Generator[Result, None, None]:
         """For each event, in the order of the input. in_processes: a long job may start some, to read and record its events."""
         most_lanes, reconstructing = (self.lanes, self.lanes) if self.lanes else _usual_lanes(on)
-        turns = threading.Semaphore(reconstructing)
-        with (
-            self._processes.running(origins, most_lanes if in_processes else 0),
-            contextlib.closing(opened_ahead(self._tasks, origins, most_lanes)) as tasks,
-        ):
+        work = functools.partial(self._work, on, threading.Semaphore(reconstructing))
+        with self._processes.running(origins, most_lanes if in_processes else 0) as are_starting:
+            # The processes wait for the first finished run. Beside threads that read, it would take several times as long.
+            for some in (origins[:1], origins[1:]) if are_starting else (origins,):
+                yield from self._results_in_lanes(some, work, most_lanes)
+
+    def _results_in_lanes(self, origins: Sequence[Path], work: Callable[..., list[Result]], most_lanes: int) -> Iterator[Result]:
+        with contextlib.closing(opened_ahead(self._tasks, origins, most_lanes)) as tasks:
             all_batches = batches(tasks, lambda batch, _: len(batch) == self.batch)
             # No more lanes than batches, so that a lone event gets all the cores.
             first_batches = list(itertools.islice(all_batches, most_lanes))
             lanes = Lanes(checked_options(max(len(first_batches), 1), self.batch))
-            for results in lanes.map(functools.partial(self._work, on, turns), itertools.chain(first_batches, all_batches)):
+            for results in lanes.map(work, itertools.chain(first_batches, all_batches)):
                 yield from results
 
     def _tasks(self, origin: Path, is_small: bool) -> Iterator[Task | Failed]:

@@ -111,13 +111,14 @@ class JobProcesses:
         return JobProcesses, ()
 
     @contextlib.contextmanager
-    def running(self, origins: Sequence[Path], lanes: int) -> Iterator[None]:
+    def running(self, origins: Sequence[Path], lanes: int) -> Iterator[bool]:
+        """It gives whether the job gets processes."""
         size = min(lanes, HOST.available() // MEMORY_PER_PROCESS)
         if process_pool.IS_POSSIBLE and size >= FEWEST_PROCESSES and _is_long(origins):
             with contextlib.suppress(OSError):  # the system allows no more processes or open files
                 self._pool = ProcessPool(size, IMPORTS)
         try:
-            yield
+            yield self._pool is not None
         finally:
             with self._lock:
                 pool, self._pool = self._pool, None
