@@ -107,7 +107,7 @@ class Graph:
             heads = results.collect(queue, self.address, len(events), self.batch)
         mark()
         is_current = self._is_current()  # while the GPU works
-        queue.wait("The chain")
+        queue.wait("The chain", asleep=not self.key.exclusive)
         if self.key.timed:
             self._note_times(heads[0], [queue.time_of(one) for one in marks], note)
         counters = heads[:, : layout.counter_limits.nbytes].view(np.int64)

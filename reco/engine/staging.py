@@ -30,6 +30,11 @@ _acquire_lock = PYFUNCTYPE(c_int, c_void_p, c_int)(("PyThread_acquire_lock", cty
 _release_lock = PYFUNCTYPE(None, c_void_p)(("PyThread_release_lock", ctypes.pythonapi))
 
 
+def _address(values: np.ndarray) -> int:
+    """As `values.ctypes.data`, in a quarter of the time. By NumPy's C interface it is the array object's first field."""
+    return ctypes.c_size_t.from_address(id(values) + object.__basicsize__).value
+
+
 class StagedColumn(NamedTuple):
     """One column of a batch. `rows` is pinned memory with a row of bytes for each event, and `values` has their arrays by row."""
 
@@ -126,7 +131,7 @@ class Copying:
             assert first_row % ALIGNMENT == pitch % ALIGNMENT == 0
             for row, values in by_row.items():
                 assert offset + values.nbytes <= pitch and row < len(rows)
-                arrays.append((first_row + row * pitch, values.ctypes.data, values.nbytes, counter))
+                arrays.append((first_row + row * pitch, _address(values), values.nbytes, counter))
         return arrays
 
     def complete(self, group: int) -> None:

@@ -41,7 +41,7 @@ class RunState(Generic[ChainType]):
 
     def _begin(self, chain: ChainType, on: Placement) -> None:
         """Stand before the first kernel of this chain."""
-        if chain.detector not in (None, self.event.detector):
+        if chain.detector not in (self.event.detector, None):
             raise RecoError(
                 "The event has another detector, field or form of input than the chain. Use reco.chain(event.detector)."
             )
@@ -159,14 +159,17 @@ class RunState(Generic[ChainType]):
 
     def columns(self, table: str | type[Table]) -> Columns:
         """A table as read-only NumPy arrays."""
-        version = self.version(table)
+        return self._columns_of(self.version(table))
+
+    def _columns_of(self, version: Version) -> Columns:
         if self.graph_result and not version.is_given:
             return self.graph_result.columns(version)
         return self.store.on_host(version)
 
     def __getitem__(self, table: str | type[Table]) -> Any:
         """A table as an Awkward array of records."""
-        return as_awkward(self.version(table).table, self.columns)
+        version = self.version(table)
+        return as_awkward(version.table, self.columns, self._columns_of(version))
 
     def __contains__(self, table: object) -> bool:
         return getattr(table, "table_name", table) in self.tables

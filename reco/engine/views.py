@@ -102,7 +102,9 @@ class View:
 _view = functools.lru_cache(maxsize=1024)(View)
 
 
-def as_awkward(table: type[Table], columns_of: Callable[[type[Table]], Columns]) -> Any:
-    columns = columns_of(table)
-    columns = columns | table.derived(columns)
+def as_awkward(table: type[Table], columns_of: Callable[[type[Table]], Columns], own: Columns | None = None) -> Any:
+    """own: the table's columns, if they are at hand."""
+    columns = columns_of(table) if own is None else own
+    if derived := table.derived(columns):
+        columns = columns | derived
     return _view(table, tuple(columns)).of(columns, columns_of)

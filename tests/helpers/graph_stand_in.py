@@ -50,7 +50,7 @@ class Queue:
             for event in range(events):
                 node(event * stride)
 
-    def wait(self, what):
+    def wait(self, what, asleep=False):
         pass
 
 

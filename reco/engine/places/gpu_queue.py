@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import cupy
@@ -44,6 +45,7 @@ class Queue:
         self.device = device
         self._limit = limit
         self.stream = cupy.cuda.Stream(non_blocking=True)
+        self._sleepers_mark = cupy.cuda.Event(block=True, disable_timing=True)
 
     def pinned(self, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
         """An array in pinned host memory. It comes from CuPy's pool, to which it returns with its last view."""
@@ -93,13 +95,21 @@ class Queue:
         known.synchronize()
         return then + 1e-3 * cupy.cuda.get_elapsed_time(known, mark)
 
-    def wait(self, what: str) -> None:
-        wait(what)
+    def wait(self, what: str, asleep: bool = False) -> None:
+        """asleep: leave the core to other threads, and wake a little later. CUDA's usual wait keeps the core busy."""
+        with _reporting_faults(what):
+            (self.stream.record(self._sleepers_mark) if asleep else self.stream).synchronize()
 
 
 def wait(what: str) -> None:
     """Wait for this thread's stream. `what` names its work, for an error."""
-    try:
+    with _reporting_faults(what):
         cupy.cuda.get_current_stream().synchronize()
+
+
+@contextlib.contextmanager
+def _reporting_faults(what: str) -> Iterator[None]:
+    try:
+        yield
     except runtime.CUDARuntimeError as error:
         raise DeviceFault(f"{what} failed on the GPU: {error}.") from error
