@@ -26,6 +26,7 @@ from reco.io.columns import PendingEvent
 from reco.io.events import Reader
 
 FEWEST_PROCESSES = 4  # fewer threads than that hardly wait for each other
+PROCESSES_PER_LANE = 1.25  # a process is idle while its next event is being sent
 MEMORY_PER_PROCESS = 10**9  # bytes that must be free; one that works on TrackML events takes a quarter of that
 # A job is long if its input has that many files, or that many bytes.
 LONG_JOB_FILES = 32
@@ -113,7 +114,7 @@ class JobProcesses:
     @contextlib.contextmanager
     def running(self, origins: Sequence[Path], lanes: int) -> Iterator[bool]:
         """It gives whether the job gets processes."""
-        size = min(lanes, HOST.available() // MEMORY_PER_PROCESS)
+        size = min(int(PROCESSES_PER_LANE * lanes), HOST.available() // MEMORY_PER_PROCESS)
         if process_pool.IS_POSSIBLE and size >= FEWEST_PROCESSES and _is_long(origins):
             with contextlib.suppress(OSError):  # the system allows no more processes or open files
                 self._pool = ProcessPool(size, IMPORTS)

@@ -2,17 +2,19 @@
 
 One new Python imports the libraries, takes the state that all calls share, and then forks. So nothing of CUDA is inherited,
 the user's script is not imported again, and the imports are paid for once. Arrays cross in a file that lives in memory and has
-no name, with one system call each way. The pools of `concurrent.futures` and loky would copy them while holding the lock.
+no name. The pools of `concurrent.futures` and loky would copy them while holding the lock.
 """
 
 from __future__ import annotations
 
 import contextlib
 import copyreg
+import functools
 import importlib
 import io
 import itertools
 import logging
+import mmap
 import multiprocessing
 import os
 import pickle
@@ -63,11 +65,12 @@ class Reply(NamedTuple):
 
 
 class Channel:
-    """One end of the link to a process. The two ends send in turn, so they can share one file for the arrays."""
+    """One end of the link to a process. The two ends share one file for the arrays: the calls' first, and then the replies'."""
 
-    def __init__(self, connection: Connection, memory: int) -> None:
+    def __init__(self, connection: Connection, memory: int, replies: bool) -> None:
         self.connection = connection
         self.memory = memory
+        self._replies = replies
 
     def send(self, message: Any, shared: Shared) -> None:
         buffers: list[pickle.PickleBuffer] = []
@@ -77,19 +80,30 @@ class Channel:
         pickler.dump(message)
         arrays = [buffer.raw() for buffer in buffers]
         sizes = [array.nbytes for array in arrays]
-        if sum(sizes) > LARGEST_MESSAGE or os.pwritev(self.memory, arrays, 0) != sum(sizes):
-            raise ValueError(f"{sum(sizes):,} bytes are too many")
+        padded = [part for array in arrays for part in (array, bytes(-array.nbytes % ALIGNMENT))]
+        total = sum(map(len, padded))
+        if total > LARGEST_MESSAGE or os.pwritev(self.memory, padded, LARGEST_MESSAGE if self._replies else 0) != total:
+            raise ValueError(f"{total:,} bytes are too many")
         self.connection.send((pickled.getvalue(), sizes))
 
     def receive(self, shared: Shared) -> Any:
+        """A call's arrays are not copied, so they last only until the next call."""
         pickled, sizes = self.connection.recv()
         *starts, end = itertools.accumulate((size + -size % ALIGNMENT for size in sizes), initial=0)
-        room = np.empty(end, np.uint8).data
+        if self._replies:
+            room = self._calls_room
+        else:
+            room = np.empty(end, np.uint8).data
+            os.preadv(self.memory, [room], LARGEST_MESSAGE)
         arrays = [room[start : start + size] for start, size in zip(starts, sizes, strict=True)]
-        os.preadv(self.memory, arrays, 0)
         unpickler: Any = _Unpickler(io.BytesIO(pickled), buffers=arrays)
         unpickler.persistent_load = shared.with_key
         return unpickler.load()
+
+    @functools.cached_property
+    def _calls_room(self) -> memoryview:
+        os.ftruncate(self.memory, LARGEST_MESSAGE)  # which takes no memory until it is written
+        return memoryview(mmap.mmap(self.memory, LARGEST_MESSAGE, prot=mmap.PROT_READ))
 
     def close(self) -> None:
         self.connection.close()
@@ -123,7 +137,7 @@ class ProcessPool:
             for _ in range(size):
                 near, far = multiprocessing.Pipe()
                 far_ends.enter_context(far)
-                channel = Channel(near, os.memfd_create("reco"))
+                channel = Channel(near, os.memfd_create("reco"), replies=False)
                 unless_started.callback(channel.close)
                 self._channels.append(channel)
                 descriptors += [far.fileno(), channel.memory]
@@ -165,7 +179,10 @@ class ProcessPool:
         return self._is_ready and function not in self._given_up
 
     def call(self, function: Callable, *arguments: Any) -> Any:
-        """function(shared, *arguments), with its warnings. None if it failed: the caller then does the work, and sees why."""
+        """function(shared, *arguments), with its warnings. None if it failed: the caller then does the work, and sees why.
+
+        The function gets read-only arrays, which it must not keep.
+        """
         if not self.takes(function):
             return None
         channel = self._idle.get()
@@ -225,7 +242,9 @@ def _serve(channel: Channel, others: list[Channel], shared: Shared) -> None:
 def start(descriptors: list[int], modules: list[str], niceness: int) -> None:
     """The first process. descriptors: for each channel in turn, those of its connection and of its memory."""
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    channels = [Channel(Connection(link), memory) for link, memory in zip(descriptors[::2], descriptors[1::2], strict=True)]
+    channels = [
+        Channel(Connection(link), memory, replies=True) for link, memory in zip(descriptors[::2], descriptors[1::2], strict=True)
+    ]
     for module in modules:
         importlib.import_module(module)
     first = channels[0].connection

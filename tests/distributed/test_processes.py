@@ -153,13 +153,13 @@ def test_no_process_outlives_a_script(tmp_path, ending):
     script = psutil.Popen([sys.executable, *arguments], stderr=subprocess.DEVNULL)
     try:
         deadline = time.monotonic() + 60
-        while len(processes := script.children(recursive=True)) < 5 and time.monotonic() < deadline:
+        while len(processes := script.children(recursive=True)) < 6 and time.monotonic() < deadline:
             time.sleep(0.05)
         script.send_signal(getattr(signal, ending))
         script.wait(60)
     finally:
         if script.poll() is None:
             script.kill()
-    assert len(processes) == 5
+    assert len(processes) == 6
     _, alive = psutil.wait_procs(processes, 20)
     assert [process for process in alive if process.status() != psutil.STATUS_ZOMBIE] == []

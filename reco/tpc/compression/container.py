@@ -8,6 +8,7 @@ import json
 import struct
 import zlib
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -87,19 +88,23 @@ def _whole(value: object, most: int) -> int:
     return value
 
 
+def _damaged() -> RecoError:
+    return RecoError("The compressed frame is damaged or cut short: its checksum is wrong.")
+
+
 def _checked_version(data: memoryview) -> int:
-    """The format's version, if the file is whole."""
     if data[: len(MAGIC)] != MAGIC[: len(data)] or not len(data):
         raise RecoError("This is not a compressed frame: it does not begin with RECOTPC.")
-    if len(data) >= START.size:
-        _, version, _ = START.unpack_from(data)
-        if not 1 <= version <= FORMAT_VERSION:
-            raise RecoError(
-                f"The compressed frame has the format version {version}, and this release of reco reads 1 to {FORMAT_VERSION}."
-            )
-        if len(data) >= START.size + SEAL_BYTES and seal(data[:-SEAL_BYTES], version) == data[-SEAL_BYTES:]:
-            return version
-    raise RecoError("The compressed frame is damaged or cut short: its checksum is wrong.")
+    if len(data) < START.size:
+        raise _damaged()
+    _, version, _ = START.unpack_from(data)
+    if not 1 <= version <= FORMAT_VERSION:
+        raise RecoError(
+            f"The compressed frame has the format version {version}, and this release of reco reads 1 to {FORMAT_VERSION}."
+        )
+    if len(data) < START.size + SEAL_BYTES:
+        raise _damaged()
+    return version
 
 
 class Container:
@@ -112,8 +117,14 @@ class Container:
             )
         data = memoryview(bytes(data))  # which copies only what could still change
         self.version = _checked_version(data)
-        with _reading_header():
-            self._read(data[:-SEAL_BYTES])
+        with ThreadPoolExecutor(1) as pool:
+            expected = pool.submit(seal, data[:-SEAL_BYTES], self.version)  # it takes as long as reading the header
+            try:
+                with _reading_header():
+                    self._read(data[:-SEAL_BYTES])
+            finally:
+                if expected.result() != data[-SEAL_BYTES:]:  # that explains any other error
+                    raise _damaged() from None
         check_need(f"Decoding {self.clusters:,} clusters", self.clusters * BYTES_TO_DECODE, HOST)
 
     def _read(self, data: memoryview) -> None:
