@@ -1,7 +1,8 @@
 """Solve the calibration's equations.
 
 A Gaussian prior keeps the map smooth. Its width is the one that explains the residuals best, so a chamber without distortions
-gets a map of nearly zeros.
+gets a map of nearly zeros. Few tracks cannot tell that chamber from one with small distortions. So the errors are averaged over
+all the widths that the residuals allow.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ import functools
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, special
 
 from reco.barrel.calibration.sums import MAX_SLOPE, NODES, TIMING, Sums
 from reco.tpc.calibration import COMPONENTS, Calibration
@@ -95,15 +96,25 @@ def solve(sums: Sums, fits_offset: bool) -> Solution:
         shifts=_as_shifts(weights.reshape(-1, modes.shape[1]) @ modes.T).round(3),
     )
 
-    spread = directions * np.sqrt(variance)
+    spread = _spread(directions, variances, pulls, evidence)
     longer_error, shorter_error = np.sqrt(np.diag(timing_covariance) + np.sum((to_timing @ spread) ** 2, axis=1))
     return Solution(
         new,
         float(new.drift_velocity * longer_error / sums.drift_length),
         float(shorter_error / new.drift_velocity),
-        _as_shifts(np.linalg.norm(modes @ spread.reshape(-1, modes.shape[1], len(spread)), axis=2)),
+        _as_shifts(np.linalg.norm(modes @ spread.reshape(-1, modes.shape[1], spread.shape[1]), axis=2)),
         _change(new, longer, shorter, sums),
     )
+
+
+def _spread(directions: np.ndarray, variances: np.ndarray, pulls: np.ndarray, evidence: np.ndarray) -> np.ndarray:
+    """Independent errors of the modes, as columns: those for a given width, and how far each width moves the solution.
+
+    variances: for each width and direction. evidence: twice the logarithm of each width's likelihood.
+    """
+    chances = special.softmax(evidence / 2 + np.log(PRIOR_WIDTHS))  # the step from a width to the next grows with it
+    moves = np.sqrt(chances)[:, None] * (variances - variances[evidence.argmax()]) * pulls
+    return np.hstack([directions * np.sqrt(chances @ variances), directions @ moves.T])
 
 
 def _change(new: Calibration, longer: float, shorter: float, sums: Sums) -> float:
