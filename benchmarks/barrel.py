@@ -96,6 +96,7 @@ def truth(options):
     chain, frame = reco.chain("barrel"), frame_of(options.seed, options.collisions)
     run = chain.run(frame, options.on)
     chain.pool.release()
+    print(f"Simulating and reconstructing the frame take {resident('VmHWM'):.2f} GB at their peak.")
     Path("/proc/self/clear_refs").write_text("5")  # forget the peak so far
     before = resident("VmRSS")
     reco.qa.performance(run)

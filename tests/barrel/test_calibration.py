@@ -161,6 +161,18 @@ def test_without_the_outer_detectors_the_time_offset_is_not_invented(barrel_chai
 
 
 @pytest.mark.slow
+def test_the_errors_cover_distortions_that_few_tracks_cannot_see(barrel_chain):
+    flaws = {"velocity_error": 0.01, "time_offset": 400, "distortion": 0.5, "distortion_seed": 2}
+    frame = reco.simulate("barrel", collisions=1, multiplicity=75, noise=0, rate=500, seed=2, on="cpu", **flaws)
+    nodes = reco.calibrate(barrel_chain, frame, "cpu").nodes.query("dr_error > 0")
+    outwards = np.exp(1j * nodes.phi.to_numpy())
+    points = np.stack([nodes.r * outwards.real, nodes.r * outwards.imag, nodes.z], axis=1)
+    dx, dy, _ = true_displacements(barrel_chain.detector.tpc, points, 0.5, 2).T
+    pulls = (nodes.dr + ((dx + 1j * dy) / outwards).real) / nodes.dr_error
+    assert nodes.dr.abs().max() < 0.1 and 0.5 < np.sqrt(np.mean(pulls**2)) < 2.5
+
+
+@pytest.mark.slow
 def test_the_sums_are_those_of_linear_algebra_and_the_same_everywhere(barrel_run, barrel_chain, device, monkeypatch):
     start = starting_point(barrel_chain.detector.tpc)
     run = residual_chain(barrel_chain, barrel_chain.detector.replace(calibration=start)).run(barrel_run.event, "cpu")
