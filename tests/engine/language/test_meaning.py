@@ -136,3 +136,7 @@ def test_a_choice_between_two_zeros_keeps_its_sign(place):
         "np.maximum(np.float64(-0.0), np.float64(x))": np.where(x < 0, np.float32(-0.0), x),
     }
     require_same(expected, "real", place)
+
+
+def test_a_truth_value_as_a_floats_bits_is_the_least_float(place):
+    require_same({"rk.bits_to_float((x > y) + 0)": (x > y).astype(np.int32).view(np.float32)}, "real", place)

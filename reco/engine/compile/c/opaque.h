@@ -9,3 +9,12 @@ DEVICE double opaque_f64(double x) { volatile double held = x; return held; }
 DEVICE float opaque_f32(float x) { asm ("" : "+f" (x)); return x; }
 DEVICE double opaque_f64(double x) { asm ("" : "+d" (x)); return x; }
 #endif
+
+// If a float's bits are a choice between 1 and 0, the assembler of CUDA 13.0 widens it to the double 1.0 or 0.0.
+// It cannot once they are combined with a zero that it does not know: no launch has a third dimension.
+#undef float32_of
+#ifdef __OPENCL_VERSION__
+#define float32_of(bits) as_float((int)(bits) ^ (int)get_group_id(2))
+#else
+#define float32_of(bits) __int_as_float((int)(bits) ^ (int)blockIdx.z)
+#endif
