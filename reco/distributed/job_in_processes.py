@@ -22,6 +22,7 @@ from reco.engine.memory import HOST
 from reco.engine.run import Run
 from reco.engine.state import Launch
 from reco.engine.table import Columns
+from reco.family import FAMILIES
 from reco.io.columns import PendingEvent
 from reco.io.events import Reader
 
@@ -31,7 +32,14 @@ MEMORY_PER_PROCESS = 10**9  # bytes that must be free; one that works on TrackML
 # A job is long if its input has that many files, or that many bytes.
 LONG_JOB_FILES = 32
 LONG_JOB_BYTES = 100 * 10**6
-IMPORTS = ("awkward", "cloudpickle", "fsspec", "pyarrow.parquet", "reco.io.arrays", "vector.backends.awkward")
+IMPORTS = (
+    "awkward",
+    "cloudpickle",
+    "fsspec.implementations.memory",
+    "pyarrow.parquet",
+    "reco.io.arrays",
+    "vector.backends.awkward",
+)
 
 
 class SharedState:
@@ -96,6 +104,11 @@ def _store(shared: SharedState, event: Any, results: list[Columns], path: Path, 
     return shared.recorder.store(FinishedRun(shared, event, results), shared.made, path, configuration)
 
 
+def _family_modules() -> list[str]:
+    """A reader asks each family whether it knows a file."""
+    return [listed.partition(":")[0] for listed in FAMILIES.values() if isinstance(listed, str)]
+
+
 def _is_long(origins: Sequence[Path]) -> bool:
     return len(origins) >= LONG_JOB_FILES or sum(map(stored_bytes, origins)) >= LONG_JOB_BYTES
 
@@ -117,7 +130,7 @@ class JobProcesses:
         size = min(int(PROCESSES_PER_LANE * lanes), HOST.available() // MEMORY_PER_PROCESS)
         if process_pool.IS_POSSIBLE and size >= FEWEST_PROCESSES and _is_long(origins):
             with contextlib.suppress(OSError):  # the system allows no more processes or open files
-                self._pool = ProcessPool(size, IMPORTS)
+                self._pool = ProcessPool(size, [*IMPORTS, *_family_modules()])
         try:
             yield self._pool is not None
         finally:

@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 import copyreg
 import functools
+import gc
 import importlib
 import io
 import itertools
@@ -252,6 +253,7 @@ def start(descriptors: list[int], modules: list[str], niceness: int) -> None:
     shared = unpacked(first.recv_bytes())
     first.send_bytes(b"")
     os.nice(niceness)
+    gc.freeze()  # else each process's garbage collector would write to all objects, and so copy their pages
     processes = []
     while channels:
         channel = channels.pop()

@@ -51,7 +51,7 @@ def export(
     if isinstance(what, Kernel):
         math = what.math_in(math)
     kernels = [what] if isinstance(what, Kernel) else [kernel for kernel in what.kernels if kernel.compiled]
-    opaque = math == "exact" and (to == "opencl" or (to == "cuda" and _may_mistake_zeros(kernels)))
+    opaque = math == "exact" and (to == "opencl" or (to == "cuda" and _may_need_opaque(kernels)))
     file = c_file(kernels, math, to, annotated=True, opaque=opaque)
     notes = [f"Written by reco, in {math} maths. Compile it with: {' '.join(OPTIONS[to, math])}", ""]
     notes += _about_launches(what, file, math)
@@ -68,11 +68,11 @@ def export(
     return introduction + file.text
 
 
-def _may_mistake_zeros(kernels: list[Kernel]) -> bool:
-    """Whether NVIDIA's compiler would give a zero the wrong sign. Without that compiler at hand, it may."""
+def _may_need_opaque(kernels: list[Kernel]) -> bool:
+    """Whether NVIDIA's compiler would get a zero or a NaN wrong. Without that compiler at hand, it may."""
     if not importlib.util.find_spec("cupy") or gpu_compiler.is_amd() or any(map(gpu_compiler.has_float64, kernels)):
         return True
-    return gpu_compiler.compiled(c_file(kernels, "exact", "cuda").text, "exact", "compute_80").mistakes_zeros
+    return gpu_compiler.compiled(c_file(kernels, "exact", "cuda").text, "exact", "compute_80").needs_opaque
 
 
 def _step_of(what: object, run: Run, out: object) -> Step:

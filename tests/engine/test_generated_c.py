@@ -121,3 +121,12 @@ def test_every_kernel_compiles_for_hip_without_fused_operations(architecture):
     assert not freedoms_on_hip(source, "exact", architecture)
     checked = gpu_compiler.source(kernel_of(PRODUCT_AND_SUM), "fast", architecture, checked=True)
     assert freedoms_on_hip(checked, "fast", architecture)
+
+
+@NVRTC
+def test_the_assembler_does_not_see_a_magnitude_that_it_would_take_to_pass_a_limit():
+    def compiled(expression):
+        return ptx(kernel_of(f"out.whole[i, 0] = int({expression})"))
+
+    assert "abs.f32" not in compiled("rk.exp(abs(x))") + compiled("min(1.0, -abs(x))")
+    assert "abs.f32" in compiled("max(1.0, abs(x))")

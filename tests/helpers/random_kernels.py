@@ -3,6 +3,7 @@
 import hashlib
 import linecache
 import math
+import re
 import textwrap
 from typing import NamedTuple
 
@@ -29,6 +30,7 @@ class Inputs(rk.Table):
 class Outputs(rk.Table):
     whole = rk.column(np.int64, "", shape=(OUTPUTS,))
     real = rk.column(np.float64, "", shape=(OUTPUTS,))
+    single = rk.column(np.float32, "", shape=(OUTPUTS,))
     narrow = rk.column(np.int16, "")
     calls = rk.column(np.int32, "")
 
@@ -75,13 +77,16 @@ def awkward_inputs():
 INPUTS = awkward_inputs()
 HEAD = """
 def generated(i: int, given: Inputs, out: rk.Out[Outputs]):
-    a, b, x, y, w = given.a[i], given.b[i], given.x[i], given.y[i], given.w[i]
+    a, b, x, y = given.a[i], given.b[i], given.x[i], given.y[i]
 """
 
 
 def kernel_of(body, **options):
     """The body has the row's a, b, x, y and w."""
-    source = HEAD + textwrap.indent(textwrap.dedent(body).strip("\n"), "    ") + "\n"
+    head = HEAD.rstrip() + (
+        "; w = given.w[i]\n" if re.search(r"\bw\b", body) else "\n"
+    )  # float64 changes how a kernel is compiled
+    source = head + textwrap.indent(textwrap.dedent(body).strip("\n"), "    ") + "\n"
     file = f"<test {hashlib.sha256(source.encode()).hexdigest()[:8]}>"
     linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
     names = dict(globals())
@@ -160,10 +165,17 @@ FORMS = {
 }
 LEAVES = {
     "W": ["a", "b", "m", "n", "given.c[i]", "given.u[i]", "out.calls[i]"] * 3 + [f"({value})" for value in (*WHOLES[:12], 2**40)],
-    "N": ["x", "y", "p", "q", "w", "a"] * 2 + ["0.1", "(-0.0)", "3", "(1 / 3)", "math.pi", "math.inf", "1e-41"],
+    "N": ["x", "y", "p", "q", "w", "a"] * 2 + ["0.1", "(-0.0)", "3", "(1 / 3)", "math.pi", "math.inf", "1e-41", "(-2.0)"],
     "C": ["(a < b)", "(x > y)", "(i & 1 == 0)"],
 }
 SIMPLE = ["m = W", "n += W", "p = N", "q *= N", "m, n = n, W", "p, q = Pair(N, N)", "scratch[W & 3] += W", "out.narrow[i] = W"]
+FLOAT32_STAND_INS = {
+    r"\bw\b": "x",
+    r"out\.real": "out.single",
+    r"np\.float64|math\.sin\b": "abs",
+    r"math\.(exp|log|atan2)": r"rk.\1",
+    r"\) \*\* (?!2\)|-3\))": ") - ",
+}
 BLOCKS = ["if C:", "if C:", "for k in range(W % 4):", "for m in range(W % 9, -3, -1 - W % 3):", "for k, p in enumerate((N, N)):"]
 
 
@@ -189,6 +201,13 @@ def statements(random, depth, in_loop=False):
         else:
             lines.append(filled(random, random.choice(SIMPLE), 2))
     return lines
+
+
+def without_float64(body):
+    """A GPU's compiler may simplify such a kernel more freely."""
+    for pattern, stand_in in FLOAT32_STAND_INS.items():
+        body = re.sub(pattern, stand_in, body)
+    return body
 
 
 def random_body(random):

@@ -30,9 +30,22 @@ class Compiled(NamedTuple):
         return max(map(int, re.findall(r"[Uu]sed (\d+) registers", self.log)), default=0)
 
     @property
-    def mistakes_zeros(self) -> bool:
-        """NVIDIA's compiler makes `x if x < 0.0 else 0.0` one instruction, for which -0.0 is less than 0.0. Likewise with max."""
-        return bool(re.search(r"\b(min\.[^;]*0[fd]0|max\.[^;]*0[fd]8)0+\b", self.ptx))
+    def needs_opaque(self) -> bool:
+        """Whether it has code that NVIDIA's compiler gets wrong, as opaque.h describes."""
+        return _orders_zeros(self.ptx) or _limits_a_magnitude_in_vain(self.ptx)
+
+
+def _orders_zeros(ptx: str) -> bool:
+    """`x if x < 0.0 else 0.0` has become one instruction, for which -0.0 is less than 0.0. Likewise with max."""
+    return bool(re.search(r"\b(min\.[^;]*0[fd]0|max\.[^;]*0[fd]8)0+\b", ptx))
+
+
+def _limits_a_magnitude_in_vain(ptx: str) -> bool:
+    """|x| is compared with a negative number, or -|x| with a positive one."""
+    magnitudes = set(re.findall(r"\babs\.f32\s+(%\w+)", ptx))
+    negated = {result for result, given in re.findall(r"\bneg\.f32\s+(%\w+), (%\w+)", ptx) if given in magnitudes}
+    compared = re.findall(r"\b(?:setp|min|max)\.\S*f32\s+%\w+, (%\w+), 0f(\w)", ptx)
+    return any(value in (magnitudes if first_digit >= "8" else negated) for value, first_digit in compared)
 
 
 def dialect_for(architecture: str) -> str:
@@ -98,16 +111,16 @@ def _compiled(text: str, architecture: str, flags: list[str]) -> Compiled:
 
 
 def has_float64(kernel: Kernel) -> bool:
-    """Between float32 and float64 the compiler mistakes zeros in ways that `Compiled.mistakes_zeros` cannot see."""
+    """Between float32 and float64 the compiler mistakes zeros in ways that `Compiled.needs_opaque` cannot see."""
     return any(getattr(node, "type", None) is FLOAT64 for function in kernel.typed().functions for node in function.nodes)
 
 
 def compiled_kernel(kernel: Kernel, math: str, architecture: str, checked: bool = False, form: Form = Form.GRAPH) -> Compiled:
-    """Only the rare kernel that needs them gets opaque comparisons, since they hinder the compiler."""
+    """Only the rare kernel that needs it gets opaque.h, since that hinders the compiler."""
     math = kernel.math_in(math)
     opaque = math == "exact" and dialect_for(architecture) == "cuda" and has_float64(kernel)
     result = compiled(source(kernel, math, architecture, checked, form, opaque), math, architecture)
-    if math == "exact" and result.mistakes_zeros:
+    if math == "exact" and result.needs_opaque:
         return compiled(source(kernel, math, architecture, checked, form, opaque=True), math, architecture)
     return result
 

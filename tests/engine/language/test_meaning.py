@@ -140,3 +140,12 @@ def test_a_choice_between_two_zeros_keeps_its_sign(place):
 
 def test_a_truth_value_as_a_floats_bits_is_the_least_float(place):
     require_same({"rk.bits_to_float((x > y) + 0)": (x > y).astype(np.int32).view(np.float32)}, "real", place)
+
+
+@pytest.mark.parametrize(("expression", "limit"), [("max(-2.0, abs({}))", -2.0), ("min(2.0, -abs({}))", 2.0)])
+def test_a_limit_that_only_nan_reaches_is_kept(place, expression, limit):
+    def expected(values):
+        return np.where(np.isnan(values), limit, -np.sign(limit) * abs(values))
+
+    require_same({expression.format("x"): expected(x)}, "single", place)
+    require_same({expression.format("x"): expected(x), expression.format("w"): expected(w)}, "real", place)

@@ -8,7 +8,7 @@ import os
 import pytest
 from hypothesis import Phase, assume, given, seed, settings
 from hypothesis import strategies as st
-from random_kernels import bits_of, kernel_of, outputs_of, random_body
+from random_kernels import bits_of, kernel_of, outputs_of, random_body, without_float64
 
 from reco import RecoError
 from reco.engine import places
@@ -24,7 +24,7 @@ def test_all_places_agree_on_random_kernels(batch):
     @settings(max_examples=KERNELS or 12, phases=[Phase.generate], derandomize=False)
     @given(st.randoms(use_true_random=True))
     def agree(random):
-        body = random_body(random)
+        body = random_body(random) if random.random() < 0.5 else without_float64(random_body(random))
         try:
             expected = bits_of(outputs_of(kernel_of(body), "python"))
         except RecoError as error:

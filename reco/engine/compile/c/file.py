@@ -50,7 +50,7 @@ def c_file(
     opaque: bool = False,
 ) -> CFile:
     """checked: with bounds checks. That and `entry_name` are for a single kernel.
-    opaque: keep the compiler from making a minimum or a maximum of a comparison. See opaque.h.
+    opaque: hide what NVIDIA's compiler would simplify wrongly. See opaque.h.
     """
     programs = {kernel: kernel.typed(kernel.math_in(math)) for kernel in kernels}
     shared = Declarations(list(programs.values()), dialect, checked, opaque)

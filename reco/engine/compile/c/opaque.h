@@ -18,3 +18,7 @@ DEVICE double opaque_f64(double x) { asm ("" : "+d" (x)); return x; }
 #else
 #define float32_of(bits) __int_as_float((int)(bits) ^ (int)blockIdx.z)
 #endif
+
+// NVIDIA's assembler takes max(|x|, -1) for |x|, which is wrong for NaN. It cannot if it does not see the absolute value.
+#undef magnitude_f32
+#define magnitude_f32(x) float32_of(bits_of_f32(x) & 0x7FFFFFFF)
