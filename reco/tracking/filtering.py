@@ -91,6 +91,8 @@ def filter_hits(
         k = first + step if direction == OUTWARDS else last - step
         predict(tracker, listed, k, last, direction, state, covariance, mass)
         chi2 += update_with_hit(tracker.hits, listed[k], state, covariance)
+        if not rk.is_finite(chi2):  # at once, since a GPU divides such numbers slowly
+            return FAILED
     return chi2 if is_valid(chi2, state, covariance) else FAILED
 
 
