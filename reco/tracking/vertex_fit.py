@@ -8,7 +8,7 @@ an exact hit, which also improves its momentum.
 from numpy import float32
 
 from reco import kernels as rk
-from reco.tracking.kalman import COT, PHI, Q_OVER_PT, SMALL_ANGLE, D, Z, arc_of_turn, update
+from reco.tracking.kalman import COT, PHI, Q_OVER_PT, SMALL_ANGLE, D, Z, arc_of_turn, dot, update
 from reco.tracking.matrices import invert_symmetric
 from reco.tracking.physics import curvature_of
 from reco.tracking.propagation import Helix
@@ -23,10 +23,6 @@ SETTLED = 0.01  # a step that lowers the chi-square by less is the last
 # Parallel tracks do not tell where along them the vertex lies. These two keep the equations solvable in float32.
 LARGEST_ERROR = 1000.0  # mm
 DAMPING = 1e-6
-
-
-def dot(one: Vector, other: Vector) -> float:
-    return one[0] * other[0] + one[1] * other[1] + one[2] * other[2]
 
 
 def length_of(vector: Vector) -> float:
@@ -82,7 +78,8 @@ def closest_approach(one: Helix, other: Helix) -> tuple[Helix, Helix]:
     determinant = dot(a, a) * dot(b, b) * (1.0 + DAMPING) - rk.square(dot(a, b))
     arc_a = (dot(gap, a) * dot(b, b) - dot(gap, b) * dot(a, b)) / determinant
     arc_b = (dot(gap, a) * dot(a, b) - dot(gap, b) * dot(a, a)) / determinant
-    share = min(LONGEST_STEP / max(abs(arc_a), abs(arc_b)), 1.0)
+    longer = max(abs(arc_a), abs(arc_b))
+    share = LONGEST_STEP / longer if longer > LONGEST_STEP else 1.0
     return helix_after(share * arc_a, one), helix_after(share * arc_b, other)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from numpy import float32, int16, int32
 
 from reco import kernels as rk
-from reco.tracking.kalman import INWARDS, PHI, STATE_SIZE, D, Filter, Z, move_pivot
+from reco.tracking.kalman import INWARDS, PHI, STATE_SIZE, D, Filter, Z, dot, move_pivot
 from reco.tracking.propagation import Medium, Point, field_at, propagate
 from reco.tracking.states import load_state, pivot_of
 from reco.tracking.v0s.daughters import DAUGHTER_MASSES, FITS, Origins, TimedDaughters, rise_at
@@ -15,7 +15,6 @@ from reco.tracking.vertex_fit import (
     MOST_ITERATIONS,
     Vector,
     add_track,
-    dot,
     length_of,
     pass_through_vertex,
     solve_step,
@@ -23,6 +22,7 @@ from reco.tracking.vertex_fit import (
 )
 
 FAR = 3e38
+LATER_ITERATIONS = 2  # at most, for a fit that starts where the first one ended
 
 
 class V0Cuts(rk.Settings):
@@ -113,7 +113,7 @@ def fit_decay(i: int, hypothesis: int, seed: Vector, found: Pairs, medium: Mediu
     positive_row, negative_row = rows_for(i, hypothesis, pairs)
     start_at(Point(x, y, z, field), pairs.t0[i], positive_row, found.timed, medium, positive)
     start_at(Point(x, y, z, field), pairs.t0[i], negative_row, found.timed, medium, negative)
-    for _ in range(MOST_ITERATIONS):
+    for _ in range(MOST_ITERATIONS if hypothesis == 0 else LATER_ITERATIONS):
         start_equations(equations)
         add_track(field, positive.state, positive.covariance, equations)
         add_track(field, negative.state, negative.covariance, equations)

@@ -13,7 +13,7 @@ from reco.tracking.v0s.daughters import Daughters, Origins, TimedDaughters, daug
 from reco.tracking.vertex_fit import helix_near
 from reco.tracking.vertices import VertexColumns
 
-LISTERS = 2048  # threads that list the daughters of one time and one charge
+LISTERS = 4096  # threads that list the daughters of one time and one charge
 
 
 class ListCuts(rk.Settings):

@@ -3,13 +3,13 @@
 from numpy import float32, int32, int64
 
 from reco import kernels as rk
-from reco.tracking.kalman import D, Z
+from reco.tracking.kalman import D, Z, dot
 from reco.tracking.physics import K0S, K0S_MASS, LAMBDA, LAMBDA_MASS
 from reco.tracking.propagation import Helix
 from reco.tracking.v0s.daughters import AS_PION, AS_PROTON, DAUGHTER_MASSES, Daughters, Origins, TimedDaughters, daughter_helix
 from reco.tracking.v0s.lists import ListCuts, ListedDaughters
 from reco.tracking.v0s.pairs import PossiblePairs, TimeSearches
-from reco.tracking.vertex_fit import LONGEST_STEP, Vector, arcs_to_crossings, distance_between, dot, meeting, middle_of
+from reco.tracking.vertex_fit import LONGEST_STEP, Vector, arcs_to_crossings, distance_between, meeting, middle_of
 
 # The hypotheses: the mother's code and mass, and what its positive and its negative daughter are.
 MOTHERS = (K0S, LAMBDA, -LAMBDA)

@@ -65,9 +65,10 @@ def count_pair_words(
     searches.count[i] = searches.positives[i] * words_for(searches.negatives[i])
     lowest = highest = origins.position[i, 2]
     for vertex in range(i, len(origins)):
-        z = origins.position[vertex if origins.t0[vertex] == origins.t0[i] else i, 2]
-        lowest = min(lowest, z)
-        highest = max(highest, z)
+        z = origins.position[vertex, 2]
+        is_same_time = origins.t0[vertex] == origins.t0[i]
+        lowest = min(lowest, z if is_same_time else lowest)
+        highest = max(highest, z if is_same_time else highest)
     searches.z_range[i, 0], searches.z_range[i, 1] = lowest, highest
 
 
@@ -79,7 +80,7 @@ def may_be_pair(a: int, b: int, listed: ListedDaughters, cuts: PairCuts) -> bool
     moments_cancel = rk.square(listed.moment[a] + listed.moment[b]) <= rk.square(cuts.max_moment) * variance
 
     gap_at_axis = listed.z0[a] - listed.z0[b]
-    gap_at_reach = gap_at_axis + (listed.cot[a] - listed.cot[b]) * min(listed.reach[a], listed.reach[b])
+    gap_at_reach = rk.fma(listed.cot[a] - listed.cot[b], min(listed.reach[a], listed.reach[b]), gap_at_axis)
     slack = listed.z_slack[a] + listed.z_slack[b]
     reach_one_z = (min(gap_at_axis, gap_at_reach) <= slack) & (max(gap_at_axis, gap_at_reach) >= -slack)
 
