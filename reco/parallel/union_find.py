@@ -48,6 +48,13 @@ def unite(parent: Column, one: int, other: int) -> None:
         one, other = low, find_and_shorten(parent, found)
 
 
+def attach(parent: Column, row: int, earlier: int) -> None:
+    """Like `unite`, but quicker for a row that probably has no parent yet. `earlier` may be the row itself."""
+    above = parent_or_self(parent, earlier)
+    if atomic_cas(parent, row, ROOT, above if above < row else ROOT) != ROOT:
+        unite(parent, row, earlier)
+
+
 def roots(parent: np.ndarray) -> np.ndarray:
     """Each row's root: the form of the forest that does not depend on thread order."""
     rows = np.arange(len(parent), dtype=parent.dtype)

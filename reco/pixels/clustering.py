@@ -9,10 +9,11 @@ from typing import NamedTuple
 from numpy import float32, int32
 
 from reco import kernels as rk
-from reco.pixels.sorting import Cells, ModuleCells, SortedCells, address_at, address_of
+from reco.parallel.search import lower_bound
+from reco.parallel.union_find import attach
+from reco.pixels.sorting import WINDOW, Cells, SortedCells, count_below, position_of
 
-LARGEST = 0xFFFF  # of a channel or a time, which have 16 bits
-FEW_ROWS = 16  # to look at so many, one by one, is quicker than a search
+CH0_STEP = position_of(0, 1, 0)  # from a position to that at the next ch0
 
 
 class Neighbourhood(rk.Settings):
@@ -70,70 +71,52 @@ class Clusters(rk.Table, cleared=False):
     high_charge = rk.column(float32, "The charge at the highest ch0, and that at the highest ch1.", shape=(2,))
 
 
-def last_at_or_before(address: int, cells: SortedCells, begin: int, end: int) -> int:
-    """The last row before `end` whose address is not above this one, or `begin - 1`."""
-    # A neighbour is usually not far before `end`. So go back from there in doubling steps, until the row is bracketed.
-    step = FEW_ROWS
-    while end - step > begin and address_of(end - step, cells) > address:
-        end -= step
+def last_up_to(position: int, i: int, cells: SortedCells) -> int:
+    """The last row before i whose position is not above this one, or -1."""
+    window = i - WINDOW
+    if window >= 0 and cells.position[window] <= position:  # as for most cells
+        return window + count_below(position + 1, window, cells.position) - 1
+
+    # Go back in doubling steps, until the row is bracketed.
+    step = 2 * WINDOW
+    while i - step > 0 and cells.position[i - step] > position:
         step *= 2
-    begin = max(begin, end - step)
-
-    while begin < end:  # a binary search
-        middle = (begin + end) >> 1
-        if address_of(middle, cells) <= address:
-            begin = middle + 1
-        else:
-            end = middle
-    return begin - 1
+    return lower_bound(cells.position, position + 1, max(i - step, 0), i) - 1
 
 
-def position_of(ch0: int, ch1: int) -> int:
-    """One number in the order of the cells. The channels may lie beyond a module's edge."""
-    return ch0 * 2 * (LARGEST + 1) + ch1
-
-
-class Window(NamedTuple):
-    """Where a cell's earlier neighbours may lie."""
-
-    first_row: int
-    lowest_ch0: int
-    lowest_ch1: int
-    highest_ch1: int
-
-
-def link_backwards(i: int, j: int, window: Window, cells: SortedCells, near: Neighbourhood, links: rk.Out[Links]) -> int:
-    """Join cell i to its neighbours from row j back to the window's start. It gives the lowest ch1 that is left to join."""
-    first_row, lowest_ch0, lowest_ch1, highest_ch1 = window
-    while j >= first_row and position_of(cells.ch0[j], cells.ch1[j]) >= position_of(lowest_ch0, lowest_ch1):
-        if lowest_ch1 <= cells.ch1[j] <= highest_ch1:
-            if abs(cells.time[j] - cells.time[i]) <= near.reach_time:
-                rk.unite(links.parent, i, j)
-            if cells.ch0[j] == cells.ch0[i] and cells.time[j] == cells.time[i]:
-                lowest_ch1 = cells.ch1[j] + near.reach1 + 1  # that cell joins the neighbours that the two have in common
+def link_backwards(i: int, j: int, lowest: int, cells: SortedCells, near: Neighbourhood, links: rk.Out[Links]) -> None:
+    """Join cell i to those from row j back to the lowest position, if their times are in reach."""
+    while j >= 0 and cells.position[j] >= lowest:
+        if abs(cells.time[j] - cells.time[i]) <= near.reach_time:
+            rk.unite(links.parent, i, j)
         j -= 1
-    return lowest_ch1
+
+
+def is_partner(i: int, j: int, lowest: int, cells: SortedCells) -> bool:
+    """Whether row j has the time of cell i, and at least the lowest position."""
+    return j >= 0 and (cells.position[j] >= lowest) & (cells.time[j] == cells.time[i])
 
 
 @rk.kernel(over=SortedCells)
-def link_cells(i: int, cells: SortedCells, modules: ModuleCells, near: Neighbourhood, links: rk.Out[Links]) -> None:
+def link_cells(i: int, cells: SortedCells, near: Neighbourhood, links: rk.Out[Links]) -> None:
     """Join each cell to its neighbours among the cells before it. Those after it will do the same for it."""
-    first_row = modules.start[cells.module[i]]
-    lowest_ch0 = cells.ch0[i] - near.reach0
-    lowest_ch1 = cells.ch1[i] - near.reach1
-    highest_ch1 = cells.ch1[i] + near.reach1
+    # Most cells need to join just one neighbour, their partner. It is chosen without a branch, which a CPU would mispredict.
+    lowest = cells.position[i] - near.reach1
+    highest = cells.position[i] + near.reach1
+    partner = i
+    if is_partner(i, i - 1, lowest, cells):
+        partner = i - 1
+        lowest = cells.position[partner] + near.reach1 + 1  # that cell joins the neighbours that the two have in common
+    link_backwards(i, i - 1, lowest, cells, near, links)
 
-    # The cells are sorted, so those whose ch0 is in reach stand just before it. If they are few, go through them all.
-    is_crowded = i - FEW_ROWS >= first_row and cells.ch0[i - FEW_ROWS] >= lowest_ch0
-    nearest_ch0 = cells.ch0[i] if is_crowded else lowest_ch0
-    lowest_ch1 = link_backwards(i, i - 1, Window(first_row, nearest_ch0, lowest_ch1, highest_ch1), cells, near, links)
-    if not is_crowded:
-        return
-
-    # That was only its own ch0. Search for the neighbours at each lower one.
-    for ch0 in range(max(lowest_ch0, 0), nearest_ch0):
-        j = last_at_or_before(address_at(ch0, min(highest_ch1, LARGEST), LARGEST), cells, first_row, i)
-        link_backwards(i, j, Window(first_row, ch0, lowest_ch1, highest_ch1), cells, near, links)
+    for _ in range(near.reach0):
+        lowest -= CH0_STEP
+        highest -= CH0_STEP
+        j = last_up_to(highest, i, cells)
+        is_chosen = (partner == i) & is_partner(i, j, lowest, cells)
+        partner = j if is_chosen else partner
+        link_backwards(i, j - is_chosen, lowest, cells, near, links)
+    attach(links.parent, i, partner)
 
 
 @rk.kernel(over=SortedCells)

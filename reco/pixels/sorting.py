@@ -11,6 +11,10 @@ from numpy import float32, int8, int32, int64, uint16
 
 from reco import kernels as rk
 
+CHANNEL_BITS = 17  # one more than a channel has, so that a position just beyond a module's edge is no other cell's
+MOST_MODULES = 2 ** (63 - 2 * CHANNEL_BITS)  # that a position has room for
+WINDOW = 16  # rows; a CPU compares so many positions at once, without a branch
+
 
 class Cells(rk.Table):
     """The input: one row for each pixel or strip that fired, in any order."""
@@ -48,8 +52,8 @@ class BucketedCells(rk.Table, rows=rk.Total(ModuleCells), cleared=False, unorder
     """The cells, bucket by bucket. Within a bucket they are in order of arrival."""
 
     cell = rk.column(int32, "The row of the input cells.")
-    bucket = rk.column(int32, "Its bucket.")
-    address = rk.column(int64, "Its ch0, ch1 and time as one number.")
+    first = rk.column(int32, "The first row of its bucket.")
+    position = rk.column(int64, "Its module, ch0 and ch1 as one number.")
 
 
 class SortedCells(Cells, rows=rk.Total(ModuleCells), cleared=False):
@@ -57,6 +61,7 @@ class SortedCells(Cells, rows=rk.Total(ModuleCells), cleared=False):
 
     cell = rk.column(int32, "The row of the input cells.")
     duplicate = rk.column(int8, "1 if an earlier row has the same address.")
+    position = rk.column(int64, "Its module, ch0 and ch1 as one number, which never falls from row to row.")
 
 
 def is_live(i: int, cells: Cells, sensors: Sensors) -> bool:
@@ -69,9 +74,11 @@ def count_cells(i: int, cells: Cells, sensors: Sensors, modules: rk.Out[ModuleCe
     # A module's cells mostly come in a row, and atomics on one counter wait for each other. So only the two ends of such a
     # run add to the count: the first cell subtracts its row, and the last adds the row after its own.
     module = cells.module[i]
+    if 0 < i < len(cells) - 1 and cells.module[i - 1] == module == cells.module[i + 1]:
+        return
     is_first = i == 0 or cells.module[i - 1] != module
     is_last = i + 1 == len(cells) or cells.module[i + 1] != module
-    if (is_first or is_last) and is_live(i, cells, sensors):
+    if is_live(i, cells, sensors):
         rk.atomic_add(modules.count, module, (i + 1 if is_last else 0) - (i if is_first else 0))
 
 
@@ -88,24 +95,28 @@ def bucket_of(i: int, cells: Cells, sensors: Sensors, modules: ModuleCells) -> i
     return modules.start[module] + min(int(share * float(n_buckets)), n_buckets - 1)
 
 
-def address_at(ch0: int, ch1: int, time: int) -> int:
-    """One number that orders a module's cells."""
-    return ch0 << 32 | ch1 << 16 | time
+def position_of(module: int, ch0: int, ch1: int) -> int:
+    """One number that orders the cells, but for their times."""
+    return (module << CHANNEL_BITS | ch0) << CHANNEL_BITS | ch1
 
 
-def parts_of(address: int) -> tuple[int, int, int]:
-    """Its ch0, ch1 and time."""
-    return address >> 32, (address >> 16) & 0xFFFF, address & 0xFFFF
+def parts_of(position: int) -> tuple[int, int, int]:
+    """Its module, ch0 and ch1."""
+    return position >> 2 * CHANNEL_BITS, (position >> CHANNEL_BITS) & 0xFFFF, position & 0xFFFF
 
 
-def address_of(i: int, cells: Cells) -> int:
-    return address_at(cells.ch0[i], cells.ch1[i], cells.time[i])
+def count_below(position: int, first: int, positions: rk.Column) -> int:
+    """How many positions are lower than this one, in the window that starts at row `first`."""
+    count = 0
+    for k in range(WINDOW):
+        count += positions[first + k] < position
+    return count
 
 
 def store_bucketed(i: int, row: int, cells: Cells, tickets: CellTickets, bucketed: rk.Out[BucketedCells]) -> None:
     bucketed.cell[row] = i
-    bucketed.bucket[row] = tickets.bucket[i]
-    bucketed.address[row] = address_of(i, cells)
+    bucketed.first[row] = row - tickets.ticket[i]
+    bucketed.position[row] = position_of(cells.module[i], cells.ch0[i], cells.ch1[i])
 
 
 BUCKETING = rk.group_by(
@@ -120,31 +131,57 @@ def wins_address(cell: int, rival: int, cells: Cells) -> bool:
     return cell < rival
 
 
-@rk.kernel(over=BucketedCells)
-def sort_buckets(i: int, bucketed: BucketedCells, cells: Cells, buckets: Buckets, ordered: rk.Out[SortedCells]) -> None:
-    """Each cell counts those in its bucket that come before it, and so knows its row. Arrival no longer matters."""
-    cell = bucketed.cell[i]
-    address = bucketed.address[i]
-    first = buckets.start[bucketed.bucket[i]]
-    end = first + buckets.count[bucketed.bucket[i]]
+def rows_from(first: int, bucketed: BucketedCells) -> range:
+    """Those of the bucket that starts there, and perhaps a few more. These do no harm, since their positions are higher."""
+    end = first + WINDOW
+    while end < len(bucketed) and bucketed.first[end] == first:
+        end += WINDOW
+    return range(first, min(end, len(bucketed)))
+
+
+def count_in_bucket(position: int, first: int, bucketed: BucketedCells) -> tuple[int, int]:
+    """How many of the bucket's cells have a lower position, and how many have this one."""
+    if first + WINDOW < len(bucketed) and bucketed.first[first + WINDOW] != first:  # most buckets fit in one window
+        n_lower = count_below(position, first, bucketed.position)
+        return n_lower, count_below(position + 1, first, bucketed.position) - n_lower
 
     n_lower = 0
     n_equal = 0
-    for j in range(first, end):
-        n_lower += bucketed.address[j] < address
-        n_equal += bucketed.address[j] == address
+    for j in rows_from(first, bucketed):
+        n_lower += bucketed.position[j] < position
+        n_equal += bucketed.position[j] == position
+    return n_lower, n_equal
 
-    # Duplicates are rare. They have a loop of their own, so that the one above needs no branch.
+
+def count_rivals(i: int, bucketed: BucketedCells, cells: Cells) -> tuple[int, int]:
+    """Of the cells at this one's position: how many have an earlier time, and how many win its address."""
+    cell = bucketed.cell[i]
+    n_earlier = 0
     n_winners = 0
-    if n_equal > 1:
-        for j in range(first, end):
-            if bucketed.address[j] == address and wins_address(bucketed.cell[j], cell, cells):
+    j = bucketed.first[i]
+    while j < len(bucketed) and bucketed.first[j] == bucketed.first[i]:
+        if bucketed.position[j] == bucketed.position[i]:
+            rival = bucketed.cell[j]
+            n_earlier += cells.time[rival] < cells.time[cell]
+            if cells.time[rival] == cells.time[cell] and wins_address(rival, cell, cells):
                 n_winners += 1
+        j += 1
+    return n_earlier, n_winners
 
-    row = first + n_lower + n_winners
+
+@rk.kernel(over=BucketedCells)
+def sort_buckets(i: int, bucketed: BucketedCells, cells: Cells, ordered: rk.Out[SortedCells]) -> None:
+    """Each cell counts those in its bucket that come before it, and so knows its row. Arrival no longer matters."""
+    cell = bucketed.cell[i]
+    position = bucketed.position[i]
+    n_lower, n_equal = count_in_bucket(position, bucketed.first[i], bucketed)
+    n_earlier, n_winners = count_rivals(i, bucketed, cells) if n_equal > 1 else (0, 0)
+
+    row = bucketed.first[i] + n_lower + n_earlier + n_winners
+    ordered.position[row] = position
+    ordered.module[row], ordered.ch0[row], ordered.ch1[row] = parts_of(position)
+    ordered.time[row] = cells.time[cell]
     ordered.charge[row] = cells.charge[cell]
-    ordered.module[i] = cells.module[cell]  # a bucket's cells are all on one module
-    ordered.ch0[row], ordered.ch1[row], ordered.time[row] = parts_of(address)
     ordered.cell[row] = cell
     ordered.duplicate[row] = n_winners > 0
 

@@ -13,7 +13,7 @@ from reco.engine.places import Placement
 from reco.engine.user_arrays import flat_numbers, like_input
 from reco.pixels.checks import first_bad_cell
 from reco.pixels.clustering import CLUSTERING, CellClusters, Clusters
-from reco.pixels.sorting import SORTING, Cells, Sensors
+from reco.pixels.sorting import MOST_MODULES, SORTING, Cells, Sensors
 
 
 class Clustered(NamedTuple):
@@ -40,6 +40,8 @@ def cluster(
     first = flat_numbers("ch0", ch0)
     rows = len(first)
     modules, module_rows = np.unique(flat_numbers("module", module, rows), return_inverse=True)
+    if len(modules) > MOST_MODULES:
+        raise RecoError(f"There are {len(modules):,} different modules, and the limit is {MOST_MODULES:,}. Split the input.")
     given = {
         "module": module_rows,
         "ch0": first,

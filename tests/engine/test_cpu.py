@@ -1,4 +1,4 @@
-"""What the CPU does in ways of its own: atomics, which take no lock while one core runs a launch, and scans."""
+"""What the CPU does in ways of its own: atomics, which take no lock while one core runs a launch, scans and vectors."""
 
 import numpy as np
 import pytest
@@ -42,3 +42,27 @@ def test_atomics_lose_nothing_on_one_core_or_several(place):
 def test_a_scans_total_does_not_wrap_around(counts):
     count = np.array(counts, np.int32)
     assert places.place("cpu").scan(HOST.adopt(Repeats, {"count": count, "start": 0 * count})) == sum(counts)
+
+
+class WindowSums(rk.Table):
+    total = rk.column(np.float32, "The sum of the first 16 numbers.")
+    n_lower = rk.column(np.int32, "How many of them are lower than this row's.")
+
+
+@rk.kernel(over=Numbers, bounds_checks=False)
+def sum_window(i: int, given: Numbers, sums: rk.Out[WindowSums]) -> None:
+    total = 0.0
+    for k in range(16):
+        total += given.x[k]
+    n_lower = 0
+    for k in range(16):
+        n_lower += given.x[k] < given.x[i]
+    sums.total[i] = total
+    sums.n_lower[i] = n_lower
+
+
+def test_a_loop_as_long_as_a_vector_adds_floats_in_order():
+    x = np.array([2**24, *[1] * 15], np.float32)  # each 1 is lost, unless some are added to each other first
+    sums = chain_of(sum_window, products=[WindowSums]).run(numbers(x), "cpu:1").columns(WindowSums)
+    assert sums["total"].tolist() == [2**24] * 16
+    assert sums["n_lower"].tolist() == [15] + [0] * 15

@@ -9,6 +9,9 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 import reco
+from reco import kernels as rk
+from reco.engine.event import typed_columns
+from reco.pixels.sorting import SORTING, WINDOW, Cells, Sensors, SortedCells
 
 
 def scipy_labels(module, ch0, ch1, reach=(1, 1)):
@@ -53,6 +56,30 @@ def test_quiet_and_crowded_modules_with_times_have_scipys_partition(reach, corne
     points = np.stack([10 * module, ch0, ch1, time], axis=1) / (np.array([0, *reach]) + 0.5)
     labels, _ = reco.cluster(corner[0] + ch0, corner[1] + ch1, module=module, time=time, reach=reach, on=on)
     assert same_partition(labels, components_of(points))
+
+
+@pytest.mark.parametrize("last_size", [1, WINDOW, WINDOW + 1, 3 * WINDOW])
+def test_buckets_of_any_size_are_sorted_by_address_then_charge(last_size, on):
+    rng = np.random.default_rng(3)
+    sizes = [*range(1, 2 * WINDOW + 3), last_size]
+    module = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
+    ch0, ch1, time, charge = rng.integers(0, (3, 4, 2, 2), (len(module), 4)).T  # in one corner, and so in one bucket
+    cells = typed_columns(Cells, {"module": module, "ch0": ch0, "ch1": ch1, "time": time, "charge": charge})
+    channels = np.full(len(sizes), 65536)
+    sensors = typed_columns(Sensors, {"channels0": channels, "channels1": channels, "masked": 0 * channels})
+    chain = rk.Chain([SORTING], inputs=[Cells, Sensors], products=[SortedCells])
+    found = chain.start(rk.Event({Cells: cells, Sensors: sensors}), on).finish().columns(SortedCells)
+
+    order = np.lexsort((-charge, time, ch1, ch0, module))
+    addresses = np.stack([module, ch0, ch1, time], axis=1)[order]
+    assert np.array_equal(found["cell"], order)
+    assert all(np.array_equal(found[name], values[order]) for name, values in cells.items())
+    assert np.array_equal(found["duplicate"], np.append(False, (addresses[1:] == addresses[:-1]).all(axis=1)))
+
+
+def test_the_widest_reach_does_not_cross_a_modules_edge(on):
+    ch0, ch1, module = np.array([(0, 65535, 0), (1, 0, 0), (65535, 65535, 0), (0, 0, 1), (64, 64, 1)]).T
+    assert reco.cluster(ch0, ch1, module=module, reach=(64, 64), on=on).labels.tolist() == [0, 1, 2, 3, 3]
 
 
 def spiral(turns):

@@ -34,6 +34,9 @@ OTHER_PARAMETERS = "ptr %order, i64 %begin, i64 %end, i1 zeroext %alone, ptr %si
 THREADS_PER_HALT_CHECK = 256  # between two checks, LLVM can put several threads in one vector instruction
 # A thread's loops are short and differ in length, so a second loop for the remainder would cost a mispredicted branch.
 MASKED_VECTORS = '!{!"llvm.loop.vectorize.predicate.enable", i1 true}, !{!"llvm.loop.interleave.count", i32 1}'
+NO_REMAINDER = '!{!"llvm.loop.unroll.runtime.disable"}'
+LANES = 16  # so many comparisons give one mask, whose bits a single instruction counts
+ONE_VECTOR = f'!{{!"llvm.loop.vectorize.width", i32 {LANES}}}, !{{!"llvm.loop.unroll.disable"}}'
 ATTRIBUTES = 'nounwind "prefer-vector-width"="256"'  # wider vectors stay half empty in such loops
 
 
@@ -52,6 +55,19 @@ def element_text(dtype: str) -> str:
     return {"float32": "float", "float64": "double"}.get(dtype) or f"i{8 * np.dtype(dtype).itemsize}"
 
 
+def _counts_in_one_vector(loop: ir.For) -> bool:
+    """Whether it only adds up whole numbers, in `for k in range(LANES)`.
+
+    No other loop is given a vector's width: LLVM then adds floats in another order, and prints a remark if it cannot obey.
+    """
+    limits = [limit.value if isinstance(limit, ir.Constant) else None for limit in (loop.start, loop.stop, loop.step)]
+    match loop.body:
+        case [ir.Assign(variable=count, value=ir.Operation(name="add", operands=[before, term]))] if before == count:
+            is_plain = not any(node == count or isinstance(node, ir.Call | ir.Sequence) for node in term.walk())
+            return limits == [0, LANES, 1] and count.type is INT and is_plain and not term.has_effects
+    return False
+
+
 class Module:
     """checked: with bounds checks. contracts: it may fuse a product with a sum, as a GPU does in fast maths."""
 
@@ -65,11 +81,15 @@ class Module:
         self._arrays: dict[bytes, str] = {}
 
     def hint_for(self, loop: ir.For) -> str:
-        """A loop that only adds things up, without branches, is to run as masked vectors."""
-        if not all(isinstance(statement, ir.Assign) for statement in loop.body):
-            return ""
+        """A loop that only adds things up, without branches, is to run as vectors."""
+        if not self.checked and _counts_in_one_vector(loop):
+            hints = ONE_VECTOR
+        elif all(isinstance(statement, ir.Assign) for statement in loop.body):
+            hints = MASKED_VECTORS
+        else:
+            hints = NO_REMAINDER
         node = f"!{len(self.declarations)}"
-        self.declarations[f"{node} = distinct !{{{node}, {MASKED_VECTORS}}}"] = None
+        self.declarations[f"{node} = distinct !{{{node}, {hints}}}"] = None
         return f", !llvm.loop {node}"
 
     def constant_array(self, content: bytes) -> str:
