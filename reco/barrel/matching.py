@@ -51,6 +51,7 @@ BINS = 64  # in azimuth, and as many in cot(theta), for each time slice
 LARGEST_COT = 2.4  # the bins at either end also take all that lies beyond
 Z_LAST = (D, PHI, COT, Q_OVER_PT, Z)  # the order of the parameters in a comparison
 OWN_BIN = 4  # the middle one of the 3 × 3 around a track
+PRECISE_VOTES = 10  # of a match with a precise time. Such tracks have small errors, and so rarely agree by chance.
 assert BINS * BINS == Z_BINS  # so that the ITS's grid for vertices has a row for each bin
 
 
@@ -62,8 +63,9 @@ class MatchCuts(rk.Settings):
 
 
 class TimeCuts(rk.Settings):
-    min_time_share = rk.setting(0.003, "The share of a time slice's best matches that must have a match's time.", limits=(0, 1))
+    min_time_share = rk.setting(0.003, "The share of a time slice's votes that must be for a match's time.", limits=(0, 1))
     time_tolerance = rk.setting(100.0, "How far their times may differ, beyond three times its error.", "ns", limits=(0, 1e9))
+    precise_time = rk.setting(100.0, "A match whose time has a smaller error has ten votes, and not one.", "ns", limits=(0, 1e9))
 
 
 class ItsExits(PivotStates, rows=ItsTracks):
@@ -96,7 +98,7 @@ class MatchTimes(rk.Table, rows=Shortlists):
 
 
 class TimeVotes(rk.Ranges, rows=ItsGrid):
-    """Each time slice in 4096 bins. They count the TPC tracks whose best partner implies a time there."""
+    """Each time slice in 4096 bins. They count the votes of the TPC tracks whose best partner implies a time there."""
 
 
 class Its(rk.Group):
@@ -274,14 +276,16 @@ def vote_for_times(
     exits: Exits,
     readouts: Readouts,
     cuts: MatchCuts,
-    times: rk.Out[MatchTimes],
-    votes: rk.Out[TimeVotes],
+    time_cuts: TimeCuts,
+    ballot: rk.Out[Ballot],
 ) -> None:
     """Note the time that each possible partner implies, and vote for that of the best."""
+    times, votes = ballot
     for k in range(lists.count[i]):
         _, times.t0[i, k], times.t0_error[i, k] = compare(i, lists.partner[i, k], inner, exits, cuts)
     if lists.count[i]:
-        rk.atomic_add(votes.count, time_bin(times.t0[i, 0], readouts, votes), 1)
+        weight = PRECISE_VOTES if times.t0_error[i, 0] < time_cuts.precise_time else 1
+        rk.atomic_add(votes.count, time_bin(times.t0[i, 0], readouts, votes), weight)
 
 
 @rk.kernel(over=TpcTracks)

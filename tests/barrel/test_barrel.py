@@ -129,6 +129,13 @@ def test_a_combined_fit_that_fails_leaves_the_helix_of_the_its(barrel_run, barre
     assert len(tracks) > 10 and tracks.pt.tolist() == run["its_tracks"].pt[tracks.its_track].tolist()
 
 
+def test_a_match_with_a_precise_time_has_ten_votes(barrel_run, barrel_chain):
+    run = barrel_chain.start(barrel_run.event, "cpu").until("match_vote_for_times")
+    errors = run.columns("match_times")["t0_error"][run.columns("match_shortlists")["count"] > 0, 0]
+    precise, others = np.sum(errors < 100), np.sum(errors >= 100)
+    assert min(precise, others) > 0 and run.columns("time_votes")["count"].sum() == 10 * precise + others
+
+
 def test_a_time_just_before_a_busy_slice_needs_the_votes_of_that_slice(barrel_run, barrel_chain):
     """Two tracks imply one time, late in the empty slice 0. Their partners lie in slices 0 and 1."""
     count = np.zeros(2 * 4096, int)
