@@ -24,6 +24,7 @@ if TYPE_CHECKING:  # they import CuPy
     from reco.engine.places.gpu import Gpu
     from reco.engine.places.gpu_queue import Queue
 
+LONG_GRAPH = 30e6  # bytes of tables. Such a graph runs for far longer than a thread takes to wake.
 LARGE_GRAPH = 200e6  # bytes of tables. Many smaller graphs must run at once to fill a GPU.
 
 
@@ -107,7 +108,7 @@ class Graph:
             heads = results.collect(queue, self.address, len(events), self.batch)
         mark()
         is_current = self._is_current()  # while the GPU works
-        queue.wait("The chain", asleep=not self.key.exclusive)
+        queue.wait("The chain", asleep=not self.key.exclusive and self.bytes > LONG_GRAPH)
         if self.key.timed:
             self._note_times(heads[0], [queue.time_of(one) for one in marks], note)
         counters = heads[:, : layout.counter_limits.nbytes].view(np.int64)

@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from reco.engine.errors import RecoError
+from reco.engine.kernel import is_built_in
 from reco.engine.table import Columns, ListOf, Table, lists_of
 
 
@@ -47,10 +49,11 @@ def list_rows(first: np.ndarray, count: np.ndarray) -> np.ndarray:
 class ListPattern:
     """Makes the node of a field whose lists are stretches of another table's column. The items are not copied."""
 
-    def __init__(self, declared: ListOf) -> None:
+    def __init__(self, declared: ListOf, is_trusted: bool) -> None:
         import awkward as ak
 
         self._declared = declared
+        self._is_trusted = is_trusted
         self._index_type = np.result_type(declared.first.dtype, declared.count.dtype, np.int32)
         no_rows = ak.index.Index(np.zeros(0, self._index_type))
         self.empty = ak.contents.ListArray(no_rows, no_rows, ak.contents.NumpyArray(np.empty(0)))
@@ -61,8 +64,16 @@ class ListPattern:
         declared = self._declared
         first = np.asarray(columns[declared.first.name], self._index_type)
         arrays = first, first + columns[declared.count.name], columns_of(declared.items.table)[declared.items.name]
+        if not self._is_trusted:
+            self._check(*arrays)
         starts, stops, items = _with_data(self._parts, arrays)
         return self._lists.copy({"_starts": starts, "_stops": stops, "_content": items})
+
+    def _check(self, starts: np.ndarray, stops: np.ndarray, items: np.ndarray) -> None:
+        is_outside = (stops != starts) & ((starts < 0) | (stops < starts) | (stops > len(items)))
+        for row in np.flatnonzero(is_outside)[:1]:
+            table = self._declared.items.table.table_name
+            raise RecoError(f"The list in row {row} runs from {starts[row]} to {stops[row]}, but {table} has {len(items)} rows.")
 
 
 class View:
@@ -79,7 +90,7 @@ class View:
             fields[name] = ak.contents.NumpyArray(nothing, parameters=parameters)
         self._columns = list(map(Pattern, fields.values()))
 
-        lists = {name: ListPattern(declared) for name, declared in lists_of(table).items()}
+        lists = {name: ListPattern(declared, is_built_in(table)) for name, declared in lists_of(table).items()}
         self._lists = list(lists.values())
         fields |= {name: pattern.empty for name, pattern in lists.items()}
 

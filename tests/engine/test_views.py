@@ -6,6 +6,7 @@ import awkward as ak
 import numpy as np
 import pytest
 
+from reco import RecoError
 from reco import kernels as rk
 from reco.engine.views import as_awkward
 
@@ -39,9 +40,10 @@ def test_lists_in_any_order(first, count):
     assert pickle.loads(pickle.dumps(found)).tolist() == found.tolist()
 
 
-def test_a_list_past_the_end_is_refused():
-    with pytest.raises(IndexError):
-        owners([0, 4], [4, 3])
+@pytest.mark.parametrize(("first", "count"), [(4, 3), (-1, 1), (4, -1)])
+def test_a_list_outside_its_table_is_refused(first, count):
+    with pytest.raises(RecoError, match="row 1 runs from"):
+        owners([0, first], [4, count])
 
 
 def test_changing_one_array_leaves_the_next_alone():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -92,12 +93,12 @@ class ChunkDecoder:
         """Each lane decodes the next batch of chunks and works on their runs, so one's transfers overlap another's kernels."""
 
         def decode(lane: Lane, numbers: range) -> list[Any]:
-            results = []
-            for number, run in zip(numbers, lane.runs(self.chain, [self.events[k] for k in numbers], self.on), strict=True):
+            runs = list(lane.runs(self.chain, [self.events[number] for number in numbers], self.on))
+            for number, run in zip(numbers, runs, strict=True):
                 if not run.columns(AcceptedClusters)["is_sound"][0]:
                     raise malformed(f"the streams of chunk {number} are damaged")
-                results.append(work(lane, number, run))
-            return results
+            with ThreadPoolExecutor(len(runs)) as threads:  # after a GPU, this work takes as long as the decoding
+                return list(threads.map(functools.partial(work, lane), numbers, runs))
 
         chunks = range(len(self.events))
         size = self.options.batch or 1
