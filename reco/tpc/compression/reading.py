@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -93,12 +92,12 @@ class ChunkDecoder:
         """Each lane decodes the next batch of chunks and works on their runs, so one's transfers overlap another's kernels."""
 
         def decode(lane: Lane, numbers: range) -> list[Any]:
-            runs = list(lane.runs(self.chain, [self.events[number] for number in numbers], self.on))
-            for number, run in zip(numbers, runs, strict=True):
+            results = []
+            for number, run in zip(numbers, lane.runs(self.chain, [self.events[k] for k in numbers], self.on), strict=True):
                 if not run.columns(AcceptedClusters)["is_sound"][0]:
                     raise malformed(f"the streams of chunk {number} are damaged")
-            with ThreadPoolExecutor(len(runs)) as threads:  # after a GPU, this work takes as long as the decoding
-                return list(threads.map(functools.partial(work, lane), numbers, runs))
+                results.append(work(lane, number, run))
+            return results
 
         chunks = range(len(self.events))
         size = self.options.batch or 1
