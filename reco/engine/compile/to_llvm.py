@@ -33,11 +33,9 @@ ALONE = Value("i1", "%alone")  # true if no other core runs threads of this laun
 OTHER_PARAMETERS = "ptr %order, i64 %begin, i64 %end, i1 zeroext %alone, ptr %site"
 THREADS_PER_HALT_CHECK = 256  # between two checks, LLVM can put several threads in one vector instruction
 # A thread's loops are short and differ in length, so a second loop for the remainder would cost a mispredicted branch.
-MASKED_VECTORS = '!{!"llvm.loop.vectorize.predicate.enable", i1 true}, !{!"llvm.loop.interleave.count", i32 1}'
 NO_REMAINDER = '!{!"llvm.loop.unroll.runtime.disable"}'
 LANES = 16  # so many comparisons give one mask, whose bits a single instruction counts
 ONE_VECTOR = f'!{{!"llvm.loop.vectorize.width", i32 {LANES}}}, !{{!"llvm.loop.unroll.disable"}}'
-ATTRIBUTES = 'nounwind "prefer-vector-width"="256"'  # wider vectors stay half empty in such loops
 
 
 def type_text(kind: Type) -> str:
@@ -81,13 +79,7 @@ class Module:
         self._arrays: dict[bytes, str] = {}
 
     def hint_for(self, loop: ir.For) -> str:
-        """A loop that only adds things up, without branches, is to run as vectors."""
-        if not self.checked and _counts_in_one_vector(loop):
-            hints = ONE_VECTOR
-        elif all(isinstance(statement, ir.Assign) for statement in loop.body):
-            hints = MASKED_VECTORS
-        else:
-            hints = NO_REMAINDER
+        hints = ONE_VECTOR if not self.checked and _counts_in_one_vector(loop) else NO_REMAINDER
         node = f"!{len(self.declarations)}"
         self.declarations[f"{node} = distinct !{{{node}, {hints}}}"] = None
         return f", !llvm.loop {node}"
@@ -124,7 +116,7 @@ def _entry(module: Module, symbol: str) -> str:
     code.branch(code.binary("icmp sge", thread, whole(0)), failed, test)
     code.end_block(f"ret {thread}", end)
     code.end_block("ret i64 -1")
-    return code.definition(f"i64 @{symbol}(ptr %words, {OTHER_PARAMETERS}) {ATTRIBUTES}")
+    return code.definition(f"i64 @{symbol}(ptr %words, {OTHER_PARAMETERS}) nounwind")
 
 
 def _threads(module: Module, kernel: Kernel) -> str:
@@ -154,7 +146,7 @@ def _threads(module: Module, kernel: Kernel) -> str:
     code.end_block("ret i64 -1")
     words = f"ptr noalias align 8 dereferenceable({8 * word_count}) %words"
     inlining = "alwaysinline" if module.checked else "noinline"  # for a single thread, a call costs too much
-    return code.definition(f"internal i64 @threads({words}, {OTHER_PARAMETERS}) {inlining} {ATTRIBUTES}")
+    return code.definition(f"internal i64 @threads({words}, {OTHER_PARAMETERS}) {inlining} nounwind")
 
 
 class FunctionWriter(Builder):
