@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reco.engine.cores import usable_cores
+from reco.engine.memory import HOST
 
 MOST_THREADS = 12  # that copy, with the lane
 SHARE_ALONE = 2**19  # bytes that are worth one more thread, if nothing else runs meanwhile
@@ -28,11 +29,6 @@ WORD = 8  # bytes of a counter
 _new_lock = PYFUNCTYPE(c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
 _acquire_lock = PYFUNCTYPE(c_int, c_void_p, c_int)(("PyThread_acquire_lock", ctypes.pythonapi))
 _release_lock = PYFUNCTYPE(None, c_void_p)(("PyThread_release_lock", ctypes.pythonapi))
-
-
-def _address(values: np.ndarray) -> int:
-    """As `values.ctypes.data`, in a quarter of the time. By NumPy's C interface it is the array object's first field."""
-    return ctypes.c_size_t.from_address(id(values) + object.__basicsize__).value
 
 
 class StagedColumn(NamedTuple):
@@ -131,7 +127,7 @@ class Copying:
             assert first_row % ALIGNMENT == pitch % ALIGNMENT == 0
             for row, values in by_row.items():
                 assert offset + values.nbytes <= pitch and row < len(rows)
-                arrays.append((first_row + row * pitch, _address(values), values.nbytes, counter))
+                arrays.append((first_row + row * pitch, HOST.address(values), values.nbytes, counter))
         return arrays
 
     def complete(self, group: int) -> None:
