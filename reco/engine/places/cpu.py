@@ -32,6 +32,7 @@ SHORTEST_CHUNK = 5e-4  # s; less is not worth waking a thread for
 LONGEST_CHUNK = 0.02  # s; Python sees Ctrl-C only between chunks
 BRIEF_LAUNCH = 1.0  # s
 FIRST_GUESS = 5e-7  # s for a row, until a kernel has been timed
+GENERATOR_FILES = ("to_llvm.py", "llvm_module.py", "llvm_function.py", "llvm_builder.py", "words.py", "cpu_compiler.py")
 
 _thread = threading.local()  # `lanes` is how many share the cores, if this thread is one of several
 
@@ -51,7 +52,7 @@ class CpuPrograms(Programs):
         self.contracts = contracts
 
     def toolchain(self) -> object:
-        generator = cache.hash_of_generator("to_llvm.py", "llvm_builder.py", "words.py", "cpu_compiler.py")
+        generator = cache.hash_of_generator(*GENERATOR_FILES)
         return self.checked, self.contracts, cpu_compiler.machine(), numba.__version__, llvmlite.__version__, generator
 
     def build(self, kernel: Kernel, math: str, key: str) -> bytes:
