@@ -26,7 +26,7 @@ class InputColumn(NamedTuple):
     name: str
 
 
-def upload_groups(layout: GraphLayout, short_column: int) -> list[list[InputColumn]]:
+def upload_groups(layout: GraphLayout) -> list[list[InputColumn]]:
     """The columns that travel together. A short one goes with the column that follows it in the slab."""
     columns = []
     for version in layout.inputs:
@@ -36,7 +36,7 @@ def upload_groups(layout: GraphLayout, short_column: int) -> list[list[InputColu
     groups: list[list[InputColumn]] = []
     for column in sorted(columns, key=lambda column: column.offset):
         last = groups[-1][-1] if groups else None
-        if last and last.room < short_column and last.offset + last.room == column.offset:
+        if last and last.room < SHORT_COLUMN and last.offset + last.room == column.offset:
             groups[-1].append(column)
         else:
             groups.append([column])
@@ -53,7 +53,7 @@ class GraphInput:
         self._exclusive = exclusive
         self._layout = layout
         self._address = address
-        self._groups = upload_groups(layout, SHORT_COLUMN)
+        self._groups = upload_groups(layout)
         self._counters = queue.pinned((batch, len(layout.counter_limits)), np.int64)
         self._staging: list[np.ndarray] = []  # for each group, a row of bytes for each event
 
